@@ -1,0 +1,1 @@
+"""The rules that decide whether a challenger may replace the champion."""

@@ -1,0 +1,25 @@
+"""What the gate answers."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Verdict = Literal["pass", "fail", "inconclusive"]
+
+
+class Check(BaseModel):
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
+
+    name: str
+    verdict: Verdict
+    sentence: str
+    """One plain sentence for the approver, with the deciding numbers in it."""
+    numbers: dict[str, float] = {}
+
+
+def overall(checks: Sequence[Check]) -> Verdict:
+    verdicts = {check.verdict for check in checks}
+    if "fail" in verdicts:
+        return "fail"
+    return "pass" if verdicts == {"pass"} else "inconclusive"

@@ -1,0 +1,1 @@
+"""Label sheets, read as people save them."""

@@ -1,0 +1,30 @@
+"""The settings that every sport has."""
+
+from pydantic import Field
+
+from sidespin_models.recipe import Section
+
+
+class SplitSettings(Section):
+    use_column: bool = Field(True, description="Obey the sheets' `split` column where there is one.")
+    min_test: int = Field(3, ge=2, description="Fewest competitions in the test window.")
+    max_test: int = Field(6, ge=2, description="Most competitions in the test window.")
+    max_validation: int = Field(3, ge=1, description="Most competitions in the validation window.")
+    refit: bool = Field(True, description="Serve the same recipe refitted on all data.")
+
+
+class GateSettings(Section):
+    margin: float = Field(0.1, ge=0, description="The share by which the loss may exceed the champion's.")
+    confidence: float = Field(0.95, gt=0.5, lt=1, description="Of the one-sided bound and the slice veto.")
+    min_competitions: int = Field(3, ge=2, description="With fewer to compare on, nothing passes.")
+    min_slice: int = Field(10, ge=2, description="Smaller slices are reported but cannot veto.")
+    floors: dict[str, float] = Field({}, description="Lowest allowed value, by metric.")
+    ceilings: dict[str, float] = Field({}, description="Highest allowed value, by metric.")
+
+
+class SportSettings(Section):
+    """Each sport's settings derive from this and from its Recipe."""
+
+    labels: Section = Field(Section(), description="What counts as a valid row.")
+    split: SplitSettings = SplitSettings()
+    gate: GateSettings = GateSettings()

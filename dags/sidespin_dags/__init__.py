@@ -1,0 +1,1 @@
+"""Airflow wiring for the steps."""

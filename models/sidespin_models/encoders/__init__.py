@@ -1,0 +1,1 @@
+"""Frozen pretrained networks that turn picture and sound into features."""

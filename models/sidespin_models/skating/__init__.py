@@ -1,0 +1,1 @@
+"""Skating-Mixer (Xia et al., AAAI 2023)."""

@@ -1,0 +1,1 @@
+"""The stroke ensemble (Nguyen et al., MediaEval 2021)."""

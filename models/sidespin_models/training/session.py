@@ -1,0 +1,36 @@
+"""Where a training runs, and how it talks to whatever started it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import distributed
+
+
+@dataclass(frozen=True)
+class Session:
+    """One worker's view of a training. The defaults are a lone process that keeps no checkpoints."""
+
+    device: torch.device
+    group: "distributed.ProcessGroup | None" = None
+    """The workers that share each batch."""
+    checkpoint: bytes | None = None
+    """The last thing passed to `save` before an interruption, intact."""
+    save: Callable[[bytes], None] = lambda checkpoint: None
+    """Keep a checkpoint. Only the leader calls it."""
+    log: Callable[[int, Mapping[str, float]], None] = lambda epoch, figures: None
+    """Record an epoch's `train_loss` and `validation_loss`. Only the leader calls it."""
+    checkpoint_seconds: float = 30.0
+    """A checkpoint is saved at the first end of an epoch that is this long after the last."""
+
+    @property
+    def rank(self) -> int:
+        return 0 if self.group is None else self.group.rank()
+
+    @property
+    def workers(self) -> int:
+        return 1 if self.group is None else self.group.size()
+
+    @property
+    def leader(self) -> bool:
+        return self.rank == 0
