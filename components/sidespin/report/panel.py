@@ -29,5 +29,5 @@ class Panel:
     caption: str
     """How to read it, in a sentence or two."""
     figure: Figure | None = None
-    """Made with `Figure(layout="constrained")`, not pyplot, about 9 inches wide. The report sets the style."""
+    """Made with `Figure(layout="constrained")`, not pyplot, about 9 inches wide; the report styles it."""
     tables: Sequence[Table] = ()

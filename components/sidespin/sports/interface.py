@@ -41,7 +41,7 @@ class Labels(Protocol):
     COLUMNS: Sequence[Column]
 
     def read(self, folder: Folder, labelled: bool) -> Sheet:
-        """The folder's rows. Targets are required only if `labelled`. Raises InputError if there is no sheet."""
+        """The folder's rows, with targets required if `labelled`. Raises InputError without a sheet."""
 
     def derive(self, values: Json) -> Json:
         """Extra values of a row for the rules to judge. They are not kept."""
