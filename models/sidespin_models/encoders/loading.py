@@ -1,0 +1,42 @@
+"""Loads a frozen network from a folder of weights, which its configuration names."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from sidespin_models.errors import InputError
+
+TIMM = "timm"
+
+
+def model_type(folder: Path) -> str:
+    """`timm`, or transformers' name for the architecture."""
+    try:
+        config = json.loads((folder / "config.json").read_bytes())
+    except ValueError as error:
+        raise InputError(f"{folder / 'config.json'} is not JSON. Save or download it again.") from error
+    return TIMM if "architecture" in config else str(config.get("model_type"))
+
+
+def preprocessing(folder: Path) -> dict[str, Any]:
+    """The settings of the model's own preprocessor, where they were published."""
+    path = folder / "preprocessor_config.json"
+    return json.loads(path.read_bytes()) if path.exists() else {}
+
+
+def load_transformer(folder: Path, **arguments: Any) -> Any:
+    """The bare network in fp32, without its head. Weights that the folder lacks are an error."""
+    from transformers import AutoModel
+    from transformers.utils import logging
+
+    # Otherwise each load draws a bar and lists the weights of the head that is left out.
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    model, report = AutoModel.from_pretrained(
+        folder, dtype=torch.float32, output_loading_info=True, trust_remote_code=False, **arguments
+    )
+    if missing := sorted(report["missing_keys"]):
+        raise InputError(f"The weights in {folder} lack {missing[0]}. Save or download them again.")
+    return model.eval().requires_grad_(False)

@@ -1,0 +1,71 @@
+"""Streams a video's sound as 16 kHz mono, on the picture's clock."""
+
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from itertools import groupby
+
+import av
+import numpy as np
+
+from sidespin_models.media.container import decode_tolerantly, open_container, sound_stream
+from sidespin_models.media.unreadable import Unreadable
+from sidespin_models.media.video import Video
+
+SAMPLE_RATE = 16_000
+
+# Timestamps are rounded, so a block that is this close to where the last one ended simply follows it.
+_JITTER = SAMPLE_RATE // 50
+
+
+def sound_blocks(video: Video, start: float, end: float) -> Generator[np.ndarray]:
+    """float32 blocks in [-1, 1] that fill `start` to `end` exactly, with silence where there is no sound."""
+    length = round((end - start) * SAMPLE_RATE)
+    done = 0
+    with closing(_placed_blocks(video, start)) as blocks:
+        for position, block in blocks:
+            if position >= length:
+                break
+            if done and abs(position - done) <= _JITTER:
+                position = done
+            yield from _silence(position - done)
+            done = max(done, position)
+            block = block[done - position : length - position]
+            done += len(block)
+            yield block
+    yield from _silence(length - done)
+
+
+def _silence(samples: int) -> Iterator[np.ndarray]:
+    for done in range(0, samples, SAMPLE_RATE):
+        yield np.zeros(min(SAMPLE_RATE, samples - done), np.float32)
+
+
+def _placed_blocks(video: Video, start: float) -> Generator[tuple[int, np.ndarray]]:
+    """Each block with its first sample's distance from `start`."""
+    zero = video.timeline.origin + start
+    with open_container(video.path, video.name) as container:
+        stream = sound_stream(container)
+        if stream is None:
+            return
+        if start > 2:
+            # Sound may be stored a little ahead of its picture, and a decoder needs a run-up.
+            container.seek(round((zero - 2) * av.time_base))
+        frames = (frame for packet in container.demux(stream) for frame in decode_tolerantly(stream, packet))
+        try:
+            for frame in _mono(frames):
+                if frame.time is not None:
+                    samples = frame.to_ndarray()[0].astype(np.float32) / 32768
+                    yield round((frame.time - zero) * SAMPLE_RATE), samples
+        except av.FFmpegError as error:
+            problem = "The sound cannot be mixed down to one channel. Export the video with stereo sound."
+            raise Unreadable(video.name, problem) from error
+
+
+def _mono(frames: Iterator[av.AudioFrame]) -> Iterator[av.AudioFrame]:
+    # Broadcasts switch between stereo and 5.1, and a resampler takes one layout only.
+    for _, alike in groupby(frames, lambda frame: (frame.format.name, frame.layout.name, frame.sample_rate)):
+        # For integer samples FFmpeg scales the downmix so that it cannot clip.
+        resampler = av.AudioResampler("s16", "mono", SAMPLE_RATE)
+        for frame in alike:
+            yield from resampler.resample(frame)
+        yield from resampler.resample(None)

@@ -1,0 +1,65 @@
+"""The child process of `inspection`: answers each line of JSON on stdin with one on stdout."""
+
+import json
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+from queue import SimpleQueue
+
+import numpy as np
+
+from sidespin_models.media.audio import sound_blocks
+from sidespin_models.media.facts import Facts
+from sidespin_models.media.unreadable import Unreadable
+from sidespin_models.media.video import Video
+
+_SPOT_CHECKS = 3
+
+
+def video_facts(path: Path) -> Facts:
+    """Read every packet, and decode a few keyframes and the first second of sound."""
+    try:
+        video = Video(path, path.name)
+        timeline = video.timeline
+        spread = np.linspace(0, len(timeline.keyframes) - 1, _SPOT_CHECKS).astype(int)
+        numbers = np.searchsorted(timeline.stamps, timeline.keyframes[spread])
+        list(video.frames(np.minimum(numbers, video.frame_count - 1), short_side=32, threads=1))
+        list(sound_blocks(video, 0, 1))
+    except Unreadable as error:
+        return Facts(problem=error.problem)
+    return Facts(
+        seconds=video.seconds,
+        frames=video.frame_count,
+        width=video.width,
+        height=video.height,
+        sound=video.sound,
+    )
+
+
+def _listen(requests: SimpleQueue[str]) -> None:
+    """Stdin closes when the parent dies, however it dies."""
+    for line in sys.stdin:
+        requests.put(line)
+    os._exit(0)
+
+
+def main() -> None:
+    requests: SimpleQueue[str] = SimpleQueue()
+    threading.Thread(target=_listen, args=[requests], daemon=True).start()
+    # The default action ends the process even while a decoder holds the interpreter's lock.
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    while True:
+        request = json.loads(requests.get())
+        signal.setitimer(signal.ITIMER_REAL, request["timeout"])
+        try:
+            reply = video_facts(Path(request["path"])).model_dump()
+        except OSError as error:
+            reply = {"fault": error.strerror}
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        print(json.dumps(reply), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,162 @@
+"""Streams a video's frames, chosen by time or by number, as a player would show them."""
+
+import math
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+from numpy.typing import ArrayLike
+
+from sidespin_models.media.container import decode_tolerantly, open_container, picture_stream, sound_stream
+from sidespin_models.media.picture import Geometry, PictureConverter
+from sidespin_models.media.timeline import Timeline, scan_timeline, stamp_of
+from sidespin_models.media.unreadable import Unreadable
+
+MAX_SIDE = 8192
+MAX_ASPECT = 8
+MAX_DAMAGED_SECONDS = 2.0
+
+# These decoders can be told, packet by packet, to leave out a frame that no other depends on.
+_SKIPPING_CODECS = ("h264", "hevc")
+
+
+class Video:
+    """A checked video file. Creating one reads through the file once; it then holds nothing open.
+
+    Times are seconds from the first frame. Raises Unreadable, an InputError, if the file is at fault.
+    """
+
+    def __init__(self, path: Path, name: str) -> None:
+        self.path = path
+        self.name = name
+        with open_container(path, name) as container:
+            stream = picture_stream(container, name)
+            if max(stream.width, stream.height) > MAX_SIDE:
+                raise Unreadable(
+                    name,
+                    f"The picture is {stream.width}x{stream.height}, and the limit is {MAX_SIDE} a side. "
+                    "Export it smaller.",
+                )
+            self.sound = sound_stream(container) is not None
+            self.codec = stream.codec_context.codec.canonical_name
+            self.timeline = scan_timeline(container, stream, name)
+            pixel_aspect = float(stream.sample_aspect_ratio or 1)
+        [self.first_frame] = self._chosen(self.timeline.stamps[:1], threads=1, skipping=False)
+        self.geometry = Geometry.of(self.first_frame, pixel_aspect)
+        if not 1 / MAX_ASPECT <= self.width / self.height <= MAX_ASPECT:
+            raise Unreadable(
+                name,
+                f"The picture is shown at {self.width}x{self.height}, and one side may be at most "
+                f"{MAX_ASPECT} times the other. Export it with square pixels.",
+            )
+
+    @property
+    def seconds(self) -> float:
+        return self.timeline.seconds
+
+    @property
+    def frame_count(self) -> int:
+        return len(self.timeline.stamps)
+
+    @property
+    def width(self) -> int:
+        return self.geometry.width
+
+    @property
+    def height(self) -> int:
+        return self.geometry.height
+
+    def times_at_rate(self, rate: float, start: float = 0.0, end: float | None = None) -> np.ndarray:
+        """`rate` times a second from `start`, up to but without `end` or the video's end."""
+        end = self.seconds if end is None else min(end, self.seconds)
+        return start + np.arange(math.ceil((end - start) * rate - 1e-6)) / rate
+
+    def frames_at(self, times: ArrayLike, short_side: int | None = None) -> Iterator[np.ndarray]:
+        """The picture on screen at each of these increasing times. See `frames`."""
+        return self.frames(self.timeline.numbers(times), short_side)
+
+    def frames(
+        self, numbers: ArrayLike, short_side: int | None = None, threads: int = 0
+    ) -> Generator[np.ndarray]:
+        """One [height, width, 3] RGB uint8 picture per frame number, in one pass that seeks over gaps.
+
+        Numbers may repeat, which yields one array again, but not decrease. A damaged frame is replaced by
+        a neighbour. `threads` is the decoder's; 0 is one per core.
+        """
+        numbers = np.asarray(numbers, dtype=np.int64)
+        if np.any(np.diff(numbers) < 0):
+            raise ValueError("Frames must be asked for in increasing order.")
+        if not numbers.size:
+            return
+        wanted, repeats = np.unique(self.timeline.stamps[numbers], return_counts=True)
+        convert = PictureConverter(self.geometry, short_side)
+        skipping = self.codec in _SKIPPING_CODECS and not (
+            self.timeline.decode_order or self.first_frame.interlaced_frame
+        )
+        with closing(self._chosen(wanted, threads, skipping)) as frames:
+            for frame, count in zip(frames, repeats, strict=True):
+                try:
+                    picture = convert(frame)
+                except av.FFmpegError as error:
+                    problem = "The video's colours cannot be converted to RGB. Export it as H.264."
+                    raise Unreadable(self.name, problem) from error
+                for _ in range(count):
+                    yield picture
+
+    def _chosen(self, wanted: np.ndarray, threads: int, skipping: bool) -> Generator[av.VideoFrame]:
+        """One decoded frame per stamp."""
+        with open_container(self.path, self.name) as container:
+            stream = picture_stream(container, self.name)
+            stream.thread_type = "AUTO"
+            stream.thread_count = threads
+            for keyframe, stamps in self.timeline.sections(wanted):
+                packets = packets_from(container, stream, self.timeline, keyframe)
+                decoded = self._decoded(stream, packets, keyframe, stamps if skipping else None)
+                before, after = None, next(decoded, None)
+                for stamp in stamps:
+                    while after is not None and after[0] < stamp:
+                        before, after = after, next(decoded, None)
+                    yield self._nearest(stamp, [pair for pair in (before, after) if pair])
+
+    def _decoded(
+        self, stream: av.VideoStream, packets: Iterator[av.Packet], keyframe: int, needed: np.ndarray | None
+    ) -> Iterator[tuple[int, av.VideoFrame]]:
+        """Stamps and frames in the order shown. Frames outside `needed` may be left out."""
+        counted = iter(self.timeline.stamps[np.searchsorted(self.timeline.stamps, keyframe) :])
+        for packet in packets:
+            if needed is not None and packet.pts is not None:
+                is_needed = needed.take(np.searchsorted(needed, packet.pts), mode="clip") == packet.pts
+                stream.codec_context.skip_frame = "DEFAULT" if is_needed else "NONREF"
+            for frame in decode_tolerantly(stream, packet):
+                stamp = next(counted, None) if self.timeline.decode_order else frame.pts
+                if stamp is not None:
+                    yield stamp, frame
+
+    def _nearest(self, stamp: int, candidates: list[tuple[int, av.VideoFrame]]) -> av.VideoFrame:
+        if candidates:
+            found, frame = min(candidates, key=lambda pair: abs(pair[0] - stamp))
+            if abs(found - stamp) * self.timeline.tick <= MAX_DAMAGED_SECONDS:
+                return frame
+        second = stamp * self.timeline.tick - self.timeline.origin
+        raise Unreadable(
+            self.name, f"The picture cannot be decoded around second {second:.0f}. Copy or export it again."
+        )
+
+
+def packets_from(
+    container: InputContainer, stream: av.VideoStream, timeline: Timeline, keyframe: int
+) -> Iterator[av.Packet]:
+    """The stream's packets from that keyframe on, ending with the empty one that flushes a decoder."""
+    if keyframe > timeline.keyframes[0]:
+        # Some formats seek by decoding time, which runs ahead of the stamps. Landing early is cheap.
+        early = max(keyframe - round(1 / timeline.tick), int(timeline.keyframes[0]))
+        container.seek(early, stream=stream)
+    packets = container.demux(stream)
+    for packet in packets:
+        stamp = stamp_of(packet, timeline.decode_order)
+        if packet.is_keyframe and stamp is not None and stamp >= keyframe:
+            yield packet
+            yield from packets
