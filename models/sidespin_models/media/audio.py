@@ -35,6 +35,20 @@ def sound_blocks(video: Video, start: float, end: float) -> Generator[np.ndarray
     yield from _silence(length - done)
 
 
+def sound_windows(video: Video, starts: np.ndarray, seconds: float, end: float) -> Generator[np.ndarray]:
+    """`seconds` of sound from each increasing start, decoded once. What lies after `end` is silence."""
+    length = round(seconds * SAMPLE_RATE)
+    kept, kept_from = np.zeros(0, np.float32), 0
+    with closing(sound_blocks(video, starts[0], end)) as blocks:
+        for first in np.round((starts - starts[0]) * SAMPLE_RATE).astype(int):
+            parts, reached = [kept], kept_from + len(kept)
+            while reached < first + length and (block := next(blocks, None)) is not None:
+                parts.append(block)
+                reached += len(block)
+            kept, kept_from = np.concatenate(parts)[first - kept_from :], first
+            yield np.pad(kept[:length], (0, max(0, length - len(kept))))
+
+
 def _silence(samples: int) -> Iterator[np.ndarray]:
     for done in range(0, samples, SAMPLE_RATE):
         yield np.zeros(min(SAMPLE_RATE, samples - done), np.float32)

@@ -48,11 +48,19 @@ class Timeline:
         ticks = np.floor((np.asarray(times, dtype=np.float64) + _ROUNDING) / self.tick).astype(np.int64)
         return np.maximum(np.searchsorted(self.stamps, self.stamps[0] + ticks, side="right") - 1, 0)
 
+    def keyframes_for(self, stamps: np.ndarray) -> np.ndarray:
+        """Where decoding must begin to reach each of these stamps."""
+        return self.keyframes[np.searchsorted(self.keyframes, stamps, side="right") - 1]
+
     def sections(self, wanted: np.ndarray) -> list[tuple[int, np.ndarray]]:
         """Split increasing stamps where seeking beats decoding on: each part with its first keyframe."""
-        keyframes = self.keyframes[np.searchsorted(self.keyframes, wanted, side="right") - 1]
+        keyframes = self.keyframes_for(wanted)
         jumps = np.flatnonzero((keyframes[1:] - wanted[:-1]) * self.tick > 1.0) + 1
         return list(zip(keyframes[np.r_[0, jumps]].tolist(), np.split(wanted, jumps), strict=True))
+
+
+def is_among(stamp: int, increasing: np.ndarray) -> bool:
+    return bool(increasing.take(increasing.searchsorted(stamp), mode="clip") == stamp)
 
 
 def stamp_of(packet: av.Packet, decode_order: bool) -> int | None:

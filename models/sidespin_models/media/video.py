@@ -1,9 +1,11 @@
 """Streams a video's frames, chosen by time or by number, as a player would show them."""
 
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
+from typing import TypeAlias, TypeVar
 
 import av
 import numpy as np
@@ -12,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from sidespin_models.media.container import decode_tolerantly, open_container, picture_stream, sound_stream
 from sidespin_models.media.picture import Geometry, PictureConverter
-from sidespin_models.media.timeline import Timeline, scan_timeline, stamp_of
+from sidespin_models.media.timeline import Timeline, is_among, scan_timeline, stamp_of
 from sidespin_models.media.unreadable import Unreadable
 
 MAX_SIDE = 8192
@@ -21,6 +23,10 @@ MAX_DAMAGED_SECONDS = 2.0
 
 # These decoders can be told, packet by packet, to leave out a frame that no other depends on.
 _SKIPPING_CODECS = ("h264", "hevc")
+
+Frame = TypeVar("Frame")
+Decoder: TypeAlias = Callable[[av.VideoStream, Iterator[av.Packet], np.ndarray], Iterator[tuple[int, Frame]]]
+"""Takes packets from a keyframe on, and the stamps needed. Yields stamps and frames in the order shown."""
 
 
 class Video:
@@ -44,7 +50,7 @@ class Video:
             self.codec = stream.codec_context.codec.canonical_name
             self.timeline = scan_timeline(container, stream, name)
             pixel_aspect = float(stream.sample_aspect_ratio or 1)
-        [self.first_frame] = self._chosen(self.timeline.stamps[:1], threads=1, skipping=False)
+        [self.first_frame] = self.choose([0], self._decode)
         self.geometry = Geometry.of(self.first_frame, pixel_aspect)
         if not 1 / MAX_ASPECT <= self.width / self.height <= MAX_ASPECT:
             raise Unreadable(
@@ -86,56 +92,58 @@ class Video:
         Numbers may repeat, which yields one array again, but not decrease. A damaged frame is replaced by
         a neighbour. `threads` is the decoder's; 0 is one per core.
         """
-        numbers = np.asarray(numbers, dtype=np.int64)
-        if np.any(np.diff(numbers) < 0):
-            raise ValueError("Frames must be asked for in increasing order.")
-        if not numbers.size:
-            return
-        wanted, repeats = np.unique(self.timeline.stamps[numbers], return_counts=True)
         convert = PictureConverter(self.geometry, short_side)
         skipping = self.codec in _SKIPPING_CODECS and not (
             self.timeline.decode_order or self.first_frame.interlaced_frame
         )
-        with closing(self._chosen(wanted, threads, skipping)) as frames:
-            for frame, count in zip(frames, repeats, strict=True):
-                try:
-                    picture = convert(frame)
-                except av.FFmpegError as error:
-                    problem = "The video's colours cannot be converted to RGB. Export it as H.264."
-                    raise Unreadable(self.name, problem) from error
-                for _ in range(count):
-                    yield picture
+        with closing(
+            self.choose(numbers, partial(self._decode, threads=threads, skipping=skipping))
+        ) as frames:
+            previous = None
+            for frame in frames:
+                if frame is not previous:
+                    previous, picture = frame, self._converted(frame, convert)
+                yield picture
 
-    def _chosen(self, wanted: np.ndarray, threads: int, skipping: bool) -> Generator[av.VideoFrame]:
-        """One decoded frame per stamp."""
+    def choose(self, numbers: ArrayLike, decoder: Decoder[Frame]) -> Generator[Frame]:
+        """One of the decoder's frames per number. Every decoder goes through here, and so picks alike."""
+        wanted = self.timeline.stamps[np.asarray(numbers, dtype=np.int64)]
+        if np.any(np.diff(wanted) < 0):
+            raise ValueError("Frames must be asked for in increasing order.")
+        if not wanted.size:
+            return
         with open_container(self.path, self.name) as container:
             stream = picture_stream(container, self.name)
-            stream.thread_type = "AUTO"
-            stream.thread_count = threads
             for keyframe, stamps in self.timeline.sections(wanted):
-                packets = packets_from(container, stream, self.timeline, keyframe)
-                decoded = self._decoded(stream, packets, keyframe, stamps if skipping else None)
+                decoded = decoder(stream, _packets_from(container, stream, self.timeline, keyframe), stamps)
                 before, after = None, next(decoded, None)
                 for stamp in stamps:
                     while after is not None and after[0] < stamp:
                         before, after = after, next(decoded, None)
                     yield self._nearest(stamp, [pair for pair in (before, after) if pair])
 
-    def _decoded(
-        self, stream: av.VideoStream, packets: Iterator[av.Packet], keyframe: int, needed: np.ndarray | None
+    def _decode(
+        self,
+        stream: av.VideoStream,
+        packets: Iterator[av.Packet],
+        needed: np.ndarray,
+        threads: int = 1,
+        skipping: bool = False,
     ) -> Iterator[tuple[int, av.VideoFrame]]:
-        """Stamps and frames in the order shown. Frames outside `needed` may be left out."""
-        counted = iter(self.timeline.stamps[np.searchsorted(self.timeline.stamps, keyframe) :])
+        if not stream.codec_context.is_open:
+            stream.thread_type = "AUTO"
+            stream.thread_count = threads
+        timeline = self.timeline
+        counted = iter(timeline.stamps[np.searchsorted(timeline.stamps, timeline.keyframes_for(needed[0])) :])
         for packet in packets:
-            if needed is not None and packet.pts is not None:
-                is_needed = needed.take(np.searchsorted(needed, packet.pts), mode="clip") == packet.pts
-                stream.codec_context.skip_frame = "DEFAULT" if is_needed else "NONREF"
+            if skipping and packet.pts is not None:
+                stream.codec_context.skip_frame = "DEFAULT" if is_among(packet.pts, needed) else "NONREF"
             for frame in decode_tolerantly(stream, packet):
-                stamp = next(counted, None) if self.timeline.decode_order else frame.pts
+                stamp = next(counted, None) if timeline.decode_order else frame.pts
                 if stamp is not None:
                     yield stamp, frame
 
-    def _nearest(self, stamp: int, candidates: list[tuple[int, av.VideoFrame]]) -> av.VideoFrame:
+    def _nearest(self, stamp: int, candidates: list[tuple[int, Frame]]) -> Frame:
         if candidates:
             found, frame = min(candidates, key=lambda pair: abs(pair[0] - stamp))
             if abs(found - stamp) * self.timeline.tick <= MAX_DAMAGED_SECONDS:
@@ -145,8 +153,15 @@ class Video:
             self.name, f"The picture cannot be decoded around second {second:.0f}. Copy or export it again."
         )
 
+    def _converted(self, frame: av.VideoFrame, convert: PictureConverter) -> np.ndarray:
+        try:
+            return convert(frame)
+        except av.FFmpegError as error:
+            problem = "The video's colours cannot be converted to RGB. Export it as H.264."
+            raise Unreadable(self.name, problem) from error
 
-def packets_from(
+
+def _packets_from(
     container: InputContainer, stream: av.VideoStream, timeline: Timeline, keyframe: int
 ) -> Iterator[av.Packet]:
     """The stream's packets from that keyframe on, ending with the empty one that flushes a decoder."""

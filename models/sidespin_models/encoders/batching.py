@@ -1,0 +1,55 @@
+"""Gathers inputs from several videos into batches, and hands each output back to its video."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sidespin_models.errors import EnvironmentFault, InputError
+
+
+class Batcher:
+    """Feeds one encoder. When the GPU runs out of memory, the batch is halved and stays so."""
+
+    def __init__(self, encode: Callable[[Tensor], Tensor], size: int, padded: bool) -> None:
+        """With `padded`, short batches are filled up, so that compiled code sees one shape."""
+        self.size = size
+        self._encode = encode
+        self._padded = padded
+        self._waiting: list[tuple[Tensor, list[np.ndarray]]] = []
+
+    def add(self, item: Tensor, outputs: list[np.ndarray]) -> None:
+        """The item's float16 token is appended to `outputs`, at the latest by `flush`."""
+        self._waiting.append((item, outputs))
+        if len(self._waiting) >= self.size:
+            self.flush()
+
+    def flush(self) -> None:
+        while batch := self._waiting[: self.size]:
+            try:
+                tokens = self._tokens([item for item, _ in batch])
+            except torch.OutOfMemoryError as error:
+                if self.size == 1:
+                    raise EnvironmentFault(
+                        "The GPU has too little free memory to encode even one input. "
+                        "End other work on it, or name a smaller encoder."
+                    ) from error
+                self.size //= 2
+                continue
+            for (_, outputs), token in zip(batch, tokens, strict=False):
+                outputs.append(token)
+            del self._waiting[: len(batch)]
+
+    def discard(self) -> None:
+        self._waiting.clear()
+
+    def _tokens(self, items: list[Tensor]) -> np.ndarray:
+        padding = [items[-1]] * (self.size - len(items)) if self._padded else []
+        tokens = self._encode(torch.stack(items + padding)).half().cpu().numpy()
+        if not np.isfinite(tokens).all():
+            raise InputError(
+                "An encoder gave NaN or infinite features: its weights are damaged, or overflow in half "
+                "precision. Download them again, or name another encoder."
+            )
+        return tokens

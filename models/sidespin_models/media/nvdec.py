@@ -1,0 +1,143 @@
+"""Decodes on an NVIDIA GPU with PyNvVideoCodec. PyAV still reads the file and `Video` picks the frames."""
+
+import logging
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from functools import cache, partial
+from itertools import islice
+from types import ModuleType
+
+import av
+import numpy as np
+import torch
+from av.bitstream import BitStreamFilterContext
+from av.video.reformatter import ColorRange, Colorspace
+from torch import Tensor
+from torch.nn.functional import interpolate
+
+from sidespin_models.media.picture import assumed_matrix, is_high_dynamic_range
+from sidespin_models.media.timeline import is_among
+from sidespin_models.media.video import Video
+
+logger = logging.getLogger(__name__)
+
+# The shares of red and blue in luma, by FFmpeg's number for the colour matrix.
+_BT709, _BT601 = (0.2126, 0.0722), (0.299, 0.114)
+_MATRICES = {1: _BT709, 5: _BT601, 6: _BT601}
+
+
+@cache
+def library() -> ModuleType | None:
+    """PyNvVideoCodec, if the `cuda` extra is installed and the driver has its video libraries."""
+    try:
+        import PyNvVideoCodec
+    except (ImportError, RuntimeError) as error:
+        logger.warning("Video is decoded on the CPU, since PyNvVideoCodec did not load: %s", error)
+        return None
+    return PyNvVideoCodec
+
+
+def suits_gpu(video: Video) -> bool:
+    """Progressive 8-bit 4:2:0 H.264 and HEVC, which is most footage."""
+    frame = video.first_frame
+    return (
+        video.codec in ("h264", "hevc")
+        and frame.format.name in ("yuv420p", "yuvj420p")
+        and _luma_shares(frame) is not None
+        and not (frame.interlaced_frame or video.timeline.decode_order or is_high_dynamic_range(frame))
+    )
+
+
+def gpu_pictures(
+    video: Video, numbers: np.ndarray, short_side: int, group: int, device: torch.device
+) -> Generator[Tensor]:
+    """What `Video.frames` gives, as uint8 [group, height, width, 3] on the GPU, ready for its default stream."""
+    # On a stream of its own, one video's work does not queue behind the encoders'.
+    side = torch.cuda.Stream(device)
+    with closing(video.choose(numbers, partial(_decode, side=side, video=video))) as frames:
+        while True:
+            with torch.cuda.stream(side):
+                surfaces = list(islice(frames, group))
+                if not surfaces:
+                    return
+                pictures = nv12_to_pictures(torch.stack(surfaces), video, short_side)
+            side.synchronize()
+            pictures.record_stream(torch.cuda.default_stream(device))
+            yield pictures
+
+
+def annex_b(video: Video, stream: av.VideoStream, packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
+    """Packets with start codes and parameter sets, as NVDEC needs them."""
+    converter = BitStreamFilterContext(f"{video.codec}_mp4toannexb", stream)
+    for packet in packets:
+        if packet.size:
+            yield from converter.filter(packet)
+
+
+def _decode(
+    stream: av.VideoStream,
+    packets: Iterator[av.Packet],
+    needed: np.ndarray,
+    side: torch.cuda.Stream,
+    video: Video,
+) -> Iterator[tuple[int, Tensor]]:
+    nvc = library()
+    assert nvc is not None
+    decoder = nvc.CreateDecoder(
+        gpuid=side.device.index,
+        codec=getattr(nvc.cudaVideoCodec, video.codec.upper()),
+        cudacontext=0,  # The device's primary context, which PyTorch uses too.
+        cudastream=side.cuda_stream,
+        usedevicememory=True,
+    )
+    origin = int(video.timeline.keyframes[0])  # Stamps may be negative, and the decoder's may not.
+    shape = (video.first_frame.height * 3 // 2, video.first_frame.width)
+
+    def kept(data: object) -> list[tuple[int, Tensor]]:
+        # The decoder writes over its surfaces at the next packet, so those needed are copied now.
+        surfaces = [(frame.timestamp + origin, frame) for frame in decoder.Decode(data)]
+        return [
+            (stamp, torch.from_dlpack(frame).reshape(shape).clone())
+            for stamp, frame in surfaces
+            if is_among(stamp, needed)
+        ]
+
+    try:
+        for packet in annex_b(video, stream, packets):
+            data = nvc.PacketData()
+            data.bsl_data, data.bsl = packet.buffer_ptr, packet.size
+            data.pts = max(0, (packet.pts or 0) - origin)
+            yield from kept(data)
+        yield from kept(nvc.PacketData())  # An empty packet flushes it.
+    finally:
+        side.synchronize()  # Copies may still be reading the surfaces that go with the decoder.
+
+
+def nv12_to_pictures(surfaces: Tensor, video: Video, short_side: int) -> Tensor:
+    """uint8 NV12 [frames, height * 3 / 2, width] to upright RGB uint8 [frames, height', width', 3].
+
+    The planes are scaled first, so that colours are converted for the small picture only.
+    """
+    frame, geometry = video.first_frame, video.geometry
+    resize = partial(interpolate, size=geometry.stored_size(short_side), mode="bilinear", antialias=True)
+    chroma = surfaces[:, frame.height :].unflatten(2, (-1, 2)).permute(0, 3, 1, 2)
+    luma = resize(surfaces[:, None, : frame.height].float())[:, 0]
+    blue, red = (resize(chroma.float()) - 128).unbind(1)
+    if frame.color_range != ColorRange.JPEG and frame.format.name != "yuvj420p":
+        luma, blue, red = (luma - 16) * (255 / 219), blue * (255 / 224), red * (255 / 224)
+
+    shares = _luma_shares(frame)
+    assert shares is not None
+    red_share, blue_share = shares
+    red, blue = luma + red * (2 - 2 * red_share), luma + blue * (2 - 2 * blue_share)
+    green = (luma - red * red_share - blue * blue_share) / (1 - red_share - blue_share)
+    pictures = torch.stack([red, green, blue], dim=-1).round_().clamp_(0, 255).to(torch.uint8)
+    if geometry.transposed:
+        pictures = pictures.transpose(1, 2)
+    return pictures.flip([axis + 1 for axis in geometry.mirrored_axes])
+
+
+def _luma_shares(frame: av.VideoFrame) -> tuple[float, float] | None:
+    if assumed := assumed_matrix(frame):
+        return _BT709 if assumed == Colorspace.ITU709 else _BT601
+    return _MATRICES.get(frame.colorspace)
