@@ -1,0 +1,178 @@
+"""Finds a competition's label sheet and turns its lines into rows."""
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sidespin.sheets.cells import Conventions, is_empty, text_of
+from sidespin.sheets.dates import AmbiguousDate
+from sidespin.sheets.files import Listing
+from sidespin.sheets.grid import DELIMITERS, MAX_SHEET_BYTES, Broken, Line, csv_lines, decode
+from sidespin.sheets.header import Header, Titles, squash
+from sidespin.sheets.schema import Column, Folder, Row, Sheet
+from sidespin_models.contract import Json
+from sidespin_models.errors import InputError
+
+SHEET_NAMES = ("labels.csv", "labels.xlsx")
+SUMMARIES = ("total", "totals", "sum", "average", "mean")
+SPREADSHEETS = (".csv", ".tsv", ".xls", ".xlsx", ".xlsm", ".ods", ".numbers")
+
+
+@dataclass(frozen=True)
+class _Grid:
+    header: Header
+    lines: Sequence[Line]
+    delimiter: str | None
+    """None for a workbook."""
+
+
+def find_sheet(folder: Folder) -> str | None:
+    sheets = [file for file in folder.files if file.casefold() in SHEET_NAMES]
+    if len(sheets) > 1:
+        raise InputError(f"{folder.name} has both {' and '.join(sheets)}. Keep the one that is meant.")
+    return sheets[0] if sheets else None
+
+
+def read_labels(folder: Folder, columns: Sequence[Column], labelled: bool) -> Sheet:
+    """The rows of the folder's sheet. Targets are read only if `labelled`.
+
+    A row with a problem keeps its `video` as typed, to be named by. That path must never be opened.
+    """
+    file = find_sheet(folder)
+    if file is None:
+        others = [other for other in folder.files if other.casefold().endswith(SPREADSHEETS)]
+        remedy = f"If {others[0]} holds the labels, save it under that name" if others else "Add one"
+        raise InputError(f"{folder.name} has no labels.csv or labels.xlsx. {remedy}, beside the videos.")
+    content = folder.read(file, MAX_SHEET_BYTES)
+    titles = Titles(columns, labelled)
+    grid = (_open_csv if file.casefold().endswith(".csv") else _open_workbook)(file, content, titles)
+    if grid is None:
+        raise InputError(f"{file} is empty. It needs a header with {', '.join(titles.required)}, then rows.")
+    grid.header.check()
+    sheet = _RowReader(grid, titles, Listing(folder.files), labelled).read()
+    if not sheet.rows:
+        raise InputError(f"{file} has no labels below its header. Add a row for each video.")
+    return sheet
+
+
+def _open_csv(file: str, content: bytes, titles: Titles) -> _Grid | None:
+    text = decode(file, content)
+    headers = {
+        delimiter: header
+        for delimiter in DELIMITERS
+        if (header := titles.find(csv_lines(file, text, delimiter, strict=False)))
+    }
+    if not headers:
+        return None
+    delimiter = max(headers, key=lambda candidate: headers[candidate].fit)
+    return _Grid(headers[delimiter], list(csv_lines(file, text, delimiter, strict=True)), delimiter)
+
+
+def _open_workbook(file: str, content: bytes, titles: Titles) -> _Grid | None:
+    from sidespin.sheets.workbook import read_worksheets
+
+    grids = {
+        title: _Grid(header, lines, None)
+        for title, lines in read_worksheets(file, content).items()
+        if (header := titles.find(lines))
+    }
+    with_labels = [title for title, grid in grids.items() if not grid.header.missing]
+    if len(with_labels) > 1:
+        raise InputError(
+            f"{file} has labels on several worksheets ({', '.join(with_labels)}). "
+            "Put all the rows on one, or hide those that are not meant."
+        )
+    return max(grids.values(), key=lambda grid: grid.header.fit, default=None)
+
+
+class _RowReader:
+    def __init__(self, grid: _Grid, titles: Titles, listing: Listing, labelled: bool) -> None:
+        self._grid = grid
+        self._titles = titles
+        self._listing = listing
+        self._labelled = labelled
+        self._conventions = Conventions(grid.header, grid.lines, grid.delimiter)
+        wanted = [(i, c) for i, c in grid.header.columns.items() if labelled or c.role != "target"]
+        # The file comes first, so that a missing one leads the row's problem.
+        self._columns = dict(sorted(wanted, key=lambda entry: entry[1].role != "file"))
+        self._file_index = next(iter(self._columns))
+
+    def read(self) -> Sheet:
+        header = self._grid.header
+        rows, skipped = [], []
+        above_header = True
+        for line in self._grid.lines:
+            names_a_file = text_of(line.cell(self._file_index)) in self._listing
+            if not names_a_file and self._is_header(line):
+                above_header = above_header and line != header.line
+            elif names_a_file or not (above_header or self._is_filler(line)):
+                rows.append(self._row(line))
+            elif any(line.cells) and not above_header:
+                skipped.append(line.where)
+        warnings = []
+        if header.unknown:
+            warnings.append(f"{header.line.where}: these columns are not used: {', '.join(header.unknown)}.")
+        if skipped:
+            others = f" and {len(skipped) - 1} more like it" if len(skipped) > 1 else ""
+            warnings.append(f"Skipped {skipped[0]}{others}, holding only an id, a note or a sum.")
+        return Sheet(rows, warnings)
+
+    def _is_header(self, line: Line) -> bool:
+        """Sheets that were pasted together repeat their header."""
+        header, other = self._grid.header, self._titles.read(line)
+        if other.fit < header.fit and (other.missing or len(other.columns) < 2):
+            return False
+        if other.columns != header.columns:
+            raise InputError(
+                f"{line.where} is a second header, unlike that of {header.line.where}. "
+                "Put all the rows under one header."
+            )
+        return True
+
+    def _is_filler(self, line: Line) -> bool:
+        """Whether a line that names no file is only an id, a note or a sum."""
+        if squash(text_of(line.cell(0))) in SUMMARIES:
+            return True
+        filled = [i for i, column in self._columns.items() if not is_empty(line.cell(i), column)]
+        if filled == [self._file_index]:
+            return self._labelled and sum(cell != "" for cell in line.cells) == 1
+        return not filled or (filled == [0] and self._columns[0].role == "detail")
+
+    def _row(self, line: Line) -> Row:
+        values: Json = {}
+        problems = []
+        for index, column in self._columns.items():
+            cell = line.cell(index)
+            if isinstance(cell, Broken):
+                problems.append(f"{column.name} {cell.reason}")
+            elif is_empty(cell, column):
+                if column.required:
+                    problems.append(f"{column.name} is empty. Fill it in, or delete the row")
+            elif column.kind == "path":
+                values[column.name] = text_of(cell)
+                try:
+                    values[column.name] = self._listing.resolve(text_of(cell))
+                except ValueError as error:
+                    problems.append(str(error))
+            else:
+                try:
+                    values[column.name] = self._conventions.read(cell, column)
+                except ValueError as error:
+                    problems.append(f"{column.name} '{textwrap.shorten(text_of(cell), 80)}' {error}")
+                except AmbiguousDate as readings:
+                    raise InputError(
+                        f"{line.where}: the date '{text_of(cell)}' is ambiguous: it could be {readings}. "
+                        "Write dates as year-month-day."
+                    ) from None
+        problems += self._raggedness(line)
+        return Row(line.where, values, ". ".join(problems) + "." if problems else None)
+
+    def _raggedness(self, line: Line) -> list[str]:
+        """A delimiter inside an unquoted value shifts every later cell. Absent last cells are just empty."""
+        width = len(self._grid.header.line.cells)
+        if self._grid.delimiter is None or not any(line.cells[width:]):
+            return []
+        return [
+            f"the row has {len(line.cells)} cells and the header {width}. "
+            f"Put quotation marks around any value that holds {self._grid.delimiter!r}"
+        ]
