@@ -1,0 +1,101 @@
+"""Reads a skating competition, and says which of its rows cannot be right."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from sidespin.sheets import read_labels
+from sidespin.sheets.rules import between
+from sidespin.sheets.schema import Column, Folder, Row, Sheet
+from sidespin.sports.interface import Rule
+from sidespin.sports.skating import columns
+from sidespin_models.contract import Json
+from sidespin_models.recipe import VIDEO
+
+if TYPE_CHECKING:
+    from sidespin.samples import Sample
+    from sidespin.sports.skating.settings import ScoreLimits
+    from sidespin_models.media.facts import Facts
+
+REVISION: int = 1
+COLUMNS: Sequence[Column] = columns.COLUMNS
+
+USUAL_DEDUCTIONS = range(6)
+"""What a total may be short by where the sheet does not give the deductions."""
+END_SLACK = 1.0
+"""Seconds by which a rounded `end` may pass the video's."""
+
+
+def read(folder: Folder, labelled: bool) -> Sheet:
+    return read_labels(folder, COLUMNS, labelled)
+
+
+def derive(values: Json) -> Json:
+    derived = {}
+    if "end" in values:
+        derived["length"] = values["end"] - values.get("start", 0.0)
+    if {"tes", "pcs", "total"} <= values.keys():
+        # Protocols print deductions as -1.00, and result pages as 1.00.
+        deductions = [abs(values["deductions"])] if "deductions" in values else USUAL_DEDUCTIONS
+        totals = [values["tes"] + values["pcs"] - deduction for deduction in deductions]
+        derived["expected_total"] = totals[0]
+        derived["total_error"] = min(abs(total - values["total"]) for total in totals)
+    return derived
+
+
+def rules(settings: ScoreLimits) -> Sequence[Rule]:
+    return [
+        _within("tes", 0, settings.max_tes),
+        _within("pcs", 0.25, settings.max_pcs),
+        *(_within(component, 0, 10) for component in columns.COMPONENTS),
+        _within("factor", 0.1, 10),
+        _within("deductions", -50, 50),
+        between(
+            "total_error",
+            "total is {total:.2f}, but tes + pcs - deductions is {expected_total:.2f}. "
+            "Check the four against the protocol.",
+            high=settings.total_tolerance,
+        ),
+        between("start", "start is {start:g} s, before the video begins. Correct it.", low=0),
+        between("length", "end must be at least a second after start. Correct one of them.", low=1),
+    ]
+
+
+def _within(column: str, low: float, high: float) -> Rule:
+    reason = f"{column} is {{{column}:g}}, outside its range of {low:g} to {high:g}. Correct it."
+    return between(column, reason, low, high)
+
+
+def misfit(row: Row, facts: Mapping[str, Facts]) -> str | None:
+    shape = facts["video"].shape
+    if shape is None:
+        return _cut_misfit(row.values, facts["video"].seconds)
+    if len(shape) not in (2, 3) or 0 in shape:
+        return f"the features have shape {list(shape)}. Save them as [clips, dim] or [clips, tokens, dim]."
+    if "start" in row.values or "end" in row.values:
+        return "start and end cut a video, not features. Empty them, and save this routine's clips alone."
+    if "audio" in facts:
+        audio = facts["audio"].shape or ()
+        if len(audio) != 2 or audio[0] != shape[0] or 0 in audio:
+            return (
+                f"the audio features have shape {list(audio)}. Save them as [{shape[0]}, dim], a row a clip."
+            )
+    return None
+
+
+def _cut_misfit(values: Json, seconds: float) -> str | None:
+    for name, latest in (("start", seconds), ("end", seconds + END_SLACK)):
+        if name in values and values[name] >= latest:
+            return f"{name} is at {values[name]:g} s, but the video lasts {seconds:.1f} s. Correct it."
+    return None
+
+
+def kind(facts: Mapping[str, Facts]) -> str:
+    shape = facts["video"].shape
+    return VIDEO if shape is None else f"features[{'x'.join(map(str, shape[1:]))}]"
+
+
+def review(samples: Sequence[Sample], settings: ScoreLimits) -> dict[int, str]:
+    """A routine's scores are right or wrong whatever the other routines scored."""
+    return {}

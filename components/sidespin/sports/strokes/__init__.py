@@ -1,0 +1,46 @@
+"""Table tennis: the name of a stroke from a trimmed clip."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from sidespin.sports.interface import Labels, Presentation, Renderer, Scoring, Sport
+from sidespin.sports.strokes.settings import StrokesSettings
+from sidespin_models.contract import Family
+from sidespin_models.strokes.settings import PROFILES, StrokesRecipe
+
+
+class Strokes(Sport):
+    name = "strokes"
+    noun = "stroke"
+    athlete = "player"
+    sidecars: ClassVar[Mapping[str, str]] = {"pose": ".pose.npy"}
+    settings = StrokesSettings
+    recipe = StrokesRecipe
+    profiles = PROFILES
+
+    def labels(self) -> Labels:
+        from sidespin.sports.strokes import labels
+
+        return labels
+
+    def family(self) -> Family:
+        from sidespin_models.strokes import family
+
+        return family
+
+    def scoring(self) -> Scoring:
+        from sidespin.sports.strokes import scoring
+
+        return scoring
+
+    def presentation(self) -> Presentation:
+        from sidespin.sports.strokes import presentation
+
+        return presentation
+
+    def renderer(self) -> Renderer:
+        from sidespin_models.strokes import rendering
+
+        return rendering

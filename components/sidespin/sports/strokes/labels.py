@@ -1,0 +1,99 @@
+"""Reads a competition of strokes, and says which of its rows cannot be right."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from sidespin.sheets import find_sheet, read_labels
+from sidespin.sheets.rules import between
+from sidespin.sheets.schema import DATE_COLUMN, SPLIT_COLUMN, VIDEO_COLUMN, Column, Folder, Row, Sheet
+from sidespin.sports.interface import Rule
+from sidespin.sports.strokes.layouts import read_layout
+from sidespin.sports.strokes.spelling import UNLABELLED, canonical, mistakes
+from sidespin_models.contract import Json
+from sidespin_models.errors import InputError
+from sidespin_models.recipe import VIDEO
+
+if TYPE_CHECKING:
+    from sidespin.samples import Sample
+    from sidespin.sports.strokes.settings import LabelSet
+    from sidespin_models.media.facts import Facts
+
+REVISION: int = 1
+COLUMNS: Sequence[Column] = (
+    VIDEO_COLUMN,
+    Column("begin", "integer", "cut", aliases=("begin frame", "start frame")),
+    Column("end", "integer", "cut", aliases=("end frame",)),
+    Column("side", "choice", "cut", choices={"left": ("L",), "right": ("R",)}),
+    Column("label", "text", "target", required=True, aliases=("class", "move", "stroke")),
+    Column("player", "text", "detail", aliases=("player name", "athlete")),
+    DATE_COLUMN,
+    SPLIT_COLUMN,
+)
+POSE_SLACK = 2
+"""Decoders disagree about a video's last frames, so keypoints may be this many more or fewer."""
+
+
+def read(folder: Folder, labelled: bool) -> Sheet:
+    layout = None if find_sheet(folder) else read_layout(folder, labelled)
+    sheet = layout or read_labels(folder, COLUMNS, labelled)
+    if not labelled:
+        return sheet
+    rows = [row for row in map(_respelt, sheet.rows) if row.values.get("label") != UNLABELLED]
+    if not rows:
+        raise InputError(f"No stroke in {folder.name} has a label. Label them, or name them with `predict`.")
+    skipped = len(sheet.rows) - len(rows)
+    return Sheet(rows, [*sheet.warnings, *([f"Unlabelled clips skipped: {skipped}."] if skipped else [])])
+
+
+def _respelt(row: Row) -> Row:
+    if "label" not in row.values:
+        return row
+    return replace(row, values=row.values | {"label": canonical(row.values["label"])})
+
+
+def derive(values: Json) -> Json:
+    given = [values[name] for name in ("begin", "end") if name in values]
+    # With one of the two left out, the length is 0: the stroke would run to an end of a long video.
+    return {"length": given[-1] - given[0]} if given else {}
+
+
+def rules(settings: LabelSet) -> Sequence[Rule]:
+    return [
+        between("begin", "begin is {begin:g}, but frames are counted from 0. Correct it.", low=0),
+        between("length", "give both begin and a later end, or neither.", low=1),
+    ]
+
+
+def misfit(row: Row, facts: Mapping[str, Facts]) -> str | None:
+    video = facts["video"]
+    if video.shape is not None:
+        return "this is an array, not a video. Name the video; its .pose.npy is found beside it."
+    for name, latest in (("begin", video.frames - 1), ("end", video.frames)):
+        if name in row.values and row.values[name] > latest:
+            return f"{name} is frame {row.values[name]}, but the video has {video.frames} frames. Correct it."
+    if "pose" in facts:
+        shape = facts["pose"].shape or ()
+        if shape[1:] != (17, 3) or abs(shape[0] - video.frames) > POSE_SLACK:
+            return (
+                f"the pose file has shape {list(shape)}, where the video needs [{video.frames}, 17, 3]. "
+                "Save it so, or delete it."
+            )
+    return None
+
+
+def kind(facts: Mapping[str, Facts]) -> str:
+    return VIDEO
+
+
+def review(samples: Sequence[Sample], settings: LabelSet) -> dict[int, str]:
+    labels = [sample.targets["label"] for sample in samples]
+    reasons = {
+        label: f"'{label}' is not a valid label; the nearest is '{nearest}'. "
+        "Correct it, or list every label that is meant in strokes.labels.classes."
+        for label, nearest in mistakes(Counter(labels), settings.classes).items()
+    }
+    return {index: reasons[label] for index, label in enumerate(labels) if label in reasons}
