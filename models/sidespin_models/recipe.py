@@ -1,8 +1,9 @@
 """What every sport's model settings are built from."""
 
+from pathlib import Path
 from typing import ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 VIDEO = "video"
 """The kind of input that is raw footage. Precomputed features have kinds such as `features[1024]`."""
@@ -19,6 +20,18 @@ class Pretrained(Section):
 
     name: str = Field(description="A Hugging Face repository, or a folder.")
     revision: str | None = Field(None, description="A commit. Left out, the one first seen is kept.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_alone(cls, value: object) -> object:
+        return {"name": value} if isinstance(value, str) else value
+
+    @field_validator("name")
+    @classmethod
+    def _absolute_folder(cls, name: str, info: ValidationInfo) -> str:
+        if not name.startswith((".", "~")):
+            return name
+        return str(Path((info.context or {}).get("folder", "."), Path(name).expanduser()).resolve())
 
 
 class Recipe(Section):

@@ -25,6 +25,9 @@ class GateSettings(Section):
 class SportSettings(Section):
     """Each sport's settings derive from this and from its Recipe."""
 
+    input_kind: str | None = Field(
+        None, description="Which kind of input to train on, such as `video`. Left out, the commonest."
+    )
     labels: Section = Field(Section(), description="What counts as a valid row.")
     split: SplitSettings = SplitSettings()
     gate: GateSettings = GateSettings()

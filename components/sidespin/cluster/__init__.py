@@ -1,0 +1,1 @@
+"""Ray: a local cluster or an existing one, and the work that runs on it."""

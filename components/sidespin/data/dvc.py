@@ -1,0 +1,69 @@
+"""The DVC remote inside the store.
+
+Files go straight to the remote, and DVC's own Tree writes the manifest. `dvc add` would need the older
+competitions on disk, or silently forget them, and would keep a second copy of every video in its cache.
+"""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import yaml
+from configobj import ConfigObj
+from pydantic import BaseModel, ConfigDict
+
+from sidespin.storage.folder import FolderStore
+from sidespin.storage.store import Store
+
+REMOTE = "dvc"
+POINTER_FILE = "data.dvc"
+
+
+class StoredFile(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    md5: str
+    size: int
+
+
+class Pointer(StoredFile):
+    """What a `.dvc` file says of a folder."""
+
+    nfiles: int
+
+
+def object_key(md5: str) -> str:
+    return f"{REMOTE}/files/md5/{md5[:2]}/{md5[2:]}"
+
+
+def write_manifest(store: Store, files: Mapping[str, StoredFile]) -> Pointer:
+    """Record which file lies at which path below `data/`."""
+    from dvc_data.hashfile.hash_info import HashInfo
+    from dvc_data.hashfile.tree import Tree
+
+    tree = Tree()
+    for path, file in files.items():
+        tree.add(tuple(path.split("/")), None, HashInfo("md5", file.md5))
+    tree.digest()
+    store.write(object_key(tree.oid), tree.as_bytes())
+    return Pointer(md5=tree.oid, size=sum(file.size for file in files.values()), nfiles=len(files))
+
+
+def point_at(folder: Path, store: Store, pointer: Pointer) -> None:
+    """Make the folder a DVC project whose `data` is the pointer's, and whose remote is the store's."""
+    project = FolderStore(folder)
+    text = yaml.safe_dump(
+        {"outs": [{**pointer.model_dump(), "hash": "md5", "path": "data"}]}, sort_keys=False
+    )
+    if project.read(POINTER_FILE) != text.encode():
+        project.write(POINTER_FILE, text.encode())
+
+    url = store.url(REMOTE)
+    if Path(url).is_relative_to(folder):
+        url = os.path.relpath(url, folder / ".dvc")
+    config = ConfigObj(str(folder / ".dvc" / "config"), encoding="utf-8", interpolation=False)
+    if config.get('remote "store"', {}).get("url") != url:
+        core = {"remote": "store", "no_scm": True, "analytics": False, "check_update": False}
+        config.merge({"core": core, 'remote "store"': {"url": url}})
+        project.create(".dvc/.gitignore", b"/config.local\n/tmp\n/cache\n")
+        config.write()

@@ -1,0 +1,155 @@
+"""Checks one competition by itself: its sheet, its rules and its files."""
+
+import datetime
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import PurePosixPath
+from typing import ClassVar
+
+from sidespin.data.dvc import object_key
+from sidespin.data.sources import StoredFolder
+from sidespin.data.versions import Snapshot
+from sidespin.hashing import digest
+from sidespin.samples import Quarantined, Sample
+from sidespin.sheets.schema import Row
+from sidespin.sports.interface import Sport
+from sidespin.storage.records import Record
+from sidespin.storage.store import Store
+from sidespin_models.contract import Json
+from sidespin_models.errors import InputError
+from sidespin_models.media.facts import Facts
+from sidespin_models.recipe import Section
+
+REVISION = 1
+UNDATED = datetime.date.min
+_FILES_AT_ONCE = 16
+
+
+class Inspection(Record):
+    """Kept by content, so that a corrected sheet opens no video again."""
+
+    FOLDER: ClassVar[str] = "data/inspections"
+    REBUILDABLE: ClassVar[bool] = True
+
+    facts: Facts
+
+
+class Validation(Record):
+    FOLDER: ClassVar[str] = "data/validations"
+    REBUILDABLE: ClassVar[bool] = True
+
+    samples: list[Sample] = []
+    """Dated UNDATED if the sheet has no date."""
+    quarantined: list[Quarantined] = []
+    warnings: list[str] = []
+    unreadable: str | None = None
+    """Why the sheet could not be read at all."""
+    lacks_files: bool = False
+    """Whether files are missing or cut short, as they are during an upload."""
+
+
+def validation_name(sport: Sport, settings: Section, snapshot: str) -> str:
+    return digest(snapshot, settings, sport.labels().REVISION, REVISION)
+
+
+def validated(store: Store, sport: Sport, settings: Section, snapshot: str) -> Validation:
+    name = validation_name(sport, settings, snapshot)
+    if found := Validation.find(store, name):
+        return found
+    return _validate(store, sport, settings, Snapshot.load(store, snapshot)).commit(store, name)
+
+
+def files_by_role(sport: Sport, video: str, files: Iterable[str]) -> dict[str, str]:
+    """The video, and the sidecars that lie beside it."""
+    stem = video.removesuffix(PurePosixPath(video).suffix)
+    roles = {ending: role for role, ending in sport.sidecars.items()}
+    beside = {file[len(stem) :].lower(): file for file in files if file.startswith(stem)}
+    return {"video": video} | {role: beside[ending] for ending, role in roles.items() if ending in beside}
+
+
+def file_problem(sport: Sport, row: Row, files: Mapping[str, str], facts: Mapping[str, Facts]) -> str | None:
+    """Why a row's files cannot be used. `files` is by role, `facts` by file."""
+    for file in files.values():
+        if problem := facts[file].problem:
+            return f"{file}: {problem}"
+    return sport.labels().misfit(row, {role: facts[file] for role, file in files.items()})
+
+
+def values_for(sport: Sport, row: Row, role: str) -> Json:
+    columns = (column.name for column in sport.labels().COLUMNS if column.role == role)
+    return {name: row.values[name] for name in columns if name in row.values}
+
+
+def _validate(store: Store, sport: Sport, settings: Section, snapshot: Snapshot) -> Validation:
+    from sidespin.data.expectations import broken_rules
+    from sidespin.sheets.files import MISSING_FILE
+
+    labels = sport.labels()
+    keys = {path: object_key(file.md5) for path, file in snapshot.files.items()}
+    folder = StoredFolder(snapshot.competition, store, keys, {p: f.size for p, f in snapshot.files.items()})
+    try:
+        sheet = labels.read(folder, labelled=True)
+    except InputError as error:
+        return Validation(unreadable=str(error), lacks_files=True)
+
+    quarantined = [_quarantined(snapshot, row, row.problem) for row in sheet.rows if row.problem]
+    rows = [row for row in sheet.rows if not row.problem]
+    broken = broken_rules([row.values | labels.derive(row.values) for row in rows], labels.rules(settings))
+    files = {video: files_by_role(sport, video, keys) for video in {row.values["video"] for row in rows}}
+    facts = _inspect(store, snapshot, sorted({file for roles in files.values() for file in roles.values()}))
+    dates = [datetime.date.fromisoformat(row.values["date"]) for row in rows if "date" in row.values]
+
+    samples = []
+    for index, row in enumerate(rows):
+        roles = files[row.values["video"]]
+        if reason := broken.get(index) or file_problem(sport, row, roles, facts):
+            quarantined.append(_quarantined(snapshot, row, reason))
+            continue
+        cut = values_for(sport, row, "cut")
+        hashes = {role: snapshot.files[file].md5 for role, file in roles.items()}
+        samples.append(
+            Sample(
+                competition=snapshot.competition,
+                date=statistics.median_low(dates or [UNDATED]),  # One mistyped year moves no competition.
+                video=row.values["video"],
+                where=row.where,
+                content=digest(hashes["video"], cut),
+                files=hashes,
+                kind=labels.kind({role: facts[file] for role, file in roles.items()}),
+                cut=cut,
+                targets=values_for(sport, row, "target"),
+                details=values_for(sport, row, "detail"),
+            )
+        )
+    missing = any(row.reason.startswith(MISSING_FILE) for row in quarantined)
+    return Validation(
+        samples=samples,
+        quarantined=quarantined,
+        warnings=list(sheet.warnings),
+        lacks_files=missing or any(found.problem for found in facts.values()),
+    )
+
+
+def _quarantined(snapshot: Snapshot, row: Row, reason: str) -> Quarantined:
+    video = row.values.get("video", "")
+    return Quarantined(competition=snapshot.competition, video=video, where=row.where, reason=reason)
+
+
+def _inspect(store: Store, snapshot: Snapshot, files: Sequence[str]) -> dict[str, Facts]:
+    from sidespin_models.media.inspection import inspect_files
+
+    names = {
+        file: digest(snapshot.files[file].md5, file.lower().endswith(".npy"), REVISION) for file in files
+    }
+    known = zip(files, Inspection.find_all(store, names.values()), strict=True)
+    facts = {file: inspection.facts for file, inspection in known if inspection}
+    new = [file for file in files if file not in facts]
+    for first in range(0, len(new), _FILES_AT_ONCE):
+        group = new[first : first + _FILES_AT_ONCE]
+        with ExitStack() as loans:
+            paths = [loans.enter_context(store.borrowed(object_key(snapshot.files[f].md5))) for f in group]
+            facts |= zip(group, inspect_files(list(zip(paths, group, strict=True))), strict=True)
+        for file in group:
+            Inspection(facts=facts[file]).save(store, names[file])
+    return facts

@@ -1,0 +1,95 @@
+"""Data versions: numbered, create-only lists of the competitions in use."""
+
+import datetime
+from collections.abc import Callable
+from typing import ClassVar
+
+from pydantic import BaseModel, ConfigDict
+
+from sidespin.data import dvc
+from sidespin.storage.records import Record
+from sidespin.storage.store import Store
+from sidespin_models.errors import InputError
+
+
+class Snapshot(Record):
+    """A competition's files at one moment. Named by its own hash."""
+
+    FOLDER: ClassVar[str] = "data/snapshots"
+
+    sport: str
+    competition: str
+    files: dict[str, dvc.StoredFile]
+
+
+class Listing(BaseModel):
+    """A competition's place in a data version."""
+
+    model_config = ConfigDict(frozen=True)
+
+    snapshot: str
+    first_added: datetime.date
+    first_version: int
+    """Of two competitions with the same footage, the one added first keeps it."""
+
+
+class Holdings(BaseModel):
+    """One sport's part of a data version."""
+
+    model_config = ConfigDict(frozen=True)
+
+    competitions: dict[str, Listing] = {}
+    removed: dict[str, str] = {}
+    """The snapshots that were withdrawn, which the inbox does not bring back."""
+
+
+class DataVersion(Record):
+    FOLDER: ClassVar[str] = "data/versions"
+
+    number: int = 0
+    at: datetime.datetime | None = None
+    sports: dict[str, Holdings] = {}
+    pointer: dvc.Pointer | None = None
+
+    def of(self, sport: str) -> Holdings:
+        return self.sports.get(sport, Holdings())
+
+
+def newest_version(store: Store) -> DataVersion:
+    names = DataVersion.names(store)
+    return DataVersion.load(store, names[-1]) if names else DataVersion()
+
+
+def numbered_version(store: Store, number: int) -> DataVersion:
+    version = DataVersion.find(store, f"{number:08d}") if number else DataVersion()
+    if version is None:
+        raise InputError(f"There is no data version {number}. The newest is {newest_version(store).number}.")
+    return version
+
+
+def change_data(store: Store, sport: str, change: Callable[[DataVersion], Holdings]) -> DataVersion:
+    """Commit the next version. A writer that loses the race applies its change to the new head."""
+    while True:
+        head = newest_version(store)
+        holdings = change(head)
+        if holdings == head.of(sport):
+            return head
+        sports = head.sports | {sport: holdings}
+        version = DataVersion(
+            number=head.number + 1,
+            at=datetime.datetime.now(datetime.UTC),
+            sports=sports,
+            pointer=_manifest(store, sports),
+        )
+        if version.create(store, f"{version.number:08d}"):
+            return version
+
+
+def _manifest(store: Store, sports: dict[str, Holdings]) -> dvc.Pointer:
+    names = [listing.snapshot for holdings in sports.values() for listing in holdings.competitions.values()]
+    files = {
+        f"{snapshot.sport}/{snapshot.competition}/{path}": file
+        for snapshot in Snapshot.load_all(store, names)
+        for path, file in snapshot.files.items()
+    }
+    return dvc.write_manifest(store, files)

@@ -1,0 +1,168 @@
+"""The audit trail: one create-only record per verdict or decision, from which the champion follows."""
+
+import datetime
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from sidespin.gate.verdict import Verdict
+from sidespin.storage.records import Record
+from sidespin.storage.store import Store
+from sidespin_models.contract import Json
+from sidespin_models.errors import EnvironmentFault, InputError
+
+Standing = Literal[
+    "champion", "waiting", "refused", "superseded", "lapsed", "former", "rejected", "rolled_back"
+]
+
+
+class Proposal(BaseModel):
+    """A verdict on a version, and all that an approval of it is bound to."""
+
+    model_config = ConfigDict(frozen=True)
+
+    training: str
+    bundle: str
+    plan: str
+    judgement: str
+    era: int
+    """The change of champion after which it was judged. It lapses at the next."""
+    scheduled: bool
+    verdict: Verdict
+    metrics: dict[str, float]
+    tested_on: list[str]
+    report: str
+    report_url: str | None
+    mlflow_run: str
+    mlflow_url: str | None
+
+    def result(self, version: int) -> Json:
+        """What a run that ends on this version reports."""
+        shown = {"verdict", "metrics", "report", "report_url", "mlflow_run", "mlflow_url"}
+        return {"version": version, **self.model_dump(include=shown)}
+
+
+class Entry(Record):
+    FOLDER: ClassVar[str] = "ledger"
+
+    number: int = 0
+    at: datetime.datetime = Field(default_factory=lambda: datetime.datetime.now(datetime.UTC))
+    action: Literal["proposed", "approved", "rejected", "rolled_back", "alias_restored", "tag_refused"]
+    version: int | None
+    """For a rollback, the version that it went back to."""
+    previous: int | None = None
+    """The champion that this replaced, or where a moved alias was found."""
+    by: str = "sidespin"
+    self_declared: bool = False
+    """True for a name that came from a tag, which anyone with access to MLflow can write."""
+    reason: str = ""
+    override: bool = False
+    proposal: Proposal | None = None
+    """The verdict that is new, or that was decided on."""
+
+
+@dataclass
+class Ledger:
+    """The entries so far, and the state that they add up to."""
+
+    sport: str
+    entries: list[Entry] = field(default_factory=list)
+    champions: list[int] = field(default_factory=list)
+    """Oldest first, without those that were rolled back."""
+    era: int = 0
+    """The number of the entry that last changed the champion."""
+    scheduled: int | None = None
+    """The schedule's newest candidate."""
+    proposals: dict[int, Proposal] = field(default_factory=dict)
+    _closed: dict[int, Standing] = field(default_factory=dict)
+
+    @property
+    def champion(self) -> int | None:
+        return self.champions[-1] if self.champions else None
+
+    def proposal(self, version: int) -> Proposal:
+        if version not in self.proposals:
+            known = (
+                f"The newest is {max(self.proposals)}" if self.proposals else "Make one with `sidespin run`"
+            )
+            raise InputError(f"There is no {self.sport} version {version}. {known}.")
+        return self.proposals[version]
+
+    def version_of(self, training: str) -> int | None:
+        return next(
+            (version for version, known in self.proposals.items() if known.training == training), None
+        )
+
+    def standing(self, version: int) -> Standing:
+        proposal = self.proposal(version)
+        if version == self.champion:
+            return "champion"
+        if version in self._closed:
+            return self._closed[version]
+        if proposal.era != self.era:
+            return "lapsed"
+        return "waiting" if proposal.verdict == "pass" else "refused"
+
+    def is_open(self, version: int) -> bool:
+        """Whether the version is still a candidate that nobody has decided on."""
+        return self.standing(version) in ("waiting", "refused")
+
+    def apply(self, entry: Entry) -> None:
+        self.entries.append(entry)
+        version = entry.version
+        if version is None:
+            return
+        if entry.action == "proposed" and entry.proposal:
+            self.proposals[version] = entry.proposal
+            self._closed.pop(version, None)
+            if entry.proposal.scheduled:
+                if self.scheduled not in (None, version) and self.scheduled:
+                    self._closed.setdefault(self.scheduled, "superseded")
+                self.scheduled = version
+        elif entry.action == "rejected":
+            self._closed[version] = "rejected"
+        elif entry.action == "approved":
+            self._crown(entry, version, self.champions[-1:], "former")
+        elif entry.action == "rolled_back":
+            kept = self.champions.index(version) + 1 if version in self.champions else -1
+            undone, self.champions = self.champions[kept:], self.champions[:kept]
+            self._crown(entry, version, undone, "rolled_back")
+
+    def _crown(self, entry: Entry, version: int, leaving: list[int], standing: Standing) -> None:
+        self._closed |= dict.fromkeys(leaving, standing)
+        self.champions = [*(earlier for earlier in self.champions if earlier != version), version]
+        self.era = entry.number
+
+
+def read_ledger(store: Store, sport: str) -> Ledger:
+    # A listing may skip a record that is being created, so only its last name is trusted.
+    last = int(max(Entry.names(store, f"{sport}/"), default="/0").rpartition("/")[2])
+    ledger = Ledger(sport)
+    for number, entry in enumerate(
+        Entry.load_all(store, [_name(sport, n + 1) for n in range(last)]), start=1
+    ):
+        if entry.number != number:
+            raise EnvironmentFault(
+                f"{store.url(Entry.key(_name(sport, number)))} is out of place. Restore it."
+            )
+        ledger.apply(entry)
+    return ledger
+
+
+def append(store: Store, sport: str, decide: Callable[[Ledger], Entry | None]) -> tuple[Ledger, Entry | None]:
+    """Commit the entry that `decide` makes of record N as record N + 1. Losing a race means deciding again."""
+    while True:
+        ledger = read_ledger(store, sport)
+        entry = decide(ledger)
+        if entry is None:
+            return ledger, None
+        entry = entry.model_copy(update={"number": len(ledger.entries) + 1})
+        if entry.create(store, _name(sport, entry.number)):
+            ledger.apply(entry)
+            return ledger, entry
+
+
+def _name(sport: str, number: int) -> str:
+    return f"{sport}/{number:08d}"

@@ -1,0 +1,201 @@
+"""MLflow, as one sport's experiment and registered model."""
+
+import logging
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from mlflow import MlflowClient, MlflowException
+from mlflow.entities import Metric, Param
+
+from sidespin.settings import Settings
+from sidespin_models.contract import Json
+from sidespin_models.errors import EnvironmentFault
+
+CHAMPION = "champion"
+APPROVED_BY = "approved_by"
+
+
+def tracking_uri(settings: Settings) -> str:
+    """What to give MLflow as MLFLOW_TRACKING_URI."""
+    return settings.registry if is_server(settings) else f"sqlite:///{settings.registry}/mlflow.db"
+
+
+def is_server(settings: Settings) -> bool:
+    return "://" in settings.registry
+
+
+class Registry:
+    def __init__(self, settings: Settings, sport: str) -> None:
+        self.settings = settings
+        self.name = f"sidespin-{sport}"
+
+    @contextmanager
+    def tracked_run(self, training: str, parameters: Json) -> Iterator[str]:
+        """The training's MLflow run, which a resumed training continues."""
+        with self._client() as client:
+            experiment = self._experiment(client)
+            earlier = client.search_runs([experiment], f"tags.training_key = '{training}'")
+            run = (
+                earlier[0]
+                if earlier
+                else client.create_run(experiment, tags={"training_key": training}, run_name=training[:8])
+            )
+            run_id = run.info.run_id
+            if not run.data.params:
+                client.log_batch(run_id, params=[Param(key, str(value)) for key, value in _flat(parameters)])
+            client.update_run(run_id, "RUNNING")
+        try:
+            yield run_id
+        except BaseException:
+            with suppress(EnvironmentFault), self._client() as client:
+                client.set_terminated(run_id, "FAILED")
+            raise
+        with self._client() as client:
+            client.set_terminated(run_id)
+
+    def log_metrics(self, run_id: str, steps: Mapping[int, Mapping[str, float]]) -> None:
+        now = int(time.time() * 1000)
+        metrics = [
+            Metric(key, value, now, step) for step, found in steps.items() for key, value in found.items()
+        ]
+        with self._client() as client:
+            client.log_batch(run_id, metrics=metrics)
+
+    def log_report(self, run_id: str, path: str, page: str) -> None:
+        with self._client() as client:
+            client.log_text(run_id, page, path)
+
+    def url_of(self, run_id: str, artifact: str = "") -> str | None:
+        """A page of MLflow's UI. A SQLite registry has none."""
+        if not is_server(self.settings):
+            return None
+        with self._client() as client:
+            page = f"{self.settings.registry}/#/experiments/{self._experiment(client)}/runs/{run_id}"
+        return f"{page}/artifacts/{artifact}" if artifact else page
+
+    def create_version(self, run_id: str, model: Path, lineage: dict[str, str]) -> None:
+        with self._client() as client:
+            with _tolerating("RESOURCE_ALREADY_EXISTS"):
+                client.create_registered_model(self.name)
+            client.log_artifacts(run_id, str(model), "model")
+            source = f"{client.get_run(run_id).info.artifact_uri}/model"
+            client.create_model_version(self.name, source, run_id, tags=lineage)
+
+    def versions_of(self, training: str) -> list[int]:
+        """Creating a version has no idempotency key, so a crash or a race can leave several. Oldest first."""
+        with self._client() as client:
+            found = client.search_model_versions(f"name = '{self.name}' and tags.training_key = '{training}'")
+        return sorted(int(version.version) for version in found)
+
+    def delete_other_versions(self, training: str, keep: int) -> None:
+        for version in set(self.versions_of(training)) - {keep}:
+            with self._client() as client, _tolerating("RESOURCE_DOES_NOT_EXIST"):
+                client.delete_model_version(self.name, str(version))
+
+    def show_verdict(self, version: int, verdict: str, judgement: str, description: str) -> None:
+        """An approval of the earlier verdict does not carry over."""
+        self.clear_approval(version)
+        with self._client() as client, _tolerating("RESOURCE_DOES_NOT_EXIST"):
+            client.set_model_version_tag(self.name, str(version), "verdict", verdict)
+            client.set_model_version_tag(self.name, str(version), "evaluation", judgement)
+            # MLflow renders Markdown, and the sentences may quote users' labels.
+            client.update_model_version(
+                self.name, str(version), f"Verdict: **{verdict}**\n\n{_quoted(description)}"
+            )
+
+    def approvals(self) -> dict[int, str]:
+        """The `approved_by` tags by version, newest version first."""
+        with self._client() as client:
+            found = client.search_model_versions(f"name = '{self.name}' and tags.{APPROVED_BY} LIKE '%'")
+        names = {int(version.version): version.tags.get(APPROVED_BY, "").strip() for version in found}
+        return {version: names[version] for version in sorted(names, reverse=True) if names[version]}
+
+    def clear_approval(self, version: int) -> None:
+        with self._client() as client, _tolerating("RESOURCE_DOES_NOT_EXIST"):
+            client.delete_model_version_tag(self.name, str(version), APPROVED_BY)
+
+    def champion(self) -> int | None:
+        with self._client() as client:
+            alias = client.get_registered_model(self.name).aliases.get(CHAMPION)
+        return int(alias) if alias else None
+
+    def set_champion(self, version: int | None) -> None:
+        with self._client() as client:
+            if version:
+                client.set_registered_model_alias(self.name, CHAMPION, str(version))
+            else:
+                client.delete_registered_model_alias(self.name, CHAMPION)
+
+    def download_bundle(self, version: int, folder: Path) -> Path:
+        with self._client() as client:
+            run_id = client.get_model_version(self.name, str(version)).run_id
+            return Path(client.download_artifacts(run_id, "model/data/bundle", str(folder)))
+
+    def check(self) -> None:
+        """Raise unless the registry answers."""
+        with self._client() as client:
+            client.search_registered_models(max_results=1)
+
+    def _experiment(self, client: Any) -> str:
+        if client.get_experiment_by_name(self.name) is None:
+            artifacts = (
+                None if is_server(self.settings) else Path(self.settings.registry, "artifacts").as_uri()
+            )
+            with _tolerating("RESOURCE_ALREADY_EXISTS"):
+                client.create_experiment(self.name, artifacts)
+        return client.get_experiment_by_name(self.name).experiment_id
+
+    @contextmanager
+    def _client(self) -> Iterator[Any]:
+        try:
+            yield _connect(
+                tracking_uri(self.settings), None if is_server(self.settings) else self.settings.registry
+            )
+        except MlflowException as error:
+            raise EnvironmentFault(
+                f"MLflow at {self.settings.registry} failed: {str(error.message).splitlines()[0][:300]} "
+                "Check that it is up and that the credentials hold, then run the same command again."
+            ) from error
+
+
+@cache
+def _connect(uri: str, folder: str | None) -> Any:
+    logging.getLogger("mlflow").setLevel(logging.ERROR)
+    logging.getLogger("alembic").setLevel(logging.ERROR)
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "4")
+    if folder is None:
+        return MlflowClient(uri, uri)
+    # The first connection creates the tables, which two processes must not do at once.
+    with FileLock(Path(folder, "mlflow.lock")):
+        client = MlflowClient(uri, uri)
+        client.search_registered_models(max_results=1)
+    return client
+
+
+@contextmanager
+def _tolerating(code: str) -> Iterator[None]:
+    try:
+        yield
+    except MlflowException as error:
+        if error.error_code != code:
+            raise
+
+
+def _flat(values: Json, prefix: str = "") -> Iterator[tuple[str, object]]:
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _quoted(text: str) -> str:
+    return "".join(f"\\{character}" if character in "\\`*_[]<>&!" else character for character in text)

@@ -1,0 +1,79 @@
+"""The settings of a workspace, as every step receives them: typed, complete, with absolute locations."""
+
+from pathlib import Path
+from typing import Literal
+from urllib.parse import urlsplit
+
+from pydantic import Field, ValidationInfo, field_validator
+
+from sidespin.sports.settings import SportSettings
+from sidespin.sports.skating import SkatingSettings
+from sidespin.sports.strokes import StrokesSettings
+from sidespin_models.recipe import Section
+
+
+class Schedule(Section):
+    ingest: str | None = Field("0 2 * * *", description="When Airflow looks at the inbox, as cron; or null.")
+    retrain: str | None = Field(
+        "0 3 * * *", description="When Airflow retrains besides on new data, as cron; or null."
+    )
+    approval_seconds: float = Field(300, gt=0, description="How often promotion looks for an approval.")
+    settle_seconds: float = Field(5, ge=0, description="An inbox folder must be still for this long.")
+    patience_seconds: float = Field(
+        900, ge=0, description="How long after its last change an inbox folder may wait for missing files."
+    )
+
+
+class Compute(Section):
+    device: Literal["auto", "cpu", "cuda"] = Field(
+        "auto",
+        description="`auto` takes GPUs where there are some; the `cuda` profile asks a cluster for them.",
+    )
+    workers: int = Field(1, ge=1, description="Ray Train workers that share each batch of one member.")
+    lanes: int | None = Field(
+        None, ge=1, description="Members trained, and videos extracted, side by side. Left out, what fits."
+    )
+    restarts: int = Field(2, ge=0, description="How often a training resumes after losing a worker.")
+    checkpoint_seconds: float = Field(30, ge=0, description="Least time between a training's checkpoints.")
+    stall_seconds: float = Field(
+        1800, gt=0, description="Extraction that yields nothing for this long hangs."
+    )
+
+
+class Settings(Section):
+    profile: Literal["cpu", "cuda"] = Field("cpu", description="Small pretrained encoders, or the papers'.")
+    store: str = Field("store", description="A folder or `s3://bucket/prefix`.")
+    inbox: str = Field("inbox", description="A folder or S3 prefix, holding `<sport>/<competition>/`.")
+    registry: str = Field("registry", description="A folder for MLflow's SQLite, or an MLflow server's URL.")
+    ray: str = Field("local", description="`local`, or the URL of a Ray cluster's dashboard.")
+    schedule: Schedule = Schedule()
+    compute: Compute = Compute()
+    skating: SkatingSettings = SkatingSettings()
+    strokes: StrokesSettings = StrokesSettings()
+
+    def of(self, sport: str) -> SportSettings:
+        return getattr(self, sport)
+
+    @field_validator("store", "inbox", "registry")
+    @classmethod
+    def _location(cls, value: str, info: ValidationInfo) -> str:
+        if "://" in value:
+            return _url(value, ("http", "https") if info.field_name == "registry" else ("s3",))
+        if not value.strip():
+            raise ValueError("it is empty")
+        return str(Path((info.context or {}).get("folder", "."), Path(value).expanduser()).resolve())
+
+    @field_validator("ray")
+    @classmethod
+    def _cluster(cls, value: str) -> str:
+        return value if value == "local" else _url(value, ("http", "https"))
+
+
+def _url(value: str, schemes: tuple[str, ...]) -> str:
+    """Settings travel to schedulers and into logs, so they may hold no secret."""
+    url = urlsplit(value)
+    if url.scheme not in schemes or not url.netloc:
+        raise ValueError(f"a URL here must start with {' or '.join(f'{scheme}://' for scheme in schemes)}")
+    if "@" in url.netloc:
+        raise ValueError("a URL must not hold credentials; give them in environment variables")
+    return value.rstrip("/")

@@ -1,0 +1,14 @@
+"""The sports, by name."""
+
+from sidespin.sports.interface import Sport
+from sidespin.sports.skating import Skating
+from sidespin.sports.strokes import Strokes
+from sidespin_models.errors import InputError
+
+SPORTS: dict[str, Sport] = {sport.name: sport for sport in (Skating(), Strokes())}
+
+
+def sport_named(name: str) -> Sport:
+    if name not in SPORTS:
+        raise InputError(f"There is no sport called {name!r}. Choose from: {', '.join(SPORTS)}.")
+    return SPORTS[name]

@@ -1,0 +1,122 @@
+"""Scores the challenger, its rivals and the baseline on test samples that they have not seen."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from sidespin.bundle import Bundle, local_device
+from sidespin.gate.contest import Contest, Rival
+from sidespin.samples import Sample, Scored
+from sidespin.settings import Settings
+from sidespin.steps.records import Evaluation, Partition, Training, Unusable
+from sidespin.steps.run import Run, feature_names
+from sidespin.steps.ticket import Ticket
+from sidespin.storage.features import read_features
+from sidespin.storage.trees import fetch_tree
+from sidespin.training.answers import answers_for
+from sidespin_models.contract import Json
+from sidespin_models.errors import InputError
+
+_MOST_FOR_DRIFT = 600
+
+
+def evaluate(settings: Settings, ticket: Ticket) -> Ticket:
+    run = Run(settings, ticket)
+    if Evaluation.find(run.store, run.evaluation_name):
+        return ticket
+    scoring = run.sport.scoring()
+    taught = Partition.load(run.store, run.training.partition).split
+    with _bundle(run, run.training) as bundle:
+        test = run.partition.split.test
+        samples = [test[index] for index in _unseen(run, bundle, test)]
+        answers = _answers(run, bundle, samples)
+
+    rivals = {version: _rival(run, version, samples) for version in run.rivals}
+    contest = Contest(
+        samples=samples,
+        answers=answers,
+        baseline_answers=scoring.baseline(taught.train + taught.validation, samples),
+        slices=_slices(run, taught.train + taught.validation, samples),
+        champion=next((rival for rival in rivals.values() if rival.version == run.plan.champion), None),
+        former_champions=[rival for rival in rivals.values() if rival.version != run.plan.champion],
+        held_out=run.partition.split.method != "athlete",
+    )
+    metrics = scoring.metrics(contest.challenger) if samples else {}
+    evaluation = Evaluation(contest=contest, metrics=metrics, drift=_drift(run, taught.train, samples))
+    evaluation.create(run.store, run.evaluation_name)
+    return ticket
+
+
+@contextmanager
+def _bundle(run: Run, training: Training) -> Iterator[Bundle]:
+    with tempfile.TemporaryDirectory(prefix="sidespin-") as folder:
+        yield Bundle.open(fetch_tree(run.store, training.bundle, Path(folder)))
+
+
+def _unseen(run: Run, bundle: Bundle, samples: Sequence[Sample]) -> list[int]:
+    """The samples of which the measured fit has seen neither the footage nor another upload of it."""
+    seen = set(bundle.manifest.seen["measured"])
+    seen |= {content for pair in run.partition.twins if seen.intersection(pair) for content in pair}
+    return [index for index, sample in enumerate(samples) if sample.content not in seen]
+
+
+def _answers(run: Run, bundle: Bundle, samples: Sequence[Sample]) -> list[Json]:
+    if not samples:
+        return []
+    fit = bundle.load("measured", local_device(run.plan.compute.device))
+    return answers_for(run.store, fit, bundle.recipe, samples)
+
+
+def _rival(run: Run, version: int, samples: Sequence[Sample]) -> Rival:
+    with _bundle(run, Training.load(run.store, run.rivals[version])) as bundle:
+        if bundle.manifest.kind != run.selection.kind:
+            problem = f"it takes {bundle.manifest.kind}, and the test set is {run.selection.kind}."
+            return Rival(version=version, problem=problem)
+        names, unusable = feature_names(bundle.recipe, samples), set(Unusable.names(run.store))
+        indices = [index for index in _unseen(run, bundle, samples) if names[index] not in unusable]
+        if not indices:
+            return Rival(version=version, problem="every test sample is one that it has seen or cannot read.")
+        chosen = [samples[index] for index in indices]
+        try:
+            scored = Scored(chosen, _answers(run, bundle, chosen))
+        except InputError as error:
+            return Rival(version=version, problem=str(error))
+    if problem := run.sport.scoring().incomparable(scored):
+        return Rival(version=version, problem=problem)
+    return Rival(version=version, indices=indices, answers=list(scored.answers))
+
+
+def _slices(run: Run, taught: Sequence[Sample], samples: Sequence[Sample]) -> list[dict[str, str]]:
+    athlete = run.sport.athlete
+    known = {sample.details[athlete].casefold() for sample in taught if athlete in sample.details}
+    slices = [run.sport.scoring().slices(sample) for sample in samples]
+    for groups, sample in zip(slices, samples, strict=True):
+        if athlete in sample.details:
+            groups[athlete] = "seen in training" if sample.details[athlete].casefold() in known else "unseen"
+    return slices
+
+
+def _drift(run: Run, train: Sequence[Sample], test: Sequence[Sample]) -> dict[str, dict[str, float]]:
+    """Each competition's root-mean-square z-score against the training features."""
+    train = train[:: 1 + len(train) // _MOST_FOR_DRIFT]
+    family = run.sport.family()
+    reference, held_out = (
+        np.array(
+            [family.summary(read_features(run.store, n)) for n in feature_names(run.recipe, part)], float
+        )
+        for part in (train, test)
+    )
+    varies = reference.std(axis=0) > 0
+    mean, spread = reference[:, varies].mean(axis=0), reference[:, varies].std(axis=0)
+
+    def distances(samples: Sequence[Sample], summaries: np.ndarray) -> dict[str, float]:
+        competitions = np.array([sample.competition for sample in samples])
+        return {
+            name: float(np.sqrt(np.mean(((summaries[competitions == name][:, varies] - mean) / spread) ** 2)))
+            for name in dict.fromkeys(sample.competition for sample in samples)
+        }
+
+    return {"train": distances(train, reference), "test": distances(test, held_out)}

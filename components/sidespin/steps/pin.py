@@ -1,0 +1,83 @@
+"""Begins a run by pinning data version, settings and champion. No later step reads "latest"."""
+
+import uuid
+from collections.abc import Sequence
+
+from sidespin.data.versions import newest_version, numbered_version
+from sidespin.hashing import digest
+from sidespin.registry.alias import reconcile
+from sidespin.registry.ledger import Ledger, read_ledger
+from sidespin.settings import Settings
+from sidespin.settings.reading import with_overrides
+from sidespin.sports import sport_named
+from sidespin.steps.records import Plan, Selection, Training
+from sidespin.steps.ticket import Ticket
+from sidespin.storage import open_store
+
+
+def pin(
+    settings: Settings, sport: str, overrides: Sequence[str] = (), data_version: int | None = None
+) -> Ticket:
+    """Pin a retraining. One with overrides or a chosen data version is an experiment."""
+    store = open_store(settings.store)
+    settings = with_overrides(settings, sport_named(sport).name, overrides)
+    data = newest_version(store) if data_version is None else numbered_version(store, data_version)
+    plan = Plan(
+        purpose="experiment" if overrides or data_version is not None else "schedule",
+        data_version=data.number,
+        settings=settings.of(sport).model_dump(mode="json"),
+        compute=settings.compute,
+        overrides=list(overrides),
+    )
+    return _issue(settings, sport, _against_champion(plan, reconcile(settings, sport)))
+
+
+def pin_evaluation(settings: Settings, sport: str, version: int) -> Ticket:
+    """Pin a fresh verdict for a version: on today's data, by today's policy, against today's champion."""
+    store, ledger = open_store(settings.store), reconcile(settings, sport)
+    training = ledger.proposal(version).training
+    original = _plan_of(settings, training)
+    plan = Plan(
+        purpose="evaluation",
+        data_version=newest_version(store).number,
+        settings=original.settings | {"gate": settings.of(sport).gate.model_dump(mode="json")},
+        compute=settings.compute,
+        training=training,
+    )
+    return _issue(settings, sport, _against_champion(plan, ledger))
+
+
+def pin_reproduction(settings: Settings, sport: str, version: int) -> Ticket:
+    """Pin a second training from a version's own data and settings."""
+    training = read_ledger(open_store(settings.store), sport).proposal(version).training
+    original = _plan_of(settings, training)
+    plan = Plan(
+        purpose="reproduction",
+        data_version=original.data_version,
+        settings=original.settings,
+        compute=settings.compute,
+        attempt=uuid.uuid4().hex,
+    )
+    return _issue(settings, sport, plan)
+
+
+def _plan_of(settings: Settings, training_name: str) -> Plan:
+    """A training's plan, with the kind of input and the revisions that it came to use."""
+    store = open_store(settings.store)
+    training = Training.load(store, training_name)
+    plan, selection = Plan.load(store, training.plan), Selection.load(store, training.selection)
+    return plan.model_copy(
+        update={"settings": plan.settings | selection.recipe | {"input_kind": selection.kind}}
+    )
+
+
+def _against_champion(plan: Plan, ledger: Ledger) -> Plan:
+    rivals = {version: ledger.proposal(version).training for version in ledger.champions}
+    return plan.model_copy(update={"era": ledger.era, "champion": ledger.champion, "rivals": rivals})
+
+
+def _issue(settings: Settings, sport: str, plan: Plan) -> Ticket:
+    # Written every time, as its age tells `gc` that a run may be under way.
+    name = f"{sport}/{digest(plan)}"
+    plan.save(open_store(settings.store), name)
+    return Ticket(sport=sport, plan=name)

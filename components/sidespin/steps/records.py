@@ -1,0 +1,128 @@
+"""What the steps commit to the store. Each is named by a hash of all that went into it (see run.py)."""
+
+import datetime
+from typing import ClassVar, Literal
+
+from sidespin.gate.contest import Contest
+from sidespin.gate.verdict import Check, Verdict
+from sidespin.samples import Quarantined, Sample
+from sidespin.settings import Compute
+from sidespin.splits import Split
+from sidespin.storage.records import Record
+from sidespin.storage.trees import Tree
+from sidespin_models.contract import Json
+
+
+class Plan(Record):
+    """Everything that could change while a run is under way."""
+
+    FOLDER: ClassVar[str] = "runs/plans"
+
+    purpose: Literal["schedule", "experiment", "evaluation", "reproduction"]
+    data_version: int
+    settings: Json
+    """The sport's section, resolved."""
+    compute: Compute
+    overrides: list[str] = []
+    era: int = 0
+    """The ledger's last change of champion."""
+    champion: int | None = None
+    rivals: dict[int, str] = {}
+    """By version, the training of the champion and of the earlier ones that were not rolled back."""
+    training: str | None = None
+    """For an evaluation: the finished training to judge."""
+    attempt: str | None = None
+    """For a reproduction: makes its training a new one."""
+
+
+class Selection(Record):
+    """The samples that a run uses."""
+
+    FOLDER: ClassVar[str] = "runs/selections"
+
+    kind: str
+    recipe: Json
+    """With every revision of pretrained weights pinned."""
+    samples: list[Sample]
+    fingerprint: str
+    """A hash of the samples, without what cannot affect a model."""
+    quarantined: list[Quarantined]
+    held_back: dict[str, str]
+    other_kinds: list[Quarantined]
+    """Valid samples of another kind of input."""
+
+
+class Unusable(Record):
+    """Stands in the feature cache for a sample whose file failed in extraction."""
+
+    FOLDER: ClassVar[str] = "runs/unusable"
+    REBUILDABLE: ClassVar[bool] = True
+
+    reason: str
+
+
+class Partition(Record):
+    FOLDER: ClassVar[str] = "runs/partitions"
+    REBUILDABLE: ClassVar[bool] = True
+
+    split: Split
+    left_out: list[Quarantined]
+    """Samples that could not be extracted, and held-out copies of another sample."""
+    twins: list[tuple[str, str]]
+    """Content hashes that show one performance."""
+
+
+class Member(Record):
+    """One finished member of one fit."""
+
+    FOLDER: ClassVar[str] = "runs/members"
+    REBUILDABLE: ClassVar[bool] = True
+
+    files: Tree
+
+
+class Curve(Record):
+    """A member's figures by epoch, so far."""
+
+    FOLDER: ClassVar[str] = "runs/curves"
+    REBUILDABLE: ClassVar[bool] = True
+
+    epochs: dict[int, dict[str, float]] = {}
+
+
+class Training(Record):
+    FOLDER: ClassVar[str] = "runs/trainings"
+
+    plan: str
+    selection: str
+    partition: str
+    bundle: Tree
+    probe: Tree
+    """One sample's features, and the answer that the served fit must give for them."""
+    served: Literal["measured", "refit"]
+    served_because: str
+    metrics: dict[str, float]
+    """The measured fit's, on its own test set."""
+    curves: dict[str, Curve]
+    """By `<fit>/<member>`."""
+    mlflow_run: str
+    software: dict[str, str]
+    finished: datetime.datetime
+
+
+class Evaluation(Record):
+    FOLDER: ClassVar[str] = "runs/evaluations"
+    REBUILDABLE: ClassVar[bool] = True
+
+    contest: Contest
+    metrics: dict[str, float]
+    drift: dict[str, dict[str, float]]
+    """For `train` and `test`, each competition's distance from the training features, in standard deviations."""
+
+
+class Judgement(Record):
+    FOLDER: ClassVar[str] = "runs/judgements"
+    REBUILDABLE: ClassVar[bool] = True
+
+    verdict: Verdict
+    checks: list[Check]

@@ -1,0 +1,57 @@
+"""The feature cache: one checksummed safetensors file per sample."""
+
+import zlib
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from sidespin.storage.store import Store
+from sidespin_models.contract import Features
+from sidespin_models.errors import EnvironmentFault
+
+FEATURES = "features/"
+
+
+class DamagedFeatures(EnvironmentFault):
+    """The entry has been dropped, so the next extraction makes it again."""
+
+
+def features_key(name: str) -> str:
+    return f"{FEATURES}{name[:2]}/{name}.safetensors"
+
+
+def stored_features(store: Store) -> set[str]:
+    return {Path(entry.key).stem for entry in store.entries(FEATURES)}
+
+
+def write_features(store: Store, name: str, features: Features) -> None:
+    store.write(features_key(name), save(features, metadata={"format": "1", "crc32": _checksum(features)}))
+
+
+def read_features(store: Store, name: str) -> Features:
+    key = features_key(name)
+    try:
+        with safe_open(store.cached(key), "np") as file:
+            features = {array: file.get_tensor(array) for array in file.offset_keys()}
+            if _checksum(features) == (file.metadata() or {}).get("crc32"):
+                return features
+    except SafetensorError:
+        pass
+    store.delete(key)
+    raise DamagedFeatures(f"{store.url(key)} was damaged and has been dropped. Start the run again.")
+
+
+def checked_path(store: Store, name: str) -> Path:
+    """A local file with the features, which have just been found intact."""
+    read_features(store, name)
+    return store.cached(features_key(name))
+
+
+def _checksum(features: Features) -> str:
+    checksum = 0
+    for name, array in sorted(features.items()):
+        checksum = zlib.crc32(f"{name}{array.dtype}{array.shape}".encode(), checksum)
+        checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
+    return f"{checksum:08x}"

@@ -1,0 +1,77 @@
+"""Typed JSON records in the store."""
+
+import json
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import ClassVar, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from sidespin.storage.store import Store
+from sidespin_models.errors import EnvironmentFault
+
+
+class Record(BaseModel):
+    """Kept at `<FOLDER>/<name>.json`."""
+
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
+
+    FOLDER: ClassVar[str]
+    REBUILDABLE: ClassVar[bool] = False
+    """Whether it only saves work, so that a damaged one is dropped and made again."""
+
+    format: Literal[1] = 1
+
+    @classmethod
+    def key(cls, name: str) -> str:
+        return f"{cls.FOLDER}/{name}.json"
+
+    @classmethod
+    def names(cls, store: Store, below: str = "") -> list[str]:
+        keys = (entry.key for entry in store.entries(f"{cls.FOLDER}/{below}"))
+        return sorted(key[len(cls.FOLDER) + 1 : -len(".json")] for key in keys if key.endswith(".json"))
+
+    @classmethod
+    def find(cls, store: Store, name: str) -> Self | None:
+        content = store.read(cls.key(name))
+        if content is None:
+            return None
+        try:
+            return cls.model_validate_json(content)
+        except ValidationError as error:
+            url = store.url(cls.key(name))
+            if any(fault["loc"] == ("format",) for fault in error.errors()):
+                found = json.loads(content)["format"]
+                raise EnvironmentFault(f"{url} has format {found}. Upgrade sidespin to read it.") from error
+            if not cls.REBUILDABLE:
+                raise EnvironmentFault(f"{url} is damaged. Restore it from a backup.") from error
+            store.delete(cls.key(name))
+            return None
+
+    @classmethod
+    def load(cls, store: Store, name: str) -> Self:
+        record = cls.find(store, name)
+        if record is None:
+            remedy = "Start the run again." if cls.REBUILDABLE else "Restore it from a backup."
+            raise EnvironmentFault(f"{store.url(cls.key(name))} is missing. {remedy}")
+        return record
+
+    @classmethod
+    def find_all(cls, store: Store, names: Iterable[str]) -> list[Self | None]:
+        with ThreadPoolExecutor(16) as pool:
+            return list(pool.map(lambda name: cls.find(store, name), names))
+
+    @classmethod
+    def load_all(cls, store: Store, names: list[str]) -> list[Self]:
+        found = zip(names, cls.find_all(store, names), strict=True)
+        return [record or cls.load(store, name) for name, record in found]
+
+    def save(self, store: Store, name: str) -> None:
+        store.write(self.key(name), self.model_dump_json().encode())
+
+    def create(self, store: Store, name: str) -> bool:
+        return store.create(self.key(name), self.model_dump_json().encode())
+
+    def commit(self, store: Store, name: str) -> Self:
+        """Create the record, and return whichever one won the name."""
+        return self if self.create(store, name) else self.load(store, name)

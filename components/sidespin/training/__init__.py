@@ -1,0 +1,1 @@
+"""What the training workers do: members first, then the bundle."""

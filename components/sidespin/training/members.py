@@ -1,0 +1,113 @@
+"""Trains one member, resuming from its checkpoint in the store and committing it when it is finished."""
+
+from __future__ import annotations
+
+import hashlib
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sidespin.bundle import FitName
+from sidespin.steps.records import Curve, Member
+from sidespin.steps.run import Run, feature_names
+from sidespin.storage.features import checked_path
+from sidespin.storage.trees import DamagedTree, fetch_tree, store_tree
+from sidespin_models.contract import Example, Lesson
+
+if TYPE_CHECKING:
+    from sidespin.samples import Sample
+    from sidespin_models.training.session import Session
+
+CHECKPOINTS = "runs/checkpoints/"
+_SECONDS_BETWEEN_CURVES = 2
+
+
+def fits_of(run: Run) -> tuple[FitName, ...]:
+    """A `split` column is there to reproduce a benchmark, so its test rows are never trained on."""
+    by_column = run.pinned.split.use_column and any("split" in s.details for s in run.selection.samples)
+    return ("measured", "refit") if run.pinned.split.refit and not by_column else ("measured",)
+
+
+def samples_of(run: Run, fit: FitName) -> tuple[list[Sample], list[Sample]]:
+    """What a fit trains on, and what it is tuned on."""
+    split = run.partition.split
+    return (
+        (split.train, split.validation)
+        if fit == "measured"
+        else (split.train + split.validation + split.test, [])
+    )
+
+
+def lesson_for(run: Run, fit: FitName) -> Lesson:
+    train, validation = (
+        [
+            Example(
+                checked_path(run.store, name), sample.targets, sample.details, sample.competition, sample.date
+            )
+            for name, sample in zip(feature_names(run.recipe, samples), samples, strict=True)
+        ]
+        for samples in samples_of(run, fit)
+    )
+    return Lesson(train, validation)
+
+
+def member_name(run: Run, fit: FitName, member: str) -> str:
+    return f"{run.training_name}/{fit}/{member}"
+
+
+def fetch_member(run: Run, name: str, folder: Path) -> Path | None:
+    """A finished member's files; None if it is not finished, or is damaged and must be trained again."""
+    member = Member.find(run.store, name)
+    try:
+        return fetch_tree(run.store, member.files, folder) if member else None
+    except DamagedTree:
+        run.store.delete(Member.key(name))
+        return None
+
+
+def train_member(run: Run, fit: FitName, member: str, lesson: Lesson, session: Session, out: Path) -> None:
+    """Every worker of the session calls this; its leader alone writes to the store."""
+    name = member_name(run, fit, member)
+    journal = _Journal(run, name)
+    session = replace(
+        session,
+        checkpoint=journal.checkpoint(),
+        save=journal.save,
+        log=journal.log,
+        checkpoint_seconds=run.plan.compute.checkpoint_seconds,
+    )
+    out.mkdir(parents=True, exist_ok=True)
+    run.sport.family().train(member, run.recipe, lesson, session, out)
+    if session.leader:
+        journal.save_curve()
+        Member(files=store_tree(run.store, out)).create(run.store, name)
+        run.store.delete(CHECKPOINTS + name)
+
+
+class _Journal:
+    """A member's checkpoint and learning curve. A checkpoint starts with the SHA-256 of the rest."""
+
+    def __init__(self, run: Run, name: str) -> None:
+        self.store, self.name = run.store, name
+        self.epochs = (Curve.find(run.store, name) or Curve()).epochs
+        self.curve_saved = 0.0
+
+    def checkpoint(self) -> bytes | None:
+        stored = self.store.read(CHECKPOINTS + self.name) or b""
+        return stored[32:] if stored[:32] == hashlib.sha256(stored[32:]).digest() else None
+
+    def save(self, checkpoint: bytes) -> None:
+        self.save_curve()
+        self.store.write(CHECKPOINTS + self.name, hashlib.sha256(checkpoint).digest() + checkpoint)
+
+    def log(self, epoch: int, figures: Mapping[str, float]) -> None:
+        self.epochs[epoch] = dict(figures)
+        if time.monotonic() - self.curve_saved > _SECONDS_BETWEEN_CURVES:
+            self.save_curve()
+
+    def save_curve(self) -> None:
+        if self.epochs:
+            Curve(epochs=self.epochs).save(self.store, self.name)
+        self.curve_saved = time.monotonic()

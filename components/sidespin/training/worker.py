@@ -1,0 +1,58 @@
+"""One Ray Train worker. Workers form lanes: a lane shares each batch, and lanes train members side by side."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from torch import distributed
+
+from sidespin.steps.records import Member
+from sidespin.steps.run import Run
+from sidespin.training.assembly import commit_training
+from sidespin.training.members import fetch_member, fits_of, lesson_for, member_name, train_member
+from sidespin_models.training.session import Session
+
+
+def work(
+    run: Run, members: Sequence[str], mlflow_run: str, rank: int, size: int, device: torch.device
+) -> None:
+    workers = run.plan.compute.workers
+    lane, lanes = rank // workers, size // workers
+    session = Session(device, distributed.new_subgroups(workers)[0] if workers > 1 else None)
+    lessons = {fit: lesson_for(run, fit) for fit in fits_of(run)}
+
+    for member in _dealt(members, lanes)[lane]:
+        with tempfile.TemporaryDirectory(prefix="sidespin-") as scratch:
+            measured = None
+            for fit, lesson in lessons.items():
+                name = member_name(run, fit, member)
+                finished = fetch_member(run, name, Path(scratch, fit))
+                _meet(session)
+                if finished is None:
+                    lesson = replace(lesson, measured=measured)
+                    train_member(run, fit, member, lesson, session, Path(scratch, "out", fit))
+                    _meet(session)
+                    finished = fetch_member(run, name, Path(scratch, fit))
+                measured = finished
+
+    # The lane that finishes last builds the bundle, so that none waits for another.
+    finished_members = Member.names(run.store, f"{run.training_name}/")
+    if session.leader and len(finished_members) == len(members) * len(lessons):
+        commit_training(run, members, lessons, mlflow_run, device)
+
+
+def _dealt(members: Sequence[str], lanes: int) -> list[list[str]]:
+    """Deal the members, which come slowest first, back and forth so that the lanes' loads are alike."""
+    order = [*range(lanes), *reversed(range(lanes))]
+    hands: list[list[str]] = [[] for _ in range(lanes)]
+    for index, member in enumerate(members):
+        hands[order[index % len(order)]].append(member)
+    return hands
+
+
+def _meet(session: Session) -> None:
+    """A lane's workers must agree on what the store holds, so they look while their leader does not write."""
+    if session.group is not None:
+        distributed.barrier(session.group)
