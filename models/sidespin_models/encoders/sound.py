@@ -64,7 +64,7 @@ class Ast:
 
 
 class Whisper:
-    """The mean output of Whisper's encoder (Radford et al., 2022), run on the clip without padding to 30 s."""
+    """The mean output of Whisper's encoder (Radford et al., 2022), without padding the clip to 30 s."""
 
     def __init__(self, folder: Path, seconds: float, device: torch.device, dtype: torch.dtype) -> None:
         network = load_transformer(folder).encoder

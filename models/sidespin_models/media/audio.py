@@ -7,7 +7,7 @@ from itertools import groupby
 import av
 import numpy as np
 
-from sidespin_models.media.container import decode_tolerantly, open_container, sound_stream
+from sidespin_models.media.container import decode_tolerantly, demux, open_container, sound_stream
 from sidespin_models.media.unreadable import Unreadable
 from sidespin_models.media.video import Video
 
@@ -64,7 +64,7 @@ def _placed_blocks(video: Video, start: float) -> Generator[tuple[int, np.ndarra
         if start > 2:
             # Sound may be stored a little ahead of its picture, and a decoder needs a run-up.
             container.seek(round((zero - 2) * av.time_base))
-        frames = (frame for packet in container.demux(stream) for frame in decode_tolerantly(stream, packet))
+        frames = (frame for packet in demux(container, stream) for frame in decode_tolerantly(stream, packet))
         try:
             for frame in _mono(frames):
                 if frame.time is not None:

@@ -2,12 +2,12 @@
 
 import errno
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import av
 from av.container import InputContainer
-from av.stream import Disposition
+from av.stream import Disposition, Stream
 
 from sidespin_models.media.unreadable import Unreadable
 
@@ -26,17 +26,15 @@ def open_container(path: Path, name: str) -> Iterator[InputContainer]:
 
     Python does the reading, because FFmpeg reports some damaged files with the error of a failing disk.
     """
-    if path.stat().st_size == 0:
-        raise Unreadable(name, "The file is empty. Copy it again.")
     options = {"format_whitelist": FORMATS, "protocol_whitelist": "none"}
     try:
-        with (
-            path.open("rb", buffering=0) as file,
-            av.open(
+        with path.open("rb") as file:
+            if not file.peek(1):
+                raise Unreadable(name, "The file is empty. Copy it again.")
+            with av.open(
                 file, "r", container_options=options, metadata_errors="replace", buffer_size=1 << 18
-            ) as container,
-        ):
-            yield container
+            ) as container:
+                yield container
     except av.FFmpegError as error:
         raise Unreadable(name, _NOT_A_VIDEO) from error
     except OSError as error:
@@ -61,6 +59,13 @@ def sound_stream(container: InputContainer) -> av.AudioStream | None:
     if isinstance(stream, av.AudioStream) and stream.codec_context is not None:
         return stream
     return None
+
+
+def demux(container: InputContainer, *streams: Stream) -> Iterator[av.Packet]:
+    """The packets of these streams, or of all, and then an empty one for each, which flushes its decoder."""
+    # After those, PyAV trips over any stream that appeared in mid-file, as happens in broadcasts.
+    with suppress(IndexError):
+        yield from container.demux(*streams)
 
 
 def decode_tolerantly(stream: av.VideoStream | av.AudioStream, packet: av.Packet) -> list:

@@ -8,24 +8,19 @@ import threading
 from pathlib import Path
 from queue import SimpleQueue
 
-import numpy as np
-
 from sidespin_models.media.audio import sound_blocks
 from sidespin_models.media.facts import Facts
 from sidespin_models.media.unreadable import Unreadable
 from sidespin_models.media.video import Video
 
-_SPOT_CHECKS = 3
-
 
 def video_facts(path: Path) -> Facts:
-    """Read every packet, and decode a few keyframes and the first second of sound."""
+    """Read every packet, and decode the start, a keyframe in the middle, the end and a second of sound."""
     try:
         video = Video(path, path.name)
         timeline = video.timeline
-        spread = np.linspace(0, len(timeline.keyframes) - 1, _SPOT_CHECKS).astype(int)
-        numbers = np.searchsorted(timeline.stamps, timeline.keyframes[spread])
-        list(video.frames(np.minimum(numbers, video.frame_count - 1), short_side=32, threads=1))
+        middle = timeline.keyframes[len(timeline.keyframes) // 2] * timeline.tick - timeline.origin
+        list(video.frames_at([middle, video.seconds], short_side=32))
         list(sound_blocks(video, 0, 1))
     except Unreadable as error:
         return Facts(problem=error.problem)

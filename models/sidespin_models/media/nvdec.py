@@ -51,7 +51,7 @@ def suits_gpu(video: Video) -> bool:
 def gpu_pictures(
     video: Video, numbers: np.ndarray, short_side: int, group: int, device: torch.device
 ) -> Generator[Tensor]:
-    """What `Video.frames` gives, as uint8 [group, height, width, 3] on the GPU, ready for its default stream."""
+    """What `Video.frames` gives, as uint8 [group, height, width, 3] on the GPU's default stream."""
     # On a stream of its own, one video's work does not queue behind the encoders'.
     side = torch.cuda.Stream(device)
     with closing(video.choose(numbers, partial(_decode, side=side, video=video))) as frames:

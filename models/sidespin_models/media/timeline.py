@@ -8,6 +8,7 @@ import numpy as np
 from av.container import InputContainer
 from numpy.typing import ArrayLike
 
+from sidespin_models.media.container import demux
 from sidespin_models.media.unreadable import Unreadable
 
 MAX_HOURS = 24
@@ -30,7 +31,7 @@ class Timeline:
     seconds: float
     """From the start of the first frame to the end of the last."""
     decode_order: bool
-    """AVI stamps its frames in the order they are stored, which may not be the order they are shown."""
+    """An AVI with B-frames stamps them in the order stored, so they are counted from the start instead."""
 
     @property
     def origin(self) -> float:
@@ -48,13 +49,9 @@ class Timeline:
         ticks = np.floor((np.asarray(times, dtype=np.float64) + _ROUNDING) / self.tick).astype(np.int64)
         return np.maximum(np.searchsorted(self.stamps, self.stamps[0] + ticks, side="right") - 1, 0)
 
-    def keyframes_for(self, stamps: np.ndarray) -> np.ndarray:
-        """Where decoding must begin to reach each of these stamps."""
-        return self.keyframes[np.searchsorted(self.keyframes, stamps, side="right") - 1]
-
     def sections(self, wanted: np.ndarray) -> list[tuple[int, np.ndarray]]:
         """Split increasing stamps where seeking beats decoding on: each part with its first keyframe."""
-        keyframes = self.keyframes_for(wanted)
+        keyframes = self.keyframes[np.searchsorted(self.keyframes, wanted, side="right") - 1]
         jumps = np.flatnonzero((keyframes[1:] - wanted[:-1]) * self.tick > 1.0) + 1
         return list(zip(keyframes[np.r_[0, jumps]].tolist(), np.split(wanted, jumps), strict=True))
 
@@ -71,8 +68,9 @@ def scan_timeline(container: InputContainer, stream: av.VideoStream, name: str) 
     """Read every packet's header, since a file's own header may lack the length or be wrong about it."""
     assert stream.time_base is not None
     tick = float(stream.time_base)
-    decode_order = container.format.name == "avi"
-    declared = stream.frames * tick if decode_order else (container.duration or 0) / av.time_base
+    is_avi = container.format.name == "avi"
+    decode_order = is_avi and stream.codec_context.has_b_frames
+    declared = stream.frames * tick if is_avi else (container.duration or 0) / av.time_base
     if declared > MAX_HOURS * 3600 + max(container.start_time or 0, 0) / av.time_base:
         raise Unreadable(name, _TOO_LONG)
     if _index_passes_end(container, stream):
@@ -80,7 +78,7 @@ def scan_timeline(container: InputContainer, stream: av.VideoStream, name: str) 
 
     stamps, keyframes = array("q"), array("q")
     ends: dict[int, int] = {}
-    for packet in container.demux():
+    for packet in demux(container):
         stamp = stamp_of(packet, decode_order)
         if stamp is None or not packet.size:
             continue
@@ -115,7 +113,9 @@ def scan_timeline(container: InputContainer, stream: av.VideoStream, name: str) 
     seconds = float(shown[-1] + last_length - shown[0]) * tick
     if seconds > MAX_HOURS * 3600:
         raise Unreadable(name, _TOO_LONG)
-    return Timeline(shown, np.asarray(keyframes), tick, seconds, decode_order)
+    return Timeline(
+        shown, np.asarray(keyframes[:1] if decode_order else keyframes), tick, seconds, decode_order
+    )
 
 
 def _index_passes_end(container: InputContainer, stream: av.VideoStream) -> bool:

@@ -12,7 +12,13 @@ import numpy as np
 from av.container import InputContainer
 from numpy.typing import ArrayLike
 
-from sidespin_models.media.container import decode_tolerantly, open_container, picture_stream, sound_stream
+from sidespin_models.media.container import (
+    decode_tolerantly,
+    demux,
+    open_container,
+    picture_stream,
+    sound_stream,
+)
 from sidespin_models.media.picture import Geometry, PictureConverter
 from sidespin_models.media.timeline import Timeline, is_among, scan_timeline, stamp_of
 from sidespin_models.media.unreadable import Unreadable
@@ -133,13 +139,12 @@ class Video:
         if not stream.codec_context.is_open:
             stream.thread_type = "AUTO"
             stream.thread_count = threads
-        timeline = self.timeline
-        counted = iter(timeline.stamps[np.searchsorted(timeline.stamps, timeline.keyframes_for(needed[0])) :])
+        counted = iter(self.timeline.stamps)
         for packet in packets:
             if skipping and packet.pts is not None:
                 stream.codec_context.skip_frame = "DEFAULT" if is_among(packet.pts, needed) else "NONREF"
             for frame in decode_tolerantly(stream, packet):
-                stamp = next(counted, None) if timeline.decode_order else frame.pts
+                stamp = next(counted, None) if self.timeline.decode_order else frame.pts
                 if stamp is not None:
                     yield stamp, frame
 
@@ -169,7 +174,7 @@ def _packets_from(
         # Some formats seek by decoding time, which runs ahead of the stamps. Landing early is cheap.
         early = max(keyframe - round(1 / timeline.tick), int(timeline.keyframes[0]))
         container.seek(early, stream=stream)
-    packets = container.demux(stream)
+    packets = demux(container, stream)
     for packet in packets:
         stamp = stamp_of(packet, timeline.decode_order)
         if packet.is_keyframe and stamp is not None and stamp >= keyframe:

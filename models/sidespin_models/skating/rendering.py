@@ -56,7 +56,7 @@ class Routine:
 
 
 def render(folder: Path, number: int) -> None:
-    """Write competition `number` into `folder`: its videos and labels.csv. A later number has a later date."""
+    """Write competition `number` into `folder`: its videos and labels.csv. Dates rise with the number."""
     folder.mkdir(parents=True, exist_ok=True)
     random = np.random.default_rng(number)
     skaters = random.permutation(_SKATERS)[:ROUTINES] + 1
@@ -84,7 +84,7 @@ def render(folder: Path, number: int) -> None:
 
 
 def _music(routine: Routine, random: np.random.Generator) -> np.ndarray:
-    """A pentatonic melody under hiss, which is 30 dB weaker in the most polished routine than in the least."""
+    """A pentatonic melody under hiss, which falls by 30 dB from the least polished routine to the most."""
     clock = np.arange(round(routine.seconds * SAMPLE_RATE)) / SAMPLE_RATE
     beats, phase = np.divmod(clock * random.uniform(2, 3), 1)
     notes = random.choice([0, 2, 4, 7, 9, 12], int(beats[-1]) + 1)

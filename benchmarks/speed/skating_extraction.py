@@ -1,0 +1,82 @@
+"""Skating extraction from file to features, with sound; on CUDA also TimeSformer alone.
+
+The CPU runs the `cpu` profile's pretrained encoders, and CUDA the paper's at full size with random weights.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+import transformers
+
+from benchmarks.speed.skating_footage import looped, source_footage
+from benchmarks.speed.skating_stock import StockExtractor, StockPictures
+from benchmarks.speed.timing import Comparison, time_ways
+from sidespin_models.contract import Extracted, Recording
+from sidespin_models.encoders.precision import fast_dtype
+from sidespin_models.encoders.timesformer import TimeSformer
+from sidespin_models.media.video import Video
+from sidespin_models.recipe import Pretrained
+from sidespin_models.skating.extraction import SkatingExtractor
+from sidespin_models.skating.feature_settings import CPU_FEATURES, SkatingFeatures
+
+
+def comparisons(device: torch.device) -> Iterator[Comparison]:
+    with TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        source = source_footage(folder)
+        if device.type == "cuda":
+            settings = _papers_encoders(folder)
+            yield _timesformer_alone(Path(settings.video_encoder.name), device)
+            yield _extraction(settings, [looped(source, 30, folder / "long.mp4")] * 14, device)
+        else:
+            videos = [looped(source, 30, folder / "long.mp4")]
+            yield _extraction(SkatingFeatures(**CPU_FEATURES), videos, device)
+
+
+def _papers_encoders(folder: Path) -> SkatingFeatures:
+    torch.manual_seed(0)
+    timesformer = transformers.TimesformerModel(transformers.TimesformerConfig())
+    timesformer.save_pretrained(folder / "timesformer")
+    transformers.ASTModel(transformers.ASTConfig()).save_pretrained(folder / "ast")
+    return SkatingFeatures(
+        video_encoder=Pretrained(name=str(folder / "timesformer")),
+        sound_encoder=Pretrained(name=str(folder / "ast")),
+    )
+
+
+def _extraction(settings: SkatingFeatures, paths: list[Path], device: torch.device) -> Comparison:
+    extractor = SkatingExtractor(settings, device)
+    recordings = [Recording(path, path.name, {}, {str(index): {}}) for index, path in enumerate(paths)]
+
+    def extract() -> None:
+        assert all(isinstance(result, Extracted) for result in extractor.extract(recordings))
+
+    ways = {
+        "plain": partial(StockExtractor(settings, device, torch.float32).clip_by_clip, paths),
+        "best stock": partial(StockExtractor(settings, device, fast_dtype(device)).batched, paths),
+        "sidespin": extract,
+    }
+    video = Video(paths[0], paths[0].name)
+    work = f"Skating extraction, {video.height}p {video.codec}"
+    return Comparison(
+        work, video.seconds * len(paths), "seconds of video", time_ways(ways, device, repeats=2)
+    )
+
+
+def _timesformer_alone(folder: Path, device: torch.device) -> Comparison:
+    batches = torch.randint(256, (4, 32, 8, 224, 224, 3), dtype=torch.uint8, device=device)
+    plain = StockPictures(folder, device, torch.float32)
+    stock = StockPictures(folder, device, torch.bfloat16)
+    ours = TimeSformer(folder, device, fast_dtype(device))
+    ways = {
+        "plain": lambda: [plain(batch) for batch in batches],
+        "best stock": lambda: [stock(batch) for batch in batches],
+        "sidespin": lambda: [ours(batch).cpu() for batch in batches],
+    }
+    timings = time_ways(ways, device)
+    exact = plain(batches[0])
+    error = float((ours(batches[0]).cpu() - exact).norm() / exact.norm())
+    return Comparison(f"TimeSformer alone (error {error:.1e} against fp32)", 4 * 32, "runs", timings)
