@@ -45,7 +45,7 @@ class Calls:
             for member, probabilities in answer.get("members", {}).items():
                 guess = max(probabilities, key=probabilities.get)
                 calls.setdefault(member, []).append((sample.targets["label"], guess, probabilities[guess]))
-        return {member: cls(*zip(*rows, strict=True)) for member, rows in calls.items()}
+        return {member: cls(*map(list, zip(*rows, strict=True))) for member, rows in calls.items()}
 
     @property
     def hits(self) -> np.ndarray:
@@ -155,7 +155,7 @@ def _shuffle_test(scored: Scored) -> float:
 def incomparable(rival: Scored) -> str | None:
     known = {label for answer in rival.answers for label in answer["probabilities"]}
     unknown = sorted({sample.targets["label"] for sample in rival.samples} - known)
-    return f"it was not trained on these classes: {', '.join(unknown)}" if unknown else None
+    return f"it was not trained on these classes: {', '.join(unknown)}." if unknown else None
 
 
 def slices(sample: Sample) -> dict[str, str]:

@@ -1,0 +1,67 @@
+"""The plots of skating scores."""
+
+from collections.abc import Mapping, Sequence
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from sidespin.report.drawing import MUTED, clipped, draw_diagonal, grid_of, styled
+from sidespin.samples import Scored
+from sidespin.sports.skating.standings import event_of
+from sidespin_models.contract import Json
+
+SCORES = ("tes", "pcs")
+MAX_EVENTS = 6
+
+
+@styled()
+def scatter(scored: Scored) -> Figure:
+    figure, plots = grid_of(2, columns=2, row_height=3.8)
+    kinds = [" ".join(event_of(sample.details)).strip() or "not stated" for sample in scored.samples]
+    for axes, score in zip(plots, SCORES, strict=True):
+        for kind in sorted(set(kinds)):
+            routines = scored.take([index for index, other in enumerate(kinds) if other == kind])
+            judged = [sample.targets[score] for sample in routines.samples]
+            predicted = [answer["scores"][score] for answer in routines.answers]
+            axes.scatter(judged, predicted, s=22, alpha=0.7, linewidths=0, label=kind)
+        draw_diagonal(axes)
+        axes.set(title=score.upper(), xlabel="Judges", ylabel="Model")
+    if len(set(kinds)) > 1:
+        plots[0].legend(loc="upper left")
+    return figure
+
+
+@styled()
+def standings(events: Mapping[str, tuple[Sequence[int], Sequence[int]]]) -> Figure:
+    """Judged against predicted places, in the largest events."""
+    largest = sorted(events, key=lambda name: -len(events[name][0]))[:MAX_EVENTS]
+    shown = [name for name in events if name in largest]
+    figure, plots = grid_of(len(shown), columns=3, row_height=2.5)
+    for axes, name in zip(plots, shown, strict=True):
+        judged, predicted = events[name]
+        axes.scatter(judged, predicted, s=22, linewidths=0)
+        axes.set(xlim=(0.4, len(judged) + 0.6), ylim=(0.4, len(judged) + 0.6))
+        draw_diagonal(axes)
+        axes.locator_params(integer=True, min_n_ticks=1, nbins=6)
+        axes.set(title=clipped(name, 34), xlabel="Place", ylabel="Predicted place")
+    return figure
+
+
+@styled()
+def timelines(routines: Sequence[tuple[str, Json]]) -> Figure:
+    """Answers by title. One that has the judges' scores under `judged` shows them too."""
+    figure, plots = grid_of(len(routines), columns=1, row_height=1.9)
+    for axes, (title, answer) in zip(plots, routines, strict=True):
+        clips = answer["timeline"]
+        timed = all(clip["start"] is not None for clip in clips)
+        positions = [clip["start" if timed else "clip"] for clip in clips]
+        for score in SCORES:
+            label = f"{score.upper()} {answer['scores'][score]:.2f}"
+            if "judged" in answer:
+                label += f" (judges {answer['judged'][score]:.2f})"
+            marker = "o" if len(clips) < 30 else None
+            axes.plot(positions, [clip[score] for clip in clips], marker=marker, markersize=3, label=label)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.set(title=clipped(title, 48), xlabel="Seconds" if timed else "Clip", ylabel="Points")
+        axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0, labelcolor=MUTED)
+    return figure

@@ -1,0 +1,47 @@
+from xml.etree import ElementTree
+
+import pytest
+
+from sidespin.sports.interface import Predicted
+from sidespin.sports.skating import presentation
+from sidespin_models.errors import InputError
+from tests.components.sports.answers import routine_answer, routines
+
+
+def scored(video, tes, **details):
+    return Predicted(video, {}, details, routine_answer(tes, 20.0))
+
+
+def test_each_event_is_ranked_by_itself():
+    table = presentation.table(
+        [
+            scored("a", 30.0, segment="short"),
+            scored("b", 60.0, segment="free"),
+            scored("c", 31.0, segment="short", deductions=-2.0),
+            scored("d", 30.0, segment="short"),
+        ]
+    )
+    assert table.header == ["segment", "place", "video", "tes", "pcs", "deductions", "total"]
+    assert [(row[1], row[2], row[-1]) for row in table.rows] == [
+        (1, "b", 80),
+        (1, "a", 50),
+        (1, "d", 50),
+        (3, "c", 49),
+    ]
+
+
+def test_a_perfect_model_has_the_judges_standings():
+    tables = presentation.panels(routines(["A", "B"], each=3, error=0))[1].tables
+    assert [table.title for table in tables] == ["A women short", "B women short"]
+    assert [row[1:3] for row in tables[0].rows] == [(1, 1), (2, 2), (3, 3)]
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_timelines_keep_names_as_text(tmp_path):
+    name = r"$\notmath$ <b>選手</b>"
+    for file in ("t.svg", "t.PNG"):
+        presentation.export([scored("a", 30.0, skater=name)], tmp_path / file)
+    assert name in ElementTree.parse(tmp_path / "t.svg").getroot().itertext()
+    assert (tmp_path / "t.PNG").read_bytes().startswith(b"\x89PNG")
+    with pytest.raises(InputError, match=r"\.png or \.svg"):
+        presentation.export([scored("a", 30.0)], tmp_path / "t.xml")

@@ -1,0 +1,45 @@
+import pytest
+
+from sidespin.sports.interface import Predicted
+from sidespin.sports.strokes import presentation
+from sidespin.sports.strokes.mediaeval import Action, Clip, parse
+from sidespin_models.errors import InputError
+from tests.components.sports.answers import stroke_answer
+
+
+def named(video, **cut):
+    return Predicted(video, cut, {}, stroke_answer({"Forehand": 0.75, "Backhand": 0.25}))
+
+
+def entries(path):
+    return parse(path.name, path.read_bytes())
+
+
+def test_the_stroke_list_has_the_columns_in_use():
+    table = presentation.table([named("a.mp4", side="left"), named("b.mp4")])
+    assert table.header == ["video", "side", "label", "probability"]
+    assert table.rows == [["a.mp4", "left", "Forehand", 0.75], ["b.mp4", None, "Forehand", 0.75]]
+
+
+def test_the_xml_layout_fits_the_input(tmp_path):
+    path = tmp_path / "run.xml"
+    presentation.export([named('test/<a> & "b".mp4')], path)
+    assert entries(path) == [Clip('<a> & "b".mp4', "Forehand")]
+    ranges = [named("videos/1.mp4", begin=0, end=9), named("videos/2.mp4", begin=4, end=8)]
+    presentation.export(ranges[:1], path)
+    assert entries(path) == [Action(0, 9, "Forehand")]
+    presentation.export(ranges, path)
+    assert entries(tmp_path / "run" / "2.xml") == [Action(4, 8, "Forehand")]
+
+
+@pytest.mark.parametrize(
+    ("strokes", "name", "message"),
+    [
+        ([named("a.mp4")], "run.png", r"\.xml"),
+        ([named("a.mp4"), named("b.mp4", begin=0, end=9)], "run.xml", "not both"),
+        ([named("x/a.mp4"), named("y/a.mp4")], "run.xml", "two share"),
+    ],
+)
+def test_what_the_xml_cannot_hold_is_refused(tmp_path, strokes, name, message):
+    with pytest.raises(InputError, match=message):
+        presentation.export(strokes, tmp_path / name)

@@ -1,0 +1,81 @@
+import math
+
+import pytest
+from sklearn.metrics import accuracy_score, f1_score
+
+from sidespin.samples import Scored
+from sidespin.sports.strokes import scoring
+from tests.components.sports.answers import sample, stroke_answer, strokes
+
+
+def answered(*pairs, competition="event"):
+    samples = [sample(competition, label=truth) for truth, _ in pairs]
+    return Scored(samples, [stroke_answer({guess: 1.0}) for _, guess in pairs])
+
+
+def skill(scored, majority):
+    baseline = scoring.baseline([sample(label=majority)], scored.samples)
+    return scoring.skill(scored, Scored(scored.samples, baseline)).verdict
+
+
+def test_accuracy_and_macro_f1_equal_scikit_learns():
+    scored = strokes("AB")
+    truths = [each.targets["label"] for each in scored.samples]
+    guesses = [answer["label"] for answer in scored.answers]
+    metrics = scoring.metrics(scored)
+    assert metrics["accuracy"] == accuracy_score(truths, guesses)
+    assert metrics["macro_f1"] == pytest.approx(f1_score(truths, guesses, average="macro"))
+    assert {"keypoints_accuracy", "ensemble_03_type_hand_accuracy", "multi_task_macro_f1"} < metrics.keys()
+
+
+def test_accuracy_by_level():
+    metrics = scoring.metrics(
+        answered(
+            ("Serve Forehand Loop", "Serve Forehand Topspin"),
+            ("Serve Forehand Loop", "Serve Backhand Loop"),
+            ("Serve Forehand Loop", "Negative"),
+            ("Negative", "Negative"),
+        )
+    )
+    levels = [metrics[f"{level}accuracy"] for level in ("", "hand_", "type_", "type_hand_")]
+    assert levels == [0.25, 0.5, 0.75, 0.5]
+    assert "type_accuracy" not in scoring.metrics(
+        answered(("Forehand", "Forehand"), ("Negative", "Forehand"))
+    )
+
+
+def test_brier_score_and_calibration_on_a_worked_example():
+    samples = [sample(label=label) for label in ("Forehand", "Backhand", "Negative", "Forehand")]
+    scored = Scored(samples, [stroke_answer({"Forehand": 0.8, "Backhand": 0.2})] * 4)
+    assert scoring.losses(scored) == pytest.approx([0.08, 1.28, 1.68, 0.08])
+    assert scoring.metrics(scored)["calibration_error"] == pytest.approx(0.3)
+    assert "Negative" in scoring.incomparable(scored)
+    assert scoring.incomparable(scored.take([0, 1])) is None
+
+
+def test_the_baseline_answers_with_the_training_shares():
+    [answer] = scoring.baseline([sample(label=label) for label in "BAB"], [sample(label="A")])
+    assert (answer["label"], answer["probabilities"]) == ("B", {"B": 2 / 3, "A": 1 / 3})
+
+
+def test_skill_needs_a_lead_and_enough_clips():
+    right = [("Forehand", "Forehand"), ("Backhand", "Backhand")]
+    assert skill(answered(*right * 6), "Forehand") == "pass"
+    assert skill(answered(*right * 2), "Forehand") == "inconclusive"
+    assert skill(answered(("Forehand", "Forehand"), ("Backhand", "Forehand")), "Forehand") == "fail"
+    broken = answered(*right * 6)
+    broken.answers[0]["probabilities"]["Backhand"] = math.nan
+    assert skill(broken, "Forehand") == "fail"
+
+
+def test_blind_guesses_rarely_pass_even_where_the_majority_class_is_absent():
+    verdicts = [skill(strokes("AB", skill=0, labels="xyz", seed=seed), "w") for seed in range(60)]
+    assert verdicts.count("pass") <= 6
+
+
+def test_knowing_each_halls_usual_stroke_is_no_skill():
+    first, second = (
+        answered(*[(label, label)] * 20, competition=label) for label in ("Forehand", "Backhand")
+    )
+    both = Scored([*first.samples, *second.samples], [*first.answers, *second.answers])
+    assert skill(both, "Forehand") == "inconclusive"
