@@ -1,5 +1,6 @@
 """Pins the revisions of pretrained weights, so that a change upstream never changes a model unasked."""
 
+from collections.abc import Iterator
 from typing import ClassVar, TypeVar
 
 from pydantic import BaseModel
@@ -27,6 +28,14 @@ def with_revisions(store: Store, section: SectionT) -> SectionT:
         return section.model_copy(update={"revision": _revision(store, section)})
     nested = {name: with_revisions(store, value) for name, value in section if isinstance(value, BaseModel)}
     return section.model_copy(update=nested)
+
+
+def named_weights(section: BaseModel) -> Iterator[Pretrained]:
+    for _, value in section:
+        if isinstance(value, Pretrained):
+            yield value
+        elif isinstance(value, BaseModel):
+            yield from named_weights(value)
 
 
 def _revision(store: Store, weights: Pretrained) -> str:

@@ -9,8 +9,13 @@ from sidespin.bundle import Bundle, local_device
 from sidespin.data.sources import Source
 from sidespin.data.validation import file_problem, files_by_role, values_for
 from sidespin.progress import progress
+from sidespin.registry.alias import settled_ledger
+from sidespin.settings import Settings
 from sidespin.sheets.schema import Row
 from sidespin.sports.interface import Predicted, Sport
+from sidespin.steps.records import Training
+from sidespin.storage import open_store
+from sidespin.storage.trees import fetch_tree
 from sidespin_models.contract import Extractor, Fit, Json, Recording, Unusable
 from sidespin_models.errors import InputError
 from sidespin_models.media.inspection import inspect_files
@@ -50,6 +55,22 @@ def folder_requests(sport: Sport, folder: Path, defaults: Json) -> list[Request]
         )
         for row in rows
     ]
+
+
+def fetch_bundle(settings: Settings, sport: str, version: int | None, folder: Path) -> Bundle:
+    """A version's bundle from the store; by default the champion's."""
+    store, ledger = open_store(settings.store), settled_ledger(settings, sport)
+    version = ledger.champion if version is None else version
+    if version is None:
+        remedy = (
+            "Approve a version, or name one with --version"
+            if ledger.proposals
+            else "Start with `sidespin run`"
+        )
+        raise InputError(f"There is no {sport} champion yet. {remedy}.")
+    return Bundle.open(
+        fetch_tree(store, Training.load(store, ledger.proposal(version).training).bundle, folder)
+    )
 
 
 def as_json(predicted: Predicted) -> Json:

@@ -79,6 +79,12 @@ class Workspace:
     def store(self) -> Store:
         return open_store(self.settings.store)
 
+    @property
+    def reports(self) -> Path:
+        """The folder for what commands write for people to open."""
+        (self.folder / "reports").mkdir(exist_ok=True)
+        return self.folder / "reports"
+
     def lock(self, name: str) -> FileLock:
         """A lock among this machine's processes, which ends with its holder."""
         return FileLock(self.folder / ".sidespin" / f"{name}.lock")

@@ -47,8 +47,8 @@ class Capacity:
         if uses_gpus(settings, compute, self.gpus):
             if self.gpus < workers:
                 raise InputError(
-                    f"This needs {workers} GPU{'s' * (workers > 1)}, and Ray at {settings.ray} can give at most "
-                    f"{self.gpus}. Add GPU nodes, lower compute.workers, or set compute.device to cpu."
+                    f"This needs {workers} GPU{'s' * (workers > 1)}, and Ray at {settings.ray} can give at "
+                    f"most {self.gpus}. Add GPU nodes, lower compute.workers, or set compute.device to cpu."
                 )
             return Placement(min(compute.lanes or tasks, tasks, self.gpus // workers), cpus=0, gpus=1)
         if settings.profile == "cuda" and compute.device == "auto":

@@ -34,8 +34,8 @@ class StoredFolder:
     def read(self, file: str, limit: int) -> bytes:
         if self.sizes[file] > limit:
             raise InputError(
-                f"{self.name}/{file} has {self.sizes[file] / 2**20:.0f} MB; the limit is {limit / 2**20:.0f} MB. "
-                "Split the competition, or remove what is not labels."
+                f"{self.name}/{file} has {self.sizes[file] / 2**20:.0f} MB; the limit is "
+                f"{limit / 2**20:.0f} MB. Split the competition, or remove what is not labels."
             )
         with self.store.borrowed(self.keys[file]) as path:
             return path.read_bytes()

@@ -124,7 +124,8 @@ def _limits(metrics: dict[str, float], policy: GateSettings) -> list[Check]:
                 checks.append(Check(name=name, verdict="inconclusive", sentence=sentence))
                 continue
             met = sign * metrics[metric] >= sign * limit
-            sentence = f"{metric} is {metrics[metric]:.3g}, which {'meets' if met else 'misses'} its {kind}, {limit:g}."
+            verb = "meets" if met else "misses"
+            sentence = f"{metric} is {metrics[metric]:.3g}, which {verb} its {kind} of {limit:g}."
             numbers = {metric: metrics[metric], kind: limit}
             checks.append(
                 Check(name=name, verdict="pass" if met else "fail", sentence=sentence, numbers=numbers)

@@ -152,7 +152,7 @@ def read_ledger(store: Store, sport: str) -> Ledger:
 
 
 def append(store: Store, sport: str, decide: Callable[[Ledger], Entry | None]) -> tuple[Ledger, Entry | None]:
-    """Commit the entry that `decide` makes of record N as record N + 1. Losing a race means deciding again."""
+    """Commit the entry that `decide` makes of record N as record N + 1. A race's loser decides again."""
     while True:
         ledger = read_ledger(store, sport)
         entry = decide(ledger)

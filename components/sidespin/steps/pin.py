@@ -77,7 +77,6 @@ def _against_champion(plan: Plan, ledger: Ledger) -> Plan:
 
 
 def _issue(settings: Settings, sport: str, plan: Plan) -> Ticket:
-    # Written every time, as its age tells `gc` that a run may be under way.
     name = f"{sport}/{digest(plan)}"
     plan.save(open_store(settings.store), name)
     return Ticket(sport=sport, plan=name)

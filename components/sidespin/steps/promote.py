@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 def promote(settings: Settings, sport: str) -> Ledger:
-    """Consume every `approved_by` tag. `Ledger.is_open(version)` then tells whether a candidate still waits."""
+    """Consume every `approved_by` tag. `Ledger.is_open` then tells whether a candidate still waits."""
     store, registry = open_store(settings.store), Registry(settings, sport)
     # The ledger is read before the tags, so that a tag never approves a verdict that came after it.
     ledger = reconcile(settings, sport)

@@ -8,6 +8,7 @@ from sidespin.gate.verdict import Check, Verdict
 from sidespin.samples import Quarantined, Sample
 from sidespin.settings import Compute
 from sidespin.splits import Split
+from sidespin.steps.ticket import Ticket
 from sidespin.storage.records import Record
 from sidespin.storage.trees import Tree
 from sidespin_models.contract import Json
@@ -50,6 +51,15 @@ class Selection(Record):
     held_back: dict[str, str]
     other_kinds: list[Quarantined]
     """Valid samples of another kind of input."""
+
+
+class UnderWay(Record):
+    """A run that has work to do. While it is young, `gc` keeps all that the run may need."""
+
+    FOLDER: ClassVar[str] = "runs/under-way"
+    REBUILDABLE: ClassVar[bool] = True
+
+    ticket: Ticket
 
 
 class Unusable(Record):
@@ -117,7 +127,7 @@ class Evaluation(Record):
     contest: Contest
     metrics: dict[str, float]
     drift: dict[str, dict[str, float]]
-    """For `train` and `test`, each competition's distance from the training features, in standard deviations."""
+    """For `train` and `test`, each competition's root-mean-square z-score against the training features."""
 
 
 class Judgement(Record):

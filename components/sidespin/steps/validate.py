@@ -10,7 +10,7 @@ from sidespin.hashing import digest
 from sidespin.registry.ledger import read_ledger
 from sidespin.settings import Settings
 from sidespin.splits import MIN_SAMPLES
-from sidespin.steps.records import Selection
+from sidespin.steps.records import Selection, UnderWay
 from sidespin.steps.run import Run
 from sidespin.steps.ticket import Ticket
 
@@ -28,7 +28,7 @@ def validate(settings: Settings, ticket: Ticket) -> Ticket:
     if kinds[kind] < MIN_SAMPLES:
         found = ", ".join(f"{count} of {name}" for name, count in kinds.items()) or "none"
         message = (
-            f"Training needs {MIN_SAMPLES} valid {run.sport.noun}s of {kind or 'one kind of input'}, and there "
+            f"Training needs {MIN_SAMPLES} valid {run.sport.noun}s of {kind or 'one kind'}, and there "
             f"are {found}. Add a competition with `sidespin add {ticket.sport} FOLDER`."
         )
         return ticket.updated(outcome="not_enough_data", message=message)
@@ -51,7 +51,10 @@ def validate(settings: Settings, ticket: Ticket) -> Ticket:
     )
     name = digest(selection)
     selection.save(run.store, name)
-    return _unless_up_to_date(Run(settings, ticket.updated(selection=name)))
+    ticket = _unless_up_to_date(Run(settings, ticket.updated(selection=name)))
+    if not ticket.outcome:
+        UnderWay(ticket=ticket).save(run.store, digest(ticket))
+    return ticket
 
 
 def _unless_up_to_date(run: Run) -> Ticket:

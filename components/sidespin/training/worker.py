@@ -1,4 +1,4 @@
-"""One Ray Train worker. Workers form lanes: a lane shares each batch, and lanes train members side by side."""
+"""One Ray Train worker. The workers of a lane share each batch, and lanes train members side by side."""
 
 import tempfile
 from collections.abc import Sequence

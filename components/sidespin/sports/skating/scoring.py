@@ -61,7 +61,7 @@ def skill(scored: Scored, baseline: Scored) -> Check:
     loss, baseline_loss = losses(scored).mean(), losses(baseline).mean()
     bias = (predicted - truth).sum(axis=1).mean()
     numbers = {"loss": loss, "baseline_loss": baseline_loss, "bias": bias}
-    beside = f"its error is {loss:.3g} points against {baseline_loss:.3g} without video, with a bias of {bias:+.2f}"
+    beside = f"its error is {loss:.3g} points ({baseline_loss:.3g} without video), its bias {bias:+.2f}"
     if not freedom:
         sentence = f"No event has two test routines to rank; {beside}."
         return Check(name="skill", verdict="inconclusive", sentence=sentence, numbers=numbers)
@@ -102,7 +102,7 @@ def _segment(sample: Sample) -> tuple[str | None, str | None]:
 
 
 def _within_events(scored: Scored) -> tuple[float, int]:
-    """The Spearman of TES + PCS within each segment of each competition, weighted by n - 1; and the weights' sum."""
+    """The Spearman of TES + PCS within each event, weighted by n - 1; and the sum of the weights."""
     truth, predicted = (scores.sum(axis=1) for scores in _main_scores(scored))
     events = defaultdict(list)
     for index, sample in enumerate(scored.samples):

@@ -1,0 +1,3 @@
+from sidespin.cli.main import main
+
+main()

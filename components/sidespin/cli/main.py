@@ -1,0 +1,55 @@
+"""The `sidespin` command. Each command imports what it needs when it runs, so that help is quick."""
+
+import logging
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sidespin.cli import data, decisions, housekeeping, kubeflow, predict, runs, setup, status
+from sidespin.cli.output import Speaker, complain
+from sidespin_models.errors import InputError, SidespinError
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False)
+
+_GROUPS = {
+    "Start": (setup.demo, setup.init, setup.up),
+    "Data": (data.add, data.remove),
+    "Train": (runs.run, runs.evaluate, runs.reproduce),
+    "Look": (status.status, runs.report, decisions.history, predict.predict),
+    "Decide": (decisions.approve, decisions.reject, decisions.rollback, decisions.promote),
+    "Operate": (housekeeping.doctor, housekeeping.settings, housekeeping.gc),
+}
+for panel, commands in _GROUPS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+app.add_typer(kubeflow.app, name="kubeflow", rich_help_panel="Operate")
+
+
+@app.callback()
+def choose_workspace(
+    context: typer.Context,
+    workspace: Annotated[
+        Path | None,
+        typer.Option("-C", metavar="WORKSPACE", help="By default SIDESPIN_WORKSPACE, else this folder."),
+    ] = None,
+) -> None:
+    """Retrain, gate and promote the figure-skating and table-tennis models."""
+    context.obj = workspace
+
+
+def main() -> None:
+    logger = logging.getLogger("sidespin")
+    logger.handlers, logger.propagate = [Speaker()], False
+    logger.setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        app()
+    except SidespinError as error:
+        complain(str(error))
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except OSError as error:
+        complain(f"{error}. Once that is mended, run the same command again.")
+        sys.exit(1)

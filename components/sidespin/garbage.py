@@ -1,0 +1,122 @@
+"""Finds what nothing needs. Whatever is not known to be garbage is kept."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from sidespin.data.dvc import REMOTE, object_key
+from sidespin.data.versions import DataVersion, Snapshot
+from sidespin.registry.ledger import read_ledger
+from sidespin.settings import Settings
+from sidespin.sports import SPORTS
+from sidespin.steps.records import Curve, Evaluation, Member, Selection, Training, UnderWay, Unusable
+from sidespin.steps.run import Run, feature_names
+from sidespin.storage import open_store
+from sidespin.storage.features import FEATURES, features_key
+from sidespin.storage.folder import UNFINISHED
+from sidespin.storage.store import Entry, Store
+from sidespin.storage.trees import BLOBS
+from sidespin.training.members import CHECKPOINTS
+
+DAY = 24 * 3600
+GRACE = DAY
+"""Nothing younger is touched: it may belong to an upload or a commit that is under way."""
+ABANDONED = 14 * DAY
+"""A run that began this long ago and has saved no progress since is over."""
+
+_KINDS = {
+    f"{REMOTE}/": "uploads that no data version holds",
+    FEATURES: "features",
+    f"{Unusable.FOLDER}/": "features",
+    BLOBS: "weights",
+    CHECKPOINTS: "checkpoints",
+    **{
+        f"{kind.FOLDER}/": "run records"
+        for kind in (Selection, Member, Curve, Training, Evaluation, UnderWay)
+    },
+}
+
+
+@dataclass(frozen=True)
+class Garbage:
+    kind: str
+    entry: Entry
+
+
+def find_garbage(settings: Settings, now: float | None = None) -> list[Garbage]:
+    store, now = open_store(settings.store), now or time.time()
+    entries = list(store.entries(""))  # Listed first, so that what a run adds meanwhile is not among them.
+    needed = {*_data(store), *_runs(settings, entries, now), *_versions(settings)}
+    garbage = []
+    for entry in entries:
+        kind = next((kind for prefix, kind in _KINDS.items() if entry.key.startswith(prefix)), None)
+        kind = "half-written files" if UNFINISHED in entry.key else kind
+        if kind and entry.key not in needed and now - entry.changed > GRACE:
+            garbage.append(Garbage(kind, entry))
+    return garbage
+
+
+def free(settings: Settings, shown: list[Garbage], now: float | None = None) -> list[Garbage]:
+    """Delete those of the shown entries that are garbage still: a run may have begun while a person looked."""
+    store, agreed = open_store(settings.store), set(shown)
+    garbage = [item for item in find_garbage(settings, now) if item in agreed]
+    for item in sorted(garbage, key=lambda item: item.kind != "run records"):  # No record outlives its files.
+        store.delete(item.entry.key)
+    return garbage
+
+
+def _data(store: Store) -> Iterator[str]:
+    """Every data version stays whole."""
+    versions = DataVersion.load_all(store, DataVersion.names(store))
+    yield from (object_key(version.pointer.md5) for version in versions if version.pointer)
+    holdings = [holding for version in versions for holding in version.sports.values()]
+    names = {listing.snapshot for holding in holdings for listing in holding.competitions.values()}
+    for snapshot in Snapshot.load_all(store, list(names)):
+        yield from (object_key(file.md5) for file in snapshot.files.values())
+
+
+def _versions(settings: Settings) -> Iterator[str]:
+    store = open_store(settings.store)
+    for sport in SPORTS:
+        for proposal in read_ledger(store, sport).proposals.values():
+            training = Training.load(store, proposal.training)
+            yield from _training(proposal.training, training)
+            yield from _features(sport, Selection.load(store, training.selection))
+
+
+def _runs(settings: Settings, entries: list[Entry], now: float) -> Iterator[str]:
+    store = open_store(settings.store)
+    changed = {entry.key: entry.changed for entry in entries}
+    for name in UnderWay.names(store):
+        run = Run(settings, UnderWay.load(store, name).ticket)
+        own = tuple(
+            f"{folder}/{run.training_name}/" for folder in (Member.FOLDER, Curve.FOLDER, CHECKPOINTS[:-1])
+        )
+        progress = [key for key in changed if key.startswith(own)]
+        if now - max(changed.get(key, now) for key in [UnderWay.key(name), *progress]) > ABANDONED:
+            continue
+        yield from (
+            UnderWay.key(name),
+            Selection.key(str(run.ticket.selection)),
+            Evaluation.key(run.evaluation_name),
+        )
+        yield from _features(run.sport.name, run.selection)
+        for rival in run.rivals.values():
+            recipe = Selection.load(store, Training.load(store, rival).selection).recipe
+            yield from _features(run.sport.name, run.selection.model_copy(update={"recipe": recipe}))
+        if training := Training.find(store, run.training_name):
+            yield from _training(run.training_name, training)
+        else:
+            yield from progress
+            for member in Member.find_all(store, Member.names(store, f"{run.training_name}/")):
+                yield from (BLOBS + sha256 for sha256 in (member.files.values() if member else ()))
+
+
+def _training(name: str, training: Training) -> Iterator[str]:
+    yield from (Training.key(name), Selection.key(training.selection))
+    yield from (BLOBS + sha256 for sha256 in (*training.bundle.values(), *training.probe.values()))
+
+
+def _features(sport: str, selection: Selection) -> Iterator[str]:
+    for name in feature_names(SPORTS[sport].recipe.model_validate(selection.recipe), selection.samples):
+        yield from (features_key(name), Unusable.key(name))

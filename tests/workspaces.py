@@ -1,0 +1,42 @@
+"""Workspaces with tiny recipes, and the command line as a user calls it."""
+
+import json
+import subprocess
+import sys
+
+import yaml
+
+from sidespin.settings.reading import merged
+from sidespin.sports import SPORTS
+from sidespin.workspace import SETTINGS_FILE, Workspace
+
+SIDESPIN = [sys.executable, "-m", "sidespin"]
+
+
+def tiny_workspace(folder, **changes):
+    """`changes` are settings, such as `store="s3://..."` or `skating={"seed": 1}`."""
+    settings = {name: sport.renderer().SETTINGS for name, sport in SPORTS.items()}
+    Workspace.create(folder)
+    return change_settings(folder, **merged(settings | {"schedule": {"settle_seconds": 0}}, changes))
+
+
+def change_settings(folder, **changes):
+    path = folder / SETTINGS_FILE
+    path.write_text(yaml.safe_dump(merged(yaml.safe_load(path.read_text()), changes)))
+    return Workspace.open(folder)
+
+
+def command(workspace, *arguments):
+    return [*SIDESPIN, "-C", str(workspace.folder), *map(str, arguments)]
+
+
+def sidespin(workspace, *arguments, status=0, **options):
+    """Run a command in its own process."""
+    finished = subprocess.run(command(workspace, *arguments), capture_output=True, text=True, **options)
+    assert finished.returncode == status, finished.stdout + finished.stderr
+    assert "Traceback" not in finished.stderr, finished.stderr
+    return finished
+
+
+def sidespin_json(workspace, *arguments, **options):
+    return json.loads(sidespin(workspace, *arguments, "--json", **options).stdout)
