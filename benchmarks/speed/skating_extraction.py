@@ -3,7 +3,7 @@
 The CPU runs the `cpu` profile's pretrained encoders, and CUDA the paper's at full size with random weights.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -54,7 +54,7 @@ def _extraction(settings: SkatingFeatures, paths: list[Path], device: torch.devi
     def extract() -> None:
         assert all(isinstance(result, Extracted) for result in extractor.extract(recordings))
 
-    ways = {
+    ways: dict[str, Callable[[], object]] = {
         "plain": partial(StockExtractor(settings, device, torch.float32).clip_by_clip, paths),
         "best stock": partial(StockExtractor(settings, device, fast_dtype(device)).batched, paths),
         "sidespin": extract,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -28,13 +29,19 @@ class Normalise(nn.Module):
 
 
 class FrameEncoder:
-    """A timm network's pooled features, or the CLS embedding of a DINOv2 or a ViT, at any picture size."""
+    """A timm network's pooled features, or the CLS embedding of a DINOv2 or a ViT."""
+
+    only_size: int | None = None
+    """The picture's side, for those of timm's networks that take no other."""
 
     def __init__(self, weights: Pretrained, device: torch.device, dtype: torch.dtype | None = None) -> None:
         folder = weights_folder(weights)
         kind = model_type(folder)
         if kind == TIMM:
-            network, self.width, mean, std = _load_timm(folder)
+            network, self.width, published = _load_timm(folder)
+            mean, std = published["mean"], published["std"]
+            if published.get("fixed_input_size"):
+                self.only_size = published["input_size"][-1]
         elif kind in ("dinov2", "vit"):
             network = _ClassToken(folder, kind)
             self.width = network.model.config.hidden_size
@@ -47,7 +54,7 @@ class FrameEncoder:
             )
         self._dtype = dtype or fast_dtype(device)
         self._normalise = Normalise(mean, std, device)
-        self._network = network.to(device, self._dtype, memory_format=torch.channels_last)
+        self._network = network.to(device, self._dtype).to(memory_format=torch.channels_last)
 
     @torch.no_grad()
     def __call__(self, pictures: Tensor) -> Tensor:
@@ -65,7 +72,8 @@ class _ClassToken(nn.Module):
         return self.model(pixels, **self.arguments).last_hidden_state[:, 0]
 
 
-def _load_timm(folder: Path) -> tuple[nn.Module, int, Sequence[float], Sequence[float]]:
+def _load_timm(folder: Path) -> tuple[nn.Module, int, dict[str, Any]]:
+    """The network, its width and its published preprocessing."""
     import timm
     from torch.fx.experimental.optimization import fuse
 
@@ -75,4 +83,4 @@ def _load_timm(folder: Path) -> tuple[nn.Module, int, Sequence[float], Sequence[
     published = network.pretrained_cfg
     if isinstance(network, timm.models.ResNet):
         network = fuse(network, inplace=True)  # Each batch norm becomes part of its convolution.
-    return network, width, published["mean"], published["std"]
+    return network, width, published

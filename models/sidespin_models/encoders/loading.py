@@ -26,15 +26,15 @@ def preprocessing(folder: Path) -> dict[str, Any]:
     return json.loads(path.read_bytes()) if path.exists() else {}
 
 
-def load_transformer(folder: Path, **arguments: Any) -> Any:
-    """The bare network in fp32, without its head. Weights that the folder lacks are an error."""
-    from transformers import AutoModel
+def load_transformer(folder: Path, loader: str = "AutoModel", **arguments: Any) -> Any:
+    """In fp32, through transformers' class `loader`. Weights that the folder lacks are an error."""
+    import transformers
     from transformers.utils import logging
 
     # Otherwise each load draws a bar and lists the weights of the head that is left out.
     logging.set_verbosity_error()
     logging.disable_progress_bar()
-    model, report = AutoModel.from_pretrained(
+    model, report = getattr(transformers, loader).from_pretrained(
         folder, dtype=torch.float32, output_loading_info=True, trust_remote_code=False, **arguments
     )
     if missing := sorted(report["missing_keys"]):

@@ -23,6 +23,10 @@ def run_encoder(
     folder = weights_folder(weights)
     if model_type(folder) != "timesformer":
         encode_frames = FrameEncoder(weights, device, dtype)
+        if encode_frames.only_size not in (None, size):
+            raise InputError(
+                f"{weights.name} takes one picture size. Set features.size to {encode_frames.only_size}."
+            )
         return lambda runs: encode_frames(runs.flatten(0, 1)).unflatten(0, runs.shape[:2]).mean(1)
     network = TimeSformer(folder, device, dtype)
     if (network.frames, network.size) != (frames, size):

@@ -1,6 +1,7 @@
 """Opens a user's video with FFmpeg, which gets to see that one file and nothing else."""
 
 import errno
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -20,6 +21,17 @@ _NOT_A_VIDEO = (
 )
 
 
+class _File(io.FileIO):
+    def seek(self, position: int, whence: int = 0, /) -> int:
+        """A damaged index may ask for an impossible position. That is for FFmpeg to deal with."""
+        try:
+            return super().seek(position, whence)
+        except OSError as error:
+            if error.errno != errno.EINVAL:
+                raise
+            return -errno.EINVAL
+
+
 @contextmanager
 def open_container(path: Path, name: str) -> Iterator[InputContainer]:
     """Inside the block, FFmpeg's errors become Unreadable.
@@ -28,8 +40,8 @@ def open_container(path: Path, name: str) -> Iterator[InputContainer]:
     """
     options = {"format_whitelist": FORMATS, "protocol_whitelist": "none"}
     try:
-        with path.open("rb") as file:
-            if not file.peek(1):
+        with _File(path) as file:
+            if path.stat().st_size == 0:
                 raise Unreadable(name, "The file is empty. Copy it again.")
             with av.open(
                 file, "r", container_options=options, metadata_errors="replace", buffer_size=1 << 18
@@ -37,10 +49,6 @@ def open_container(path: Path, name: str) -> Iterator[InputContainer]:
                 yield container
     except av.FFmpegError as error:
         raise Unreadable(name, _NOT_A_VIDEO) from error
-    except OSError as error:
-        if error.errno == errno.EINVAL:  # A damaged index asked for an impossible position.
-            raise Unreadable(name, _NOT_A_VIDEO) from error
-        raise
 
 
 def picture_stream(container: InputContainer, name: str) -> av.VideoStream:

@@ -12,6 +12,8 @@ from sidespin_models.media.container import demux
 from sidespin_models.media.unreadable import Unreadable
 
 MAX_HOURS = 24
+MAX_GAP_SECONDS = 10
+"""The longest that one frame may stay on screen."""
 
 # Matroska rounds timestamps to milliseconds, which must not turn a frame into the one before it.
 _ROUNDING = 1e-3
@@ -22,6 +24,7 @@ _TRUNCATED = "The video is truncated: it ends before its header says it does. Co
 
 @dataclass(frozen=True)
 class Timeline:
+    name: str
     stamps: np.ndarray
     """[frames] int64, increasing, in the stream's ticks."""
     keyframes: np.ndarray
@@ -46,8 +49,17 @@ class Timeline:
 
     def numbers(self, times: ArrayLike) -> np.ndarray:
         """The frames on screen at these times. Outside the video, its first or last frame."""
-        ticks = np.floor((np.asarray(times, dtype=np.float64) + _ROUNDING) / self.tick).astype(np.int64)
-        return np.maximum(np.searchsorted(self.stamps, self.stamps[0] + ticks, side="right") - 1, 0)
+        times = np.clip(np.asarray(times, dtype=np.float64), 0, self.seconds)
+        ticks = np.floor((times + _ROUNDING) / self.tick).astype(np.int64)
+        numbers = np.searchsorted(self.stamps, self.stamps[0] + ticks, side="right") - 1
+        begins = self.times(numbers)
+        if (frozen := begins[times - begins > MAX_GAP_SECONDS]).size:
+            raise Unreadable(
+                self.name,
+                f"The video has no picture for more than {MAX_GAP_SECONDS} s after second {frozen[0]:.0f}: "
+                "it is damaged, or the recording paused. Export it again, or leave that part out.",
+            )
+        return numbers
 
     def sections(self, wanted: np.ndarray) -> list[tuple[int, np.ndarray]]:
         """Split increasing stamps where seeking beats decoding on: each part with its first keyframe."""
@@ -97,7 +109,8 @@ def scan_timeline(container: InputContainer, stream: av.VideoStream, name: str) 
         # A recording may begin between keyframes, and an edit may hide the frames that follow the first.
         if keyframes and stamp >= keyframes[0] and not packet.is_discard:
             stamps.append(stamp)
-    if not stamps:
+    shown = np.unique(_without_strays(np.asarray(stamps), MAX_GAP_SECONDS / tick))
+    if not shown.size:
         raise Unreadable(name, "The video holds no complete picture. Copy or export it again.")
 
     found = max(float(end * (container.streams[index].time_base or 0)) for index, end in ends.items())
@@ -108,14 +121,23 @@ def scan_timeline(container: InputContainer, stream: av.VideoStream, name: str) 
         "mxf",
     ):
         raise Unreadable(name, _TRUNCATED)
-    shown = np.unique(np.asarray(stamps))
-    last_length = ends[stream.index] - shown[-1] or 1 / (float(stream.guessed_rate or 25) * tick)
-    seconds = float(shown[-1] + last_length - shown[0]) * tick
+    last_seconds = float(ends[stream.index] - shown[-1]) * tick
+    if not 0 < last_seconds < MAX_GAP_SECONDS:
+        last_seconds = 1 / float(stream.guessed_rate or 25)
+    seconds = float(shown[-1] - shown[0]) * tick + last_seconds
     if seconds > MAX_HOURS * 3600:
         raise Unreadable(name, _TOO_LONG)
     return Timeline(
-        shown, np.asarray(keyframes[:1] if decode_order else keyframes), tick, seconds, decode_order
+        name, shown, np.asarray(keyframes[:1] if decode_order else keyframes), tick, seconds, decode_order
     )
+
+
+def _without_strays(stamps: np.ndarray, gap: float) -> np.ndarray:
+    """A stamp that is far from both its neighbours in the file is damaged."""
+    if len(stamps) < 2:
+        return stamps
+    far = np.pad(np.abs(np.diff(stamps)) > gap, 1, constant_values=True)
+    return stamps[~(far[:-1] & far[1:])]
 
 
 def _index_passes_end(container: InputContainer, stream: av.VideoStream) -> bool:

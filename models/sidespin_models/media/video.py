@@ -145,7 +145,7 @@ class Video:
                 stream.codec_context.skip_frame = "DEFAULT" if is_among(packet.pts, needed) else "NONREF"
             for frame in decode_tolerantly(stream, packet):
                 stamp = next(counted, None) if self.timeline.decode_order else frame.pts
-                if stamp is not None:
+                if stamp is not None and is_among(stamp, self.timeline.stamps):
                     yield stamp, frame
 
     def _nearest(self, stamp: int, candidates: list[tuple[int, Frame]]) -> Frame:

@@ -20,6 +20,11 @@ def pictures(*shape):
     return torch.randint(256, (*shape, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
 
 
+def timm_transformer(folder):
+    timm.models._hub.save_for_hf(timm.create_model("test_vit"), folder, safe_serialization=True)
+    return Pretrained(name=str(folder))
+
+
 def stock_timesformer(weights, runs):
     pixels = ((runs / 255 - 0.45) / 0.225).permute(0, 1, 4, 2, 3)
     with torch.no_grad():
@@ -60,6 +65,7 @@ def test_timesformer_layers_trace_to_two_graphs_in_all(tmp_path):
     [
         (small.timesformer, 64, "takes 8 frames of 32 pixels"),
         (lambda folder: small.timesformer(folder, attention_type="space_only"), 32, "divided_space_time"),
+        (timm_transformer, 32, "Set features.size to 160"),
         (small.ast, 32, "cannot encode pictures"),
     ],
 )

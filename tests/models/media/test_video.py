@@ -110,6 +110,25 @@ def test_a_long_damaged_stretch_is_an_error_that_names_the_file(tmp_path):
         list(video.frames(range(250)))
 
 
+def test_one_damaged_timestamp_does_not_stretch_the_video(tmp_path):
+    with av.open(film(tmp_path / "a.ts", 100)) as intact, av.open(tmp_path / "b.ts", "w") as copy:
+        stream = copy.add_stream_from_template(intact.streams.video[0])
+        for place, packet in zip(range(100), intact.demux(video=0), strict=False):
+            packet.pts += 3600 * 90_000 * (place == 40)
+            packet.stream = stream
+            copy.mux(packet)
+    video = Video(tmp_path / "b.ts", "b.ts")
+    assert video.seconds == pytest.approx(4)
+    assert np.abs(numbers_in(video.frames_at(video.times_at_rate(25))) - np.arange(100)).sum() == 1
+
+
+def test_a_pause_in_a_recording_is_an_error_only_where_it_is_read(tmp_path):
+    video = Video(film(tmp_path / "a.mkv", 50, stamps=[*range(25), *range(2500, 2525)]), "a.mkv")
+    assert numbers_in(video.frames_at([0.4, 100.4])) == [10, 35]
+    with pytest.raises(InputError, match="no picture for more than 10 s after second 1"):
+        video.frames_at(video.times_at_rate(25))
+
+
 def test_joined_recordings_are_refused_rather_than_mixed(tmp_path):
     path = film(tmp_path / "a.ts", 100)
     path.write_bytes(path.read_bytes() * 2)
