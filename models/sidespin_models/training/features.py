@@ -1,6 +1,6 @@
 """Stored features, read when they are needed, so that there may be more of them than memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -40,6 +40,9 @@ class FeatureShelf(Generic[Prepared]):
 
     def __len__(self) -> int:
         return len(self.paths)
+
+    def __iter__(self) -> Iterator[Prepared]:
+        return (self[index] for index in range(len(self)))
 
     def __getitem__(self, index: int) -> Prepared:
         if index in self.kept:

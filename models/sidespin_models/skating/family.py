@@ -1,0 +1,72 @@
+"""The skating models, as the pipeline sees them: this module satisfies `contract.Family`."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save_file
+
+from sidespin_models.contract import Extractor, Features, Lesson
+from sidespin_models.skating.fit import WEIGHTS, Card, SkatingFit
+from sidespin_models.skating.mixer import train_mixer
+from sidespin_models.skating.routine import Routine
+from sidespin_models.skating.settings import SkatingRecipe
+from sidespin_models.skating.syllabus import Syllabus
+from sidespin_models.training.checkpoint import snapshot
+from sidespin_models.training.session import Session
+from sidespin_models.twins import find_twins
+
+TWIN_CORRELATION = 0.78
+KEPT_EPOCH = "epoch.json"
+
+
+def extractor(recipe: SkatingRecipe, device: torch.device) -> Extractor:
+    from sidespin_models.skating.extraction import SkatingExtractor
+
+    return SkatingExtractor(recipe.features, device)
+
+
+def twins(held_out: Sequence[Path], others: Sequence[Path]) -> list[tuple[int, int]]:
+    return find_twins(held_out, others, lambda features: _steps(features, stride=2), TWIN_CORRELATION)
+
+
+def summary(features: Features) -> np.ndarray:
+    return _steps(features).mean(0)
+
+
+def members(recipe: SkatingRecipe, lesson: Lesson) -> list[str]:
+    return [f"mixer-{number + 1}" for number in range(recipe.model.seeds)]
+
+
+def train(member: str, recipe: SkatingRecipe, lesson: Lesson, session: Session, out: Path) -> None:
+    """A refit stops at the epoch that the measured fit kept."""
+    seed = np.random.SeedSequence([recipe.seed, members(recipe, lesson).index(member)]).generate_state(1)
+    stop_after = json.loads((lesson.measured / KEPT_EPOCH).read_text()) if lesson.measured else None
+    mixer, epoch = train_mixer(lesson, recipe.model, session, int(seed[0]), stop_after)
+    if session.leader:
+        out.mkdir(parents=True, exist_ok=True)
+        save_file(snapshot(mixer.state_dict()), out / WEIGHTS)
+        (out / KEPT_EPOCH).write_text(json.dumps(epoch))
+
+
+def assemble(
+    members: Mapping[str, Path], recipe: SkatingRecipe, lesson: Lesson, device: torch.device, out: Path
+) -> None:
+    """The ridge regression has a closed form, so it is solved here and is no member."""
+    syllabus = Syllabus(lesson.train, recipe.model)
+    fit = SkatingFit(Card(settings=recipe.model, experience=syllabus.experience))
+    for mixer, name in zip(fit.mixers, sorted(members), strict=True):
+        mixer.load_state_dict(load_file(members[name] / WEIGHTS))
+    if fit.ridge:
+        fit.ridge.to(device).fit(syllabus)
+    fit.save(out)
+
+
+def load(folder: Path, recipe: SkatingRecipe, device: torch.device) -> SkatingFit:
+    return SkatingFit.load(folder, device)
+
+
+def _steps(features: Features, stride: int | None = None) -> np.ndarray:
+    return Routine.of(features, vectors_per_clip=1).steps(stride).numpy()

@@ -1,0 +1,127 @@
+"""Skating-Mixer (Xia et al., AAAI 2023).
+
+The memory recurrent unit is defined here for one clip, as the paper draws it. `scan` computes the
+same for whole batches of routines, faster.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+from sidespin_models.skating.settings import MixerSize
+
+BOTTLENECK = 4
+"""A bottleneck MLP is this many times narrower than the memory."""
+
+Scan = Callable[[Tensor, Tensor, Tensor, Sequence[int]], tuple[Tensor, Tensor]]
+"""Runs the unit both ways over routines laid end to end, and averages the two directions.
+
+From audio `[clips, width]`, runs `[runs, width]`, each clip's runs `[clips, tokens]` and the routines'
+lengths, to each clip's CLS `[clips, width]` and each routine's last memory `[routines, width]`.
+"""
+
+
+class Mlp(nn.Module):
+    def __init__(self, size: int, hidden: int) -> None:
+        super().__init__()
+        self.up = nn.Linear(size, hidden)
+        self.down = nn.Linear(hidden, size)
+
+    def forward(self, values: Tensor) -> Tensor:
+        return self.down(nn.functional.gelu(self.up(values)))
+
+
+class MixerLayer(nn.Module):
+    def __init__(self, tokens: int, size: MixerSize) -> None:
+        super().__init__()
+        self.token_norm = nn.LayerNorm(size.width)
+        # Tensor cores want multiples of 8.
+        self.token_mlp = Mlp(tokens, 8 * math.ceil(tokens * size.expansion / 8))
+        self.channel_norm = nn.LayerNorm(size.width)
+        self.channel_mlp = Mlp(size.width, size.width * size.expansion)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        """`[batch, tokens, width]`, in and out."""
+        tokens = tokens + self.token_mlp(self.token_norm(tokens).mT).mT
+        return tokens + self.channel_mlp(self.channel_norm(tokens))
+
+
+def embedding(*shape: int) -> nn.Parameter:
+    return nn.Parameter(0.02 * torch.randn(shape))
+
+
+class MemoryUnit(nn.Module):
+    """The memory recurrent unit. Both directions share its weights."""
+
+    def __init__(self, tokens: int, size: MixerSize) -> None:
+        super().__init__()
+        self.first_memory = embedding(size.width)
+        self.to_audio = Mlp(size.width, size.width // BOTTLENECK)
+        self.to_video = Mlp(size.width, size.width // BOTTLENECK)
+        self.audio_position = embedding(2, size.width)
+        self.video_position = embedding(tokens + 1, size.width)
+        self.audio_mixer = MixerLayer(2, size)
+        self.video_mixer = MixerLayer(tokens + 1, size)
+        self.cls = embedding(size.width)
+        self.multimodal_mixer = nn.Sequential(MixerLayer(tokens + 4, size), MixerLayer(tokens + 4, size))
+        self.memory_mixer = MixerLayer(2, size)
+
+    def forward(self, memory: Tensor, audio: Tensor, video: Tensor, backward: bool) -> tuple[Tensor, Tensor]:
+        """The new memory and the clip's CLS. `video` is `[batch, tokens, width]`; all else has one token."""
+
+        def join(previous: Tensor, tokens: Tensor) -> Tensor:
+            return torch.cat([tokens, previous] if backward else [previous, tokens], 1)
+
+        audio = self.audio_mixer(join(self.to_audio(memory), audio) + self.audio_position)
+        video = self.video_mixer(join(self.to_video(memory), video) + self.video_position)
+        cls = self.multimodal_mixer(torch.cat([self.cls.expand_as(memory), audio, video], 1))[:, :1]
+        return self.memory_mixer(torch.cat([memory, cls], 1))[:, :1], cls
+
+
+class ClsMixer(nn.Module):
+    """A Mixer layer over any number of clips.
+
+    Its position embedding and token-mixing weights are learnt at evenly spaced knots from a routine's
+    start to its end, and a clip takes them by linear interpolation.
+    """
+
+    def __init__(self, size: MixerSize) -> None:
+        super().__init__()
+        self.position = embedding(size.knots, size.width)
+        self.layer = MixerLayer(size.knots, size)
+
+    def forward(self, cls: Tensor, present: Tensor) -> Tensor:
+        """`[batch, clips, width]`, in and out. `present` is `[batch, clips, 1]`, false for padding."""
+        knots, lengths = len(self.position), present.sum(1, keepdim=True)
+        places = (present.cumsum(1, dtype=cls.dtype) - 0.5) / lengths * (knots - 1)
+        nearness = (1 - (places - torch.arange(knots, device=cls.device)).abs()).clamp(min=0) * present
+
+        cls = cls + nearness @ self.position
+        at_knots = self.layer.token_norm(cls).mT @ nearness * knots / lengths
+        cls = cls + nearness @ self.layer.token_mlp(at_knots).mT
+        return cls + self.layer.channel_mlp(self.layer.channel_norm(cls))
+
+
+class SkatingMixer(nn.Module):
+    def __init__(self, video_width: int, audio_width: int, tokens: int, scores: int, size: MixerSize) -> None:
+        super().__init__()
+        self.video_projection = nn.Linear(video_width, size.width)
+        self.audio_projection = nn.Linear(audio_width, size.width)
+        self.unit = MemoryUnit(tokens, size)
+        self.cls_mixer = ClsMixer(size)
+        self.head = nn.Linear(2 * size.width, scores)
+
+    def forward(self, audio: Tensor, runs: Tensor, clips: Tensor, lengths: list[int], scan: Scan) -> Tensor:
+        """Each clip's contribution to each score: `[routines, longest, scores]`, zero for padding.
+
+        The head is linear, so applying it to each clip and summing equals applying it to their average.
+        """
+        cls, memory = scan(self.audio_projection(audio), self.video_projection(runs), clips, lengths)
+        cls = pad_sequence(list(cls.split(lengths)), batch_first=True)
+        counts = torch.tensor(lengths, device=cls.device)[:, None, None]
+        present = torch.arange(max(lengths), device=cls.device)[:, None] < counts
+        cls = self.cls_mixer(cls, present)
+        return self.head(torch.cat([cls, memory[:, None].expand_as(cls)], 2)) * present / counts

@@ -1,0 +1,156 @@
+"""A routine's stored features, in the one form that the models read."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import torch
+from pydantic import BaseModel, ConfigDict
+from torch import Tensor, nn
+from torch.nn.functional import avg_pool1d
+
+from sidespin_models.contract import Features
+from sidespin_models.errors import InputError
+
+RUNS_PER_STEP = 4
+
+
+@dataclass(frozen=True)
+class Routine:
+    runs: Tensor
+    """`[runs, video width]`, in the precision they are stored in."""
+    clips: Tensor
+    """`[clips, tokens]`: indices into `runs`."""
+    audio: Tensor | None
+    """`[clips, audio width]`."""
+    starts: list[float] | None
+    """Each clip's start in seconds. Precomputed features do not tell."""
+    runs_per_step: int
+    form: str
+    """What the features were made from, in words."""
+
+    @classmethod
+    def of(cls, features: Features, vectors_per_clip: int) -> Self:
+        audio = torch.tensor(features["audio"]) if "audio" in features else None
+        if "runs" in features:
+            runs, clips = torch.tensor(features["runs"]), torch.tensor(features["clips"]).long()
+            form = f"raw video, encoded to width {runs.shape[1]}"
+            return cls(runs, clips, audio, features["starts"].tolist(), RUNS_PER_STEP, form)
+
+        video = torch.tensor(features["video"])
+        form = f"precomputed features of shape [clips, {', '.join(map(str, video.shape[1:]))}]"
+        if video.ndim == 3:
+            clips = torch.arange(video.shape[0] * video.shape[1]).view(video.shape[:2])
+            return cls(video.flatten(0, 1), clips, audio, None, video.shape[1], form)
+
+        # The last clip reaches back so as to be full; only a routine shorter than a clip repeats a vector.
+        firsts = torch.arange(0, len(video), vectors_per_clip).clamp(max=len(video) - vectors_per_clip)
+        clips = (firsts[:, None] + torch.arange(vectors_per_clip)).clamp(min=0)
+        return cls(video, clips, None if audio is None else audio[clips].mean(1), None, 1, form)
+
+    def steps(self, stride: int | None = None) -> Tensor:
+        """The picture as `[steps, video width]`. A step of raw video is 1.28 s, and may overlap the next."""
+        runs = self.runs.float()
+        window = min(self.runs_per_step, len(runs))
+        return runs if window == 1 else avg_pool1d(runs.T, window, stride).T
+
+
+class Layout(BaseModel):
+    """The features that a model takes."""
+
+    model_config = ConfigDict(frozen=True)
+
+    form: str
+    tokens: int
+    video_width: int
+    audio_width: int
+    """0 for a model that was trained without sound."""
+
+    @classmethod
+    def of(cls, routine: Routine) -> Self:
+        return cls(
+            form=routine.form,
+            tokens=routine.clips.shape[1],
+            video_width=routine.runs.shape[1],
+            audio_width=0 if routine.audio is None else routine.audio.shape[1],
+        )
+
+    def admit(self, routine: Routine) -> Routine:
+        """The routine as this model takes it. Raises InputError if it cannot."""
+        given = Layout.of(routine)
+        if given.form != self.form:
+            raise InputError(
+                f"The model was trained on {self.form}, and cannot take {given.form}. "
+                "Give it input of the kind it was trained on."
+            )
+        if not self.audio_width:
+            return replace(routine, audio=None)
+        if given.audio_width not in (0, self.audio_width):
+            raise InputError(
+                f"The model takes sound features of width {self.audio_width}, not {given.audio_width}. "
+                "Make all sound features with one encoder."
+            )
+        return routine
+
+
+class Standardiser(nn.Module):
+    """Each channel's mean and deviation in the training data."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("deviation", torch.ones(width))
+
+    def measure(self, blocks: Iterable[Tensor]) -> None:
+        """Go through `[rows, width]` blocks once. Without any, nothing changes."""
+        count, sums, squares = 0, self.mean.double() * 0, self.mean.double() * 0
+        for block in blocks:
+            rows = block.to(sums)
+            count, sums, squares = count + len(rows), sums + rows.sum(0), squares + rows.square().sum(0)
+        if count:
+            variance = (squares / count - (sums / count) ** 2).clamp(min=0)
+            self.mean.copy_(sums / count)
+            # A channel that hardly moved in training must not explode when it does move later.
+            self.deviation.copy_((variance + 0.01 * variance.mean() + 1e-8).sqrt())
+
+    def forward(self, values: Tensor) -> Tensor:
+        return (values - self.mean).div_(self.deviation)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Routines end to end, without padding."""
+
+    runs: Tensor
+    """`[all runs, video width]`."""
+    clips: Tensor
+    """`[all clips, tokens]`: indices into `runs`."""
+    audio: Tensor
+    """`[all clips, audio width]`, NaN where there is no sound."""
+    run_counts: list[int]
+    lengths: list[int]
+    """Each routine's number of clips."""
+
+    @classmethod
+    def of(cls, routines: Sequence[Routine], audio_width: int) -> Self:
+        clips, audio, offset = [], [], 0
+        for routine in routines:
+            clips.append(routine.clips + offset)
+            offset += len(routine.runs)
+            silence = torch.full((len(routine.clips), max(audio_width, 1)), torch.nan)
+            audio.append(silence if routine.audio is None else routine.audio.float())
+        return cls(
+            torch.cat([routine.runs for routine in routines]),
+            torch.cat(clips),
+            torch.cat(audio),
+            [len(routine.runs) for routine in routines],
+            [len(routine.clips) for routine in routines],
+        )
+
+    def to(self, device: torch.device) -> Self:
+        return replace(
+            self, runs=self.runs.to(device), clips=self.clips.to(device), audio=self.audio.to(device)
+        )

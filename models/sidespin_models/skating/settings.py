@@ -1,0 +1,85 @@
+"""The skating recipe. The defaults are the paper's sizes."""
+
+from typing import Any, ClassVar, Self
+
+from pydantic import Field
+
+from sidespin_models.recipe import VIDEO, Recipe, Section
+from sidespin_models.skating.feature_settings import CPU_FEATURES, SkatingFeatures
+from sidespin_models.training.settings import Training
+
+
+class MixerSize(Section):
+    """Skating-Mixer's sizes."""
+
+    width: int = Field(512, ge=8, description="Channels of every token.")
+    expansion: int = Field(2, ge=1, description="An MLP's hidden layer is this many times its input.")
+    knots: int = Field(
+        32, ge=2, description="Places along a routine at which the CLS Mixer has weights, for any length."
+    )
+
+
+class MixerTraining(Training):
+    """How Skating-Mixer is trained."""
+
+    epochs: int = Field(200, ge=1, description="Passes over the training routines, at most.")
+    rate: float = Field(1e-4, gt=0, description="The highest learning rate.")
+    weight_decay: float = Field(5e-6, ge=0, description="AdamW's decoupled weight decay.")
+    patience: int | None = Field(
+        40, ge=1, description="Stop after this many epochs without a better validation loss."
+    )
+    dropout: float = Field(
+        0.3, ge=0, lt=1, description="The share of feature channels hidden from a routine at each step."
+    )
+
+
+class RidgeSettings(Section):
+    """The ridge regression on statistics of a whole routine, which stands beside the Mixer."""
+
+    share: float = Field(0.5, ge=0, lt=1, description="Its part in each score. 0 leaves the Mixer alone.")
+    penalty: float = Field(0.05, gt=0, description="The L2 penalty, with statistics of about unit variance.")
+    components: int = Field(128, ge=1, description="Principal components whose products are statistics.")
+
+
+class SkatingModel(Section):
+    """What is trained on the features."""
+
+    mixer: MixerSize = Field(MixerSize(), description="Skating-Mixer's sizes.")
+    training: MixerTraining = Field(MixerTraining(), description="How each Mixer is trained.")
+    seeds: int = Field(1, ge=1, description="Mixers that are trained from different seeds and averaged.")
+    ridge: RidgeSettings = Field(RidgeSettings(), description="The ridge regression beside the Mixers.")
+    half_life_years: float | None = Field(
+        3.0, ge=0.1, description="A routine this much older counts half. null counts all alike."
+    )
+    vectors_per_clip: int = Field(
+        4, ge=1, description="Consecutive vectors that form a clip, for features of shape `[vectors, dim]`."
+    )
+
+
+class SkatingRecipe(Recipe):
+    FEATURES_REVISION: ClassVar[int] = 1
+    TRAINING_REVISION: ClassVar[int] = 1
+
+    features: SkatingFeatures | None = Field(SkatingFeatures(), description="The frozen encoders.")
+    model: SkatingModel = Field(SkatingModel(), description="What is trained on the features.")
+
+    def for_kind(self, kind: str) -> Self:
+        return self if kind == VIDEO else self.model_copy(update={"features": None})
+
+
+PROFILES: dict[str, dict[str, Any]] = {
+    "cpu": {
+        "features": CPU_FEATURES,
+        "model": {
+            "mixer": {"width": 32, "knots": 8},
+            "training": {"epochs": 12, "rate": 2e-3, "weight_decay": 0.05, "keep": "last"},
+        },
+    },
+    "cuda": {},
+}
+
+DEMO_MODEL: dict[str, Any] = {
+    "mixer": {"width": 16, "knots": 4},
+    "training": {"epochs": 30, "rate": 5e-3, "weight_decay": 0.05, "keep": "last"},
+}
+"""Learns the synthetic competitions in seconds."""

@@ -1,0 +1,93 @@
+"""Finds one performance that is stored twice, even re-encoded or cut a little differently.
+
+Averaged features cannot tell: routines of one event share the rink and the cameras. What a
+performance alone has is how its features move about their mean, so that is compared, at every lag.
+"""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from scipy.fft import next_fast_len
+from torch import Tensor
+from torch.nn.functional import normalize
+from torch.nn.utils.rnn import pad_sequence
+
+from sidespin_models.contract import Features
+from sidespin_models.training.features import FeatureShelf
+
+SKETCH_WIDTH = 32
+SKETCH_ERROR = 0.12
+"""A sketch's correlation is taken to be no further than this below the true one."""
+BLOCK = 64
+
+
+def find_twins(
+    held_out: Sequence[Path],
+    others: Sequence[Path],
+    sequence: Callable[[Features], np.ndarray],
+    threshold: float,
+    overlap: float = 0.6,
+) -> list[tuple[int, int]]:
+    """Index pairs whose `correlation` reaches the threshold.
+
+    `sequence` turns a file's features into `[steps, width]`, at one pace and width for all files.
+    """
+    if not held_out or not others:
+        return []
+    left = FeatureShelf(held_out, lambda features: movement(sequence(features)))
+    right = FeatureShelf(others, lambda features: movement(sequence(features)), memory=0)
+    suspects = _suspects(_sketches(left), _sketches(right), threshold - SKETCH_ERROR, overlap)
+    return sorted((i, j) for i, j in suspects if correlation(left[i], right[j], overlap) >= threshold)
+
+
+def movement(sequence: np.ndarray) -> Tensor:
+    """Each step's direction from the mean: `[steps, width]`. Where nothing moves, it is zero."""
+    steps = torch.tensor(sequence, dtype=torch.float32)
+    steps = steps - steps[0]  # Makes a still picture exactly zero, which rounding in the mean would not.
+    return normalize(steps - steps.mean(0), dim=1)
+
+
+def correlation(first: Tensor, second: Tensor, overlap: float) -> float:
+    """The mean cosine of two movements at their best lag, among lags that share `overlap` of the longer."""
+    lags = (torch.arange(len(first))[:, None] - torch.arange(len(second)) + len(second) - 1).flatten()
+    shared = lags.bincount()
+    means = lags.bincount((first @ second.T).flatten()) / shared
+    return means.where(shared >= overlap * max(len(first), len(second)), 0).max().item()
+
+
+@functools.cache
+def _projection(width: int) -> Tensor:
+    random = torch.randn(width, SKETCH_WIDTH, generator=torch.Generator().manual_seed(0))
+    return torch.linalg.qr(random).Q
+
+
+def _sketches(shelf: FeatureShelf[Tensor]) -> list[Tensor]:
+    """Random projections, which keep cosines roughly and are small enough to hold all at once."""
+    return [normalize(steps @ _projection(steps.shape[1]), dim=1) for steps in shelf]
+
+
+def _blocks(sketches: list[Tensor]) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    """Indices, lengths and `[steps, block, width]` of sketches that are alike in length."""
+    lengths = torch.tensor([len(sketch) for sketch in sketches])
+    for indices in lengths.argsort().split(BLOCK):
+        yield indices, lengths[indices], pad_sequence([sketches[index] for index in indices.tolist()])
+
+
+def _suspects(
+    left: list[Tensor], right: list[Tensor], threshold: float, overlap: float
+) -> Iterator[tuple[int, int]]:
+    """Correlate all pairs of sketches at all lags at once, by Fourier transform."""
+    left_blocks = list(_blocks(left))
+    for columns, lengths_b, b in _blocks(right):
+        for rows, lengths_a, a in left_blocks:
+            size = next_fast_len(len(a) + len(b), real=True)
+            spectra = torch.fft.rfft(a, size, dim=0) @ torch.fft.rfft(b, size, dim=0).mH
+            sums, places = torch.fft.irfft(spectra.permute(1, 2, 0), size).max(-1)
+            lags = places.where(places < len(a), places - size)
+            shared = torch.minimum(lengths_a[:, None], lengths_b + lags) - lags.clamp(min=0)
+            needed = overlap * torch.maximum(lengths_a[:, None], lengths_b)
+            i, j = torch.where(sums / torch.maximum(shared, needed) >= threshold)
+            yield from zip(rows[i].tolist(), columns[j].tolist(), strict=True)
