@@ -1,0 +1,87 @@
+"""A version's report and model card: one HTML file that needs no network and runs no script."""
+
+import math
+import re
+from functools import cache
+
+import jinja2
+import yaml
+
+from sidespin.report import plots, provenance
+from sidespin.report.comparison import CONFIDENCE, Comparison
+from sidespin.report.dossier import Dossier
+from sidespin.report.drawing import data_uri
+from sidespin.report.panel import BASELINE_COLOUR, CHALLENGER_COLOUR, CHAMPION_COLOUR, Table
+
+COLOURS = {"challenger": CHALLENGER_COLOUR, "champion": CHAMPION_COLOUR, "baseline": BASELINE_COLOUR}
+SPELLINGS = {"tes": "TES", "pcs": "PCS", "mse": "MSE", "mae": "MAE", "f1": "F1", "spearman": "Spearman"}
+MAX_QUARANTINED = 500
+NOT_A_NUMBER = "\N{EN DASH}"
+
+
+def render(dossier: Dossier) -> str:
+    scoring = dossier.sport.scoring()
+    comparison = Comparison(dossier.contest, scoring) if dossier.contest.samples else None
+    quarantined = [(row.competition, row.video, row.where, row.reason) for row in dossier.quarantined]
+    return _template().render(
+        vars(dossier),
+        checks=sorted(
+            dossier.checks, key=lambda check: ("fail", "inconclusive", "pass").index(check.verdict)
+        ),
+        colours=COLOURS,
+        confidence=CONFIDENCE,
+        scoring=scoring,
+        comparison=comparison,
+        panels=dossier.sport.presentation().panels(comparison.finite()) if comparison else [],
+        metrics_table=Table(["Metric", "Value"], sorted(dossier.metrics.items())),
+        split_table=provenance.split_table(dossier.split),
+        label_drift=provenance.label_drift(dossier.split),
+        feature_drift=plots.feature_drift(dossier.drift),
+        learning_curves=plots.learning_curves(dossier.curves),
+        quarantine_table=Table(["Competition", "Video", "Row", "Reason"], quarantined[:MAX_QUARANTINED]),
+    )
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("sidespin.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"shown": _shown, "title_of": _title, "data_uri": data_uri, "yaml": _yaml}
+    environment.filters |= {"counted": _counted, "numeric_columns": _numeric_columns}
+    environment.tests["finite"] = math.isfinite
+    return environment.get_template("page.html")
+
+
+def _shown(cell: str | float | None) -> str:
+    if cell is None or (isinstance(cell, float) and not math.isfinite(cell)):
+        return NOT_A_NUMBER
+    if isinstance(cell, float):
+        return f"{cell:.3f}" if abs(cell) < 2 else f"{cell:,.2f}"
+    return str(cell)
+
+
+def _numeric_columns(table: Table) -> list[int]:
+    """The columns to align right."""
+    return [
+        index
+        for index, column in enumerate(zip(*table.rows, strict=True))
+        if index and all(not isinstance(cell, str) or re.fullmatch(r"[-+\d.%]+", cell) for cell in column)
+    ]
+
+
+def _title(name: str) -> str:
+    words = " ".join(SPELLINGS.get(word, word) for word in name.split("_"))
+    return words[:1].upper() + words[1:]
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _yaml(settings: object) -> str:
+    return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)

@@ -1,0 +1,113 @@
+import base64
+import math
+from dataclasses import replace
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from sidespin.gate.contest import Rival
+from sidespin.report.comparison import Comparison
+from sidespin.report.page import render
+from sidespin.sports.skating import Skating
+from sidespin.sports.strokes import Strokes
+from tests.components.report.dossiers import dossier
+from tests.components.sports.answers import routines, strokes
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+AWKWARD = r"<script>$\x$ 選手 {{ 1 }}"
+
+
+class Page(HTMLParser):
+    def __init__(self, source):
+        super().__init__()
+        self.tags, self.links, self.text = set(), [], ""
+        self.feed(source)
+        self.text = " ".join(self.text.split())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+    def plot_text(self):
+        plots = [base64.b64decode(link.partition(",")[2]) for link in self.links if link.startswith("data:")]
+        return " ".join(text for plot in plots for text in ElementTree.fromstring(plot).itertext())
+
+
+def test_a_pass_leads_with_the_verdict_and_stays_offline_with_names_as_text():
+    names = [AWKWARD, "B", "C"]
+    test, champion = (routines(names, error=error, name=AWKWARD) for error in (2, 4))
+    case = replace(dossier(Skating(), routines("XY"), test, champion), overrides=["seed=<i>4"])
+    page = Page(render(case))
+    order = [
+        "may replace version 2",
+        case.checks[0].sentence,
+        "seed=<i>4",
+        "sidespin approve skating 3",
+        "Loss by",
+    ]
+    assert sorted(order, key=page.text.index) == order
+    assert "--override" not in page.text
+    assert "up to 2 other versions" in page.text
+    assert AWKWARD in page.text
+    assert AWKWARD in page.plot_text()
+    assert not page.tags & {"script", "link", "iframe", "object"}
+    assert all(link.startswith(("#", "data:image/svg+xml")) for link in page.links)
+
+
+def test_a_failing_stroke_model_needs_an_override():
+    case = dossier(Strokes(), strokes("XY"), strokes("ABC", skill=0), strokes("ABC", skill=6))
+    page = Page(render(case))
+    assert "should not replace version 2" in page.text
+    assert "approve strokes 3 --override" in page.text
+    for words in ("Type and hand", "Super image (run 01)", "How often it is right"):
+        assert words in page.plot_text()
+
+
+@pytest.mark.parametrize(("sport", "make"), [(Skating(), routines), (Strokes(), strokes)])
+def test_one_sample_and_no_champion(sport, make):
+    page = Page(render(replace(dossier(sport, make("X"), make("A", each=1)), curves={}, drift={})))
+    assert "There is no champion yet" in page.text
+    assert "There are no intervals" in page.text
+
+
+def test_no_test_samples():
+    case = dossier(Skating(), routines("X"), routines(""))
+    page = Page(render(replace(case, is_champion=True, curves={}, drift={}, held_back={"Y": "Half is bad."})))
+    assert "sidespin rollback skating" in page.text
+    assert "Y is held back. Half is bad." in page.text
+    assert "Comparison" not in page.text
+
+
+def test_answers_that_are_not_numbers_and_a_champion_that_cannot_be_compared():
+    test = routines("AB", each=2)
+    for answer in test.answers:
+        answer["scores"]["tes"] = math.nan
+    case = dossier(Skating(), routines("X"), test)
+    contest = case.contest.model_copy(update={"champion": Rival(version=2, problem="other features.")})
+    source = render(replace(case, contest=contest, drift={"test": {"A": math.nan}}, curves={}))
+    assert "version 2, cannot be compared" in Page(source).text
+    assert "nan%" not in source
+
+
+def test_the_loss_interval_is_the_t_interval_over_competitions():
+    sport, test = Skating(), routines("ABCDE")
+    scoring = sport.scoring()
+    loss = Comparison(dossier(sport, routines("X"), test).contest, scoring).measures()[0]
+    means = [scoring.losses(each).mean() for each in test.by_competition().values()]
+    expected = stats.t.interval(0.95, 4, np.mean(means), stats.sem(means))
+    assert loss.estimates["challenger"].interval == pytest.approx(expected)
+
+
+def test_models_are_compared_on_the_same_samples():
+    sport, test = Skating(), routines("ABC")
+    comparison = Comparison(dossier(sport, routines("X"), test, test, seen=10).contest, sport.scoring())
+    assert {len(scored) for scored in comparison.models.values()} == {14}
+    seen, partly_seen, _ = comparison.by_competition()
+    assert (seen.size, "champion" in seen.losses) == (8, False)
+    assert (partly_seen.size, partly_seen.losses["champion"]) == (6, partly_seen.losses["challenger"])
