@@ -1,38 +1,116 @@
 """The stroke ensemble's settings. The defaults are the paper's sizes."""
 
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, PositiveInt, model_validator
 
 from sidespin_models.recipe import Pretrained, Recipe, Section
+from sidespin_models.training.settings import Training
+
+PAPER_ENSEMBLES = {
+    "ensemble_03": ("super_image", "three_classifiers"),
+    "ensemble_04": ("super_image", "multi_task"),
+}
+"""The paper's runs in which the most confident of two members wins."""
 
 
 class StrokeFeatures(Section):
     frames: int = Field(32, ge=8, le=256, description="Frames kept of a clip, evenly spread over its time.")
+    picture_size: int = Field(1080, ge=64, description="Larger video is decoded with this short side.")
     body_size: int = Field(224, ge=16, description="Side of the player's crop, in pixels.")
     hand_size: int = Field(120, ge=8, description="Side of each hand's crop, in pixels.")
     detector: Pretrained | None = Field(
         Pretrained(name="PekingU/rtdetr_r50vd_coco_o365"),
-        description="Finds people where no pose file does. With null, the whole picture is the player.",
+        description="A DETR or RT-DETR, for videos with no pose file. With null, the whole picture is used.",
     )
     detector_size: int = Field(640, ge=64, description="The detector sees this many pixels, squared.")
     detector_frames: int = Field(8, ge=1, description="Frames of a clip that the detector sees.")
     pose: Pretrained | None = Field(
         Pretrained(name="usyd-community/vitpose-base-simple"),
-        description="A ViTPose for videos without a pose file. With null, those have no keypoints.",
+        description="A ViTPose, for videos without a pose file. With null, those have no keypoints.",
     )
     encoder: Pretrained = Field(
-        Pretrained(name="facebook/dinov2-base"), description="The frozen encoder of the player's crops."
+        Pretrained(name="facebook/dinov2-base"), description="The frozen DINOv2 that sees the player's crops."
     )
-    encoder_size: int = Field(224, ge=28, description="Side of the crops that it sees, in pixels.")
-    encoder_frames: int = Field(16, ge=4, description="Frames of a clip that it sees.")
+    encoder_size: int = Field(224, ge=48, description="Side of the crops that it sees, in pixels.")
+    encoder_frames: int = Field(16, ge=2, description="Frames of a clip that it sees.")
+
+
+class SuperImageSettings(Section):
+    backbone: Pretrained = Field(Pretrained(name="timm/resnet50.a1_in1k"), description="A timm ResNet.")
+    stages: int = Field(4, ge=1, le=4, description="How many of its four stages are used.")
+    frozen_stages: int = Field(
+        0, ge=0, le=4, description="How many of those, with the stem, are not trained."
+    )
+    grid: int = Field(4, ge=1, description="Frames along each side of the super image.")
+    tile: int = Field(224, ge=16, description="Side of one frame in it, in pixels.")
+    focus: float = Field(2.0, ge=0, description="The focal loss's exponent. 0 gives cross-entropy.")
+    operations: int = Field(2, ge=0, le=14, description="RandAugment operations per clip.")
+    magnitude: int = Field(9, ge=0, le=30, description="RandAugment's strength, out of 30.")
+    training: Training = Field(
+        Training(epochs=30, batch=16, rate=2e-4, weight_decay=0.05, clip_norm=5.0),
+        description="How it is trained.",
+    )
+
+
+class MultiTaskSettings(Section):
+    # With fewer, the last block is two frames deep, where oneDNN's bf16 weight gradients are wrong.
+    frames: int = Field(30, ge=16, description="Frames that it sees.")
+    size: int = Field(120, ge=8, description="Side of the player's crop, in pixels.")
+    channels: tuple[PositiveInt, PositiveInt, PositiveInt] = Field(
+        (30, 60, 80), description="Of the three blocks of each 3D-CNN."
+    )
+    units: int = Field(500, ge=1, description="Outputs of each 3D-CNN.")
+    lstm: int = Field(128, ge=2, description="Width of the pose LSTM, which is projected to half of that.")
+    heads: tuple[PositiveInt, ...] = Field((1024, 128), description="Hidden widths of each head.")
+    training: Training = Field(
+        Training(epochs=60, batch=16, rate=3e-4, weight_decay=0.05, clip_norm=5.0),
+        description="How it is trained.",
+    )
+
+
+class ThreeClassifiersSettings(Section):
+    backbone: Pretrained | None = Field(
+        Pretrained(name="MCG-NJU/videomae-base-finetuned-kinetics"),
+        description="A VideoMAE. With null, each classifier is a temporal head on the frozen encoder.",
+    )
+    width: int = Field(64, ge=1, description="Width of a temporal head.")
+    training: Training = Field(
+        Training(epochs=15, batch=8, rate=5e-5, weight_decay=0.05, clip_norm=5.0),
+        description="How they are trained.",
+    )
 
 
 class StrokeModel(Section):
-    rule: Literal["weighted", "03", "04"] = Field(
-        "weighted",
-        description="How members are joined: calibrated and weighted, or as the paper's run 03 or 04.",
+    super_image: SuperImageSettings | None = Field(
+        SuperImageSettings(), description="The paper's run 01. Null leaves it out."
     )
+    multi_task: MultiTaskSettings | None = Field(
+        MultiTaskSettings(), description="The paper's run 02. Null leaves it out."
+    )
+    three_classifiers: ThreeClassifiersSettings | None = Field(
+        ThreeClassifiersSettings(), description="The paper's run 05. Null leaves it out."
+    )
+    pose_filters: int = Field(1500, ge=1, description="Random filters per time scale in the keypoint probe.")
+    probe_clips: int = Field(
+        8000,
+        ge=10,
+        description="The probes learn from this many of the newest clips, which bounds their memory.",
+    )
+    refit_share: float = Field(
+        0.3, gt=0, le=1, description="Share of its epochs for which a measured network goes on in a refit."
+    )
+    rule: Literal["weighted", "ensemble_03", "ensemble_04"] = Field(
+        "weighted",
+        description="How members are joined: calibrated and weighted, or as in the paper's run 03 or 04.",
+    )
+
+    @model_validator(mode="after")
+    def _rule_has_its_members(self) -> Self:
+        for member in PAPER_ENSEMBLES.get(self.rule, ()):
+            if getattr(self, member) is None:
+                raise ValueError(f"the rule {self.rule} needs {member}, which is null")
+        return self
 
 
 class StrokesRecipe(Recipe):
@@ -43,18 +121,44 @@ class StrokesRecipe(Recipe):
     model: StrokeModel = Field(StrokeModel(), description="The members, and how they are joined.")
 
 
+def _briefly(epochs: int, rate: float) -> dict[str, Any]:
+    # A few validation clips would choose an epoch by chance, and then flatter it in calibration.
+    return Training(epochs=epochs, rate=rate, weight_decay=0.05, clip_norm=5.0, keep="last").model_dump()
+
+
 PROFILES: dict[str, dict[str, Any]] = {
     "cuda": {},
     "cpu": {
         "features": {
+            "picture_size": 540,
             "body_size": 64,
             "hand_size": 16,
             "detector": {"name": "facebook/detr-resnet-50"},
             "detector_size": 384,
-            "detector_frames": 3,
+            "detector_frames": 4,
             "pose": None,
             "encoder": {"name": "facebook/dinov2-small"},
-            "encoder_size": 140,
+            "encoder_size": 154,
+        },
+        "model": {
+            "super_image": {
+                "backbone": {"name": "timm/resnet18.a1_in1k"},
+                "stages": 3,
+                "frozen_stages": 1,
+                "grid": 3,
+                "tile": 64,
+                "training": _briefly(epochs=15, rate=1e-3),
+            },
+            "multi_task": {
+                "frames": 16,
+                "size": 32,
+                "channels": [8, 16, 16],
+                "units": 32,
+                "lstm": 128,
+                "heads": [128],
+                "training": _briefly(epochs=40, rate=3e-3),
+            },
+            "three_classifiers": {"backbone": None, "training": _briefly(epochs=40, rate=2e-3)},
         },
     },
 }

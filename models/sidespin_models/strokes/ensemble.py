@@ -1,0 +1,113 @@
+"""Trained members, joined into one model that names strokes."""
+
+import shutil
+from collections.abc import Iterable, Mapping
+from itertools import islice
+from pathlib import Path
+from typing import Literal
+
+import torch
+from pydantic import BaseModel
+from safetensors.torch import load_file
+from torch import Tensor
+
+from sidespin_models.contract import Features, Json, Lesson
+from sidespin_models.errors import InputError
+from sidespin_models.strokes import members
+from sidespin_models.strokes.blend import Blend, most_confident
+from sidespin_models.strokes.settings import PAPER_ENSEMBLES, StrokesRecipe
+from sidespin_models.strokes.teaching import HELD_OUT, Syllabus
+
+_MANIFEST = "ensemble.json"
+_LONGEST_STROKE_SECONDS = 10
+
+
+class Manifest(BaseModel):
+    format: Literal[1] = 1
+    labels: tuple[str, ...]
+    blend: Blend
+
+
+def assemble(trained: Iterable[Path], lesson: Lesson, out: Path) -> None:
+    """A refit has no validation clips, so its members keep the voices that the measured fit gave them."""
+    syllabus = Syllabus(lesson)
+    folders = {file.parent.name: file.parent for job in trained for file in job.glob(f"*/{HELD_OUT}")}
+    held_out = {name: load_file(folders[name] / HELD_OUT)["answers"] for name in sorted(folders)}
+    blend = Blend.fit(held_out, syllabus.labels)
+    if lesson.measured:
+        measured = members.read_record(Manifest, lesson.measured / _MANIFEST).blend
+        voices = {name: measured.voices.get(name, voice) for name, voice in blend.voices.items()}
+        blend = Blend(voices=voices, sharpness=measured.sharpness)
+    for name, folder in folders.items():
+        shutil.copytree(folder, out / name, ignore=shutil.ignore_patterns(HELD_OUT), dirs_exist_ok=True)
+    manifest = Manifest(labels=syllabus.plan.labels, blend=blend)
+    (out / _MANIFEST).write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
+
+
+class Ensemble:
+    def __init__(self, folder: Path, recipe: StrokesRecipe, device: torch.device) -> None:
+        manifest = members.read_record(Manifest, folder / _MANIFEST)
+        self.labels, self.blend = manifest.labels, manifest.blend
+        self.rule = recipe.model.rule
+        self.device = device
+        self.members = {
+            name: members.load_member(name, recipe, folder / name).to(device) for name in self.blend.voices
+        }
+
+    def predict(self, samples: Iterable[tuple[Features, Json]]) -> list[Json]:
+        """Per clip: `label`, `probabilities`, each member's and paper ensemble's own, and `warnings`."""
+        clips = (features for features, _ in samples)
+        answers = []
+        while some := list(islice(clips, members.CLIPS_AT_ONCE)):
+            answers += self._answer(some)
+        return answers
+
+    def _answer(self, clips: list[Features]) -> list[Json]:
+        if any("body" not in clip for clip in clips):
+            raise InputError("These features are not those of a stroke. Give this model a video.")
+        raw = {name: self._ask(name, clips) for name in self.members}
+        shown = self.blend.calibrated(raw)
+        for name, pair in PAPER_ENSEMBLES.items():
+            if raw.keys() >= set(pair):
+                lacking = (raw[pair[0]] + raw[pair[1]]).isnan()
+                shown[name] = most_confident([raw[each] for each in pair]).masked_fill(lacking, torch.nan)
+        voters = [raw[name] for name in PAPER_ENSEMBLES.get(self.rule, ()) if name in raw]
+        joined = most_confident(voters) if voters else self.blend.join(raw)
+        return [
+            {
+                "label": self.labels[int(joined[row].argmax())],
+                "probabilities": self._by_label(joined[row]),
+                "members": self._opinions(shown, row),
+                "warnings": self._warnings(clip),
+            }
+            for row, clip in enumerate(clips)
+        ]
+
+    def _ask(self, name: str, clips: list[Features]) -> Tensor:
+        member = self.members[name]
+        rows = [row for row, clip in enumerate(clips) if "pose" in clip or name not in members.NEED_KEYPOINTS]
+        answers = members.ask(member, [member.inputs(clips[row]) for row in rows], self.device)
+        return members.with_gaps(answers, rows, len(clips)).double()
+
+    def _opinions(self, answers: Mapping[str, Tensor], row: int) -> dict[str, dict[str, float]]:
+        return {name: self._by_label(each[row]) for name, each in answers.items() if not each[row, 0].isnan()}
+
+    def _by_label(self, log_probabilities: Tensor) -> dict[str, float]:
+        return dict(zip(self.labels, log_probabilities.softmax(dim=0).tolist(), strict=True))
+
+    def _warnings(self, clip: Features) -> list[str]:
+        warnings = []
+        if "keypoints" not in self.members:
+            warnings.append("This model was trained without keypoints, so it has only the picture members.")
+        elif "pose" not in clip:
+            warnings.append(
+                "This clip has no keypoints, so only the picture members answered, reweighted. "
+                "A .pose.npy beside the video would make the answer surer."
+            )
+        if clip["nobody_found"].item():
+            warnings.append("No player was found in this clip, so the whole picture was used.")
+        if (seconds := clip["seconds"].item()) > _LONGEST_STROKE_SECONDS:
+            warnings.append(
+                f"These {seconds:.0f} s were taken for one stroke. Trim the clip, or give begin and end."
+            )
+        return warnings

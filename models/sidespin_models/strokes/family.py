@@ -1,0 +1,82 @@
+"""The stroke models, as the pipeline asks for them. Each function imports only what it needs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sidespin_models.contract import Extractor, Features, Fit, Lesson
+from sidespin_models.strokes.settings import StrokesRecipe
+
+if TYPE_CHECKING:
+    import torch
+
+    from sidespin_models.training.session import Session
+
+PROBES = "probes"
+"""The linear members take seconds, so they train as one."""
+
+_TWIN_CORRELATION = 0.8
+_TWIN_RATE, _TWIN_MOST_STEPS = 30, 300
+
+
+def extractor(recipe: StrokesRecipe, device: torch.device) -> Extractor:
+    from sidespin_models.strokes.extraction import StrokeExtractor
+
+    return StrokeExtractor(recipe.features, device)
+
+
+def twins(held_out: Sequence[Path], others: Sequence[Path]) -> list[tuple[int, int]]:
+    from sidespin_models.twins import find_twins
+
+    return find_twins(held_out, others, scene_by_time, _TWIN_CORRELATION)
+
+
+def scene_by_time(features: Features) -> np.ndarray:
+    """The thumbnails at a fixed rate, `[steps, pixels]`, so that two cuts of one stroke keep pace."""
+    scene = features["scene"].reshape(len(features["scene"]), -1).astype(np.float32)
+    steps = int(np.clip(round(features["seconds"].item() * _TWIN_RATE), 2, _TWIN_MOST_STEPS))
+    places = np.clip((np.arange(steps) + 0.5) * len(scene) / steps - 0.5, 0, len(scene) - 1)
+    before, after = scene[np.floor(places).astype(int)], scene[np.ceil(places).astype(int)]
+    return before + (places % 1)[:, None] * (after - before)
+
+
+def summary(features: Features) -> np.ndarray:
+    """How the player looks, on average."""
+    return features["appearance"][:, 0, 0].mean(axis=0, dtype=np.float32)
+
+
+def members(recipe: StrokesRecipe, lesson: Lesson) -> list[str]:
+    from sidespin_models.strokes.members import NETWORKS
+    from sidespin_models.strokes.teaching import Syllabus
+
+    syllabus = Syllabus(lesson)
+    if len(syllabus.plan.labels) == 1:
+        return [PROBES]
+    return [*(name for name in NETWORKS if getattr(recipe.model, name) and syllabus.can_teach(name)), PROBES]
+
+
+def train(member: str, recipe: StrokesRecipe, lesson: Lesson, session: Session, out: Path) -> None:
+    from sidespin_models.strokes.teaching import teach_network, teach_probes
+
+    if member != PROBES:
+        teach_network(member, recipe, lesson, session, out)
+    elif session.leader:
+        teach_probes(recipe, lesson, session.device, out)
+
+
+def assemble(
+    members: Mapping[str, Path], recipe: StrokesRecipe, lesson: Lesson, device: torch.device, out: Path
+) -> None:
+    from sidespin_models.strokes import ensemble
+
+    ensemble.assemble(members.values(), lesson, out)
+
+
+def load(folder: Path, recipe: StrokesRecipe, device: torch.device) -> Fit:
+    from sidespin_models.strokes.ensemble import Ensemble
+
+    return Ensemble(folder, recipe, device)
