@@ -70,7 +70,7 @@ def _numeric_columns(table: Table) -> list[int]:
     return [
         index
         for index, column in enumerate(zip(*table.rows, strict=True))
-        if index and all(not isinstance(cell, str) or re.fullmatch(r"[-+\d.%]+", cell) for cell in column)
+        if index and all(not isinstance(cell, str) or re.fullmatch(r"[-+]?[\d.]+%?", cell) for cell in column)
     ]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from matplotlib.figure import Figure
 
-from sidespin.report.drawing import PALETTE, clipped, grid_of, styled
+from sidespin.report.drawing import PALETTE, RULE, clipped, grid_of, styled
 from sidespin.report.panel import BASELINE_COLOUR, CHALLENGER_COLOUR
 
 MAX_NAMED_COMPETITIONS = 45
@@ -25,7 +25,7 @@ def feature_drift(drift: Mapping[str, Mapping[str, float]]) -> Figure | None:
     named = names if len(names) <= MAX_NAMED_COMPETITIONS else []
     axes.set_xticks(range(len(named)), named, rotation=45, ha="right", rotation_mode="anchor", fontsize=8)
     axes.set(xlim=(-0.6, len(names) - 0.4), ylim=(0, 1.1 * axes.get_ylim()[1]), ylabel="RMS z-score")
-    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0)
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1.04), ncols=2, frameon=True, edgecolor=RULE)
     return figure
 
 

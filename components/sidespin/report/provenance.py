@@ -10,6 +10,7 @@ from sidespin.samples import Sample
 from sidespin.splits import Split
 
 MAX_NAMED = 6
+MAX_UNFOLDED = 10
 
 
 def split_table(split: Split) -> Table:
@@ -54,4 +55,5 @@ def _class_shares(target: str, train: Sequence[Any], test: Sequence[Any]) -> Tab
         (name, before[name], f"{old:.0%}", after[name], f"{new:.0%}", f"{round(100 * (new - old)):+}")
         for name, (old, new) in shares.items()
     ]
-    return Table([target.capitalize(), "Train", "Share", "Test", "Share", "Change, in points"], rows)
+    header = [target.capitalize(), "Train", "Share", "Test", "Share", "Change, in points"]
+    return Table(header, rows, f"Shares of the {len(rows)} classes" if len(rows) > MAX_UNFOLDED else "")

@@ -17,12 +17,12 @@ class Listing:
     def __init__(self, files: Sequence[str]) -> None:
         self._by_spelling: dict[str, list[str]] = {}
         for file in files:
-            self._by_spelling.setdefault(_fold(file), []).append(file)
+            self._by_spelling.setdefault(fold(file), []).append(file)
         self._spellings = sorted(self._by_spelling)
         self._by_stem = {PurePosixPath(spelling).stem: spelling for spelling in self._spellings}
 
     def __contains__(self, typed: str) -> bool:
-        return _fold(PureWindowsPath(typed).as_posix()) in self._by_spelling
+        return fold(PureWindowsPath(typed).as_posix()) in self._by_spelling
 
     def resolve(self, typed: str) -> str:
         """The folder's own entry for a path. Raises ValueError with the row's problem."""
@@ -33,13 +33,13 @@ class Listing:
                 "Put the file in the folder, and give its path from there"
             )
         relative = path.as_posix()
-        matches = self._by_spelling.get(_fold(relative), [])
+        matches = self._by_spelling.get(fold(relative), [])
         if relative in matches:
             return relative
         if len(matches) > 1:
             raise ValueError(f"'{typed}' could be {' or '.join(matches)}. Spell it as the file is named")
         if not matches:
-            nearest = self._nearest(_fold(relative))
+            nearest = self._nearest(fold(relative))
             remedy = f"The nearest is '{nearest}'" if nearest else "Add it, or correct the name"
             raise ValueError(f"{MISSING_FILE}: '{typed}' is not in the folder. {remedy}")
         return matches[0]
@@ -54,6 +54,6 @@ class Listing:
         return self._by_spelling[close[0]][0] if close else None
 
 
-def _fold(path: str) -> str:
+def fold(path: str) -> str:
     """macOS stores accents apart from their letters, and neither it nor Windows minds case."""
     return unicodedata.normalize("NFC", path.casefold())

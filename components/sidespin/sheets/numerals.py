@@ -18,7 +18,7 @@ TYPOGRAPHIC = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION 
 
 def decimal_mark(cells: Iterable[Cell], usual: str | None) -> str | None:
     """The mark that a sheet's numbers agree on: `usual` if none of them tells, None if they differ."""
-    marks = set()
+    marks: set[str] = set()
     for cell in cells:
         if isinstance(cell, str) and len(readings := _readings(cell)) == 1:
             marks.update(readings)

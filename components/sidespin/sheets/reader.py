@@ -1,5 +1,6 @@
 """Finds a competition's label sheet and turns its lines into rows."""
 
+import statistics
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -95,6 +96,7 @@ class _RowReader:
         wanted = [(i, c) for i, c in grid.header.columns.items() if labelled or c.role != "target"]
         # The file comes first, so that a missing one leads the row's problem.
         self._columns = dict(sorted(wanted, key=lambda entry: entry[1].role != "file"))
+        self._usual_width = statistics.median_high(len(line.cells) for line in grid.lines if any(line.cells))
         self._file_index = next(iter(self._columns))
 
     def read(self) -> Sheet:
@@ -170,7 +172,8 @@ class _RowReader:
     def _raggedness(self, line: Line) -> list[str]:
         """A delimiter inside an unquoted value shifts every later cell. Absent last cells are just empty."""
         width = len(self._grid.header.line.cells)
-        if self._grid.delimiter is None or not any(line.cells[width:]):
+        shifted = any(line.cells[width:]) or len(line.cells) > max(width, self._usual_width)
+        if self._grid.delimiter is None or not shifted:
             return []
         return [
             f"the row has {len(line.cells)} cells and the header {width}. "

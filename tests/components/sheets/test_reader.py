@@ -134,6 +134,11 @@ def test_a_bad_cell_is_its_rows_problem(column, cell, problem):
     assert problem in read_cell(column, cell).problem
 
 
+def test_a_shifted_row_is_caught_even_if_its_last_cell_was_empty():
+    assert "5 cells" in read("video,tes,pcs,skater\na.mp4,30.5,20,\nb.mp4,32,14,24,").rows[1].problem
+    assert not read("video,tes,pcs\na.mp4,30.5,20,\nb.mp4,32,24,").rows[1].problem
+
+
 def test_the_sheets_other_numbers_settle_the_decimal_mark():
     assert read("video;tes;pcs;start\na.mp4;1,5;2;1.234").rows[0].values["start"] == 1234
     assert read("video;tes;pcs;start\na.mp4;1.5;2;1.234").rows[0].values["start"] == 1.234

@@ -7,7 +7,7 @@
 from collections.abc import Sequence
 from pathlib import PurePosixPath, PureWindowsPath
 
-from sidespin.sheets import MISSING_FILE
+from sidespin.sheets.files import MISSING_FILE, fold
 from sidespin.sheets.header import squash
 from sidespin.sheets.schema import SPLIT_COLUMN, Folder, Row, Sheet
 from sidespin.sports.strokes.mediaeval import MAX_XML_BYTES, Action, Clip, parse
@@ -55,7 +55,7 @@ class _Videos:
         self.files = files
         self._by_name: dict[str, list[str]] = {}
         for file in files:
-            path = PurePosixPath(file.casefold())
+            path = PurePosixPath(fold(file))
             for name in {str(path), path.name, path.stem}:
                 self._by_name.setdefault(name, []).append(file)
 
@@ -66,7 +66,7 @@ class _Videos:
         else:
             name, where = PureWindowsPath(entry.name).as_posix(), f"{file} video {number}"
             values = {"label": entry.label or UNLABELLED}
-        found = self._by_name.get(name.casefold(), [])
+        found = self._by_name.get(fold(name), [])
         found = [video for video in found if _set_of(video) == _set_of(file)] or found
         if len(found) == 1:
             return Row(where, values | {"video": found[0]} | _set_of(found[0]) | _set_of(file))

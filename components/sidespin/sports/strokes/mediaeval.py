@@ -29,7 +29,7 @@ class Clip:
     label: str | None
 
 
-def parse(file: str, content: bytes) -> list[Action] | list[Clip]:
+def parse(file: str, content: bytes) -> Sequence[Action | Clip]:
     """The entries of either format. Other XML, such as a camera's notes, has none."""
     try:
         root = ElementTree.fromstring(content, forbid_dtd=True)

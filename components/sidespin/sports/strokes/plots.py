@@ -25,7 +25,7 @@ def confusions(calls: Calls, coarser: Mapping[str, Calls]) -> Figure:
     heights = [min(2.0 + 0.28 * classes, 9.0), *([2.9] if coarser else [])]
     figure = Figure(figsize=(WIDTH, sum(heights)), layout="constrained")
     bands = figure.subfigures(len(heights), 1, height_ratios=heights, squeeze=False)[:, 0]
-    _matrix(bands[0].add_subplot(), "Stroke", calls)
+    _matrix(bands[0].add_subplot(box_aspect=0.7, anchor="W"), "Stroke", calls)
     for place, (title, level) in enumerate(coarser.items(), 1):
         _matrix(bands[1].add_subplot(1, len(coarser), place), title, level)
     return figure

@@ -82,7 +82,7 @@ def table(predicted: Sequence[Predicted]) -> Table:
 def export(predicted: Sequence[Predicted], path: Path) -> None:
     """MediaEval's XML: 2022's for trimmed clips, 2021's for frame ranges.
 
-    2021's has a file per video, so several videos give a folder, named as `path` without its ending.
+    2021's has a file per video, so for several videos `path` becomes a folder.
     """
     if path.suffix.lower() != ".xml":
         raise InputError(f"{path.name}: end the name in .xml for MediaEval's format, or in .csv for a list.")
@@ -99,7 +99,9 @@ def export(predicted: Sequence[Predicted], path: Path) -> None:
     for stroke in ranges:
         action = Action(stroke.cut["begin"], stroke.cut["end"], stroke.answer["label"])
         actions.setdefault(PurePath(stroke.video).stem, []).append(action)
+    if len(actions) > 1 and path.is_file():
+        raise InputError(f"{path} is a file, and these videos need a folder of files. Choose another name.")
     for video, listed in actions.items():
-        file = path if len(actions) == 1 else path.with_suffix("") / f"{video}.xml"
+        file = path / f"{video}.xml" if len(actions) > 1 or path.is_dir() else path
         file.parent.mkdir(exist_ok=True)
         write_actions(listed, file)

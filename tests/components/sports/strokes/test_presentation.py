@@ -28,8 +28,10 @@ def test_the_xml_layout_fits_the_input(tmp_path):
     ranges = [named("videos/1.mp4", begin=0, end=9), named("videos/2.mp4", begin=4, end=8)]
     presentation.export(ranges[:1], path)
     assert entries(path) == [Action(0, 9, "Forehand")]
-    presentation.export(ranges, path)
-    assert entries(tmp_path / "run" / "2.xml") == [Action(4, 8, "Forehand")]
+    with pytest.raises(InputError, match="need a folder"):
+        presentation.export(ranges, path)
+    presentation.export(ranges, tmp_path / "all.xml")
+    assert entries(tmp_path / "all.xml" / "2.xml") == [Action(4, 8, "Forehand")]
 
 
 @pytest.mark.parametrize(
