@@ -9,6 +9,26 @@ from torch import Tensor
 from sidespin_models.errors import EnvironmentFault, InputError
 
 
+class Tokens:
+    """One video's outputs, float16 [count, width], filled in order.
+
+    One allocation holds them all. Many small ones that outlive the batches' large buffers fragment the
+    heap, and memory then grows with a video's length.
+    """
+
+    array: np.ndarray
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._filled = 0
+
+    def append(self, token: np.ndarray) -> None:
+        if not self._filled:
+            self.array = np.empty((self._count, len(token)), np.float16)
+        self.array[self._filled] = token
+        self._filled += 1
+
+
 class Batcher:
     """Feeds one encoder. When the GPU runs out of memory, the batch is halved and stays so."""
 
@@ -17,9 +37,9 @@ class Batcher:
         self.size = size
         self._encode = encode
         self._padded = padded
-        self._waiting: list[tuple[Tensor, list[np.ndarray]]] = []
+        self._waiting: list[tuple[Tensor, Tokens]] = []
 
-    def add(self, item: Tensor, outputs: list[np.ndarray]) -> None:
+    def add(self, item: Tensor, outputs: Tokens) -> None:
         """The item's float16 token is appended to `outputs`, at the latest by `flush`."""
         self._waiting.append((item, outputs))
         if len(self._waiting) >= self.size:

@@ -9,14 +9,14 @@ import os
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from sidespin_models.contract import Extracted, Json, Recording, Unusable
-from sidespin_models.encoders.batching import Batcher
+from sidespin_models.encoders.batching import Batcher, Tokens
 from sidespin_models.encoders.precision import fast_dtype
 from sidespin_models.encoders.runs import run_encoder
 from sidespin_models.encoders.sound import sound_encoder
@@ -43,18 +43,18 @@ class _Routine:
 
     key: str
     grid: Grid
-    runs: list[np.ndarray] = field(default_factory=list)
-    audio: list[np.ndarray] = field(default_factory=list)
+    runs: Tokens
+    audio: Tokens
     audible: bool = False
 
     def extracted(self) -> Extracted:
         features = {
-            "runs": np.stack(self.runs),
+            "runs": self.runs.array,
             "clips": self.grid.clips,
             "starts": self.grid.starts.astype(np.float32),
         }
         if self.audible:
-            features["audio"] = np.stack(self.audio)
+            features["audio"] = self.audio.array
         return Extracted(self.key, features)
 
 
@@ -64,7 +64,7 @@ class _Piece:
 
     item: Tensor
     batcher: Batcher
-    tokens: list[np.ndarray]
+    tokens: Tokens
 
 
 _Reader = Generator[_Piece | _Routine | Extracted | Unusable]
@@ -124,13 +124,14 @@ class SkatingExtractor:
     def _read_video(self, key: str, opening: Future[Video], cut: Json, settings: SkatingFeatures) -> _Reader:
         video = opening.result()
         start, end = _span(video, cut)
-        routine = _Routine(key, Grid.covering(end - start))
-        numbers = video.timeline.numbers(start + routine.grid.frame_times(settings.frames_per_run))
+        grid = Grid.covering(end - start)
+        numbers = video.timeline.numbers(start + grid.frame_times(settings.frames_per_run))
+        routine = _Routine(key, grid, Tokens(len(numbers)), Tokens(len(grid.clips)))
         with closing(centre_crops(video, numbers, settings.size, self._device)) as runs:
             for run in runs:
                 yield _Piece(run, self._batchers["runs"], routine.runs)
         if video.sound and "audio" in self._batchers:
-            with closing(sound_windows(video, start + routine.grid.starts, CLIP_SECONDS, end)) as clips:
+            with closing(sound_windows(video, start + grid.starts, CLIP_SECONDS, end)) as clips:
                 for clip in clips:
                     routine.audible |= bool(clip.any())
                     yield _Piece(torch.from_numpy(clip), self._batchers["audio"], routine.audio)

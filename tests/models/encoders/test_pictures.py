@@ -21,7 +21,7 @@ def pictures(*shape):
 
 
 def timm_transformer(folder):
-    timm.models._hub.save_for_hf(timm.create_model("test_vit"), folder, safe_serialization=True)
+    timm.models._hub.save_for_hf(timm.create_model("vit_tiny_patch16_224"), folder, safe_serialization=True)
     return Pretrained(name=str(folder))
 
 
@@ -65,7 +65,7 @@ def test_timesformer_layers_trace_to_two_graphs_in_all(tmp_path):
     [
         (small.timesformer, 64, "takes 8 frames of 32 pixels"),
         (lambda folder: small.timesformer(folder, attention_type="space_only"), 32, "divided_space_time"),
-        (timm_transformer, 32, "Set features.size to 160"),
+        (timm_transformer, 32, "Set features.size to 224"),
         (small.ast, 32, "cannot encode pictures"),
     ],
 )
