@@ -1,37 +1,157 @@
 """Skating-Mixer's training, beside a plain eager loop over the same network."""
 
+import copy
+import datetime
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
+import numpy as np
 import torch
-from torch import Tensor
+from safetensors.numpy import save_file
+from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from benchmarks.speed.timing import Comparison, time_ways
-from sidespin_models.skating.network import MemoryUnit, Scan, SkatingMixer
+from sidespin_models.contract import Example, Features
+from sidespin_models.skating.grid import RUNS_PER_CLIP
+from sidespin_models.skating.mixer import Mixer, mixer_task, without_onednn
+from sidespin_models.skating.network import MemoryUnit, Scan
+from sidespin_models.skating.routine import Batch
 from sidespin_models.skating.scan import training_scan
 from sidespin_models.skating.settings import PROFILES, SkatingModel
+from sidespin_models.skating.syllabus import COMPONENTS, TOTALS, Syllabus
+from sidespin_models.training.dice import Dice
+from sidespin_models.training.loop import train
+from sidespin_models.training.session import Session
 
-SCORES = 7
+
+class PlainLoop(nn.Module):
+    """The unit called clip by clip on a padded batch, one direction after the other."""
+
+    def __init__(self, unit: MemoryUnit, tuned: bool) -> None:
+        super().__init__()
+        self.unit, self.tuned = unit, tuned
+        self.call = torch.compile(unit.forward, dynamic=False) if tuned else unit.forward
+
+    def forward(self, audio: Tensor, video: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
+        """From `[clips, batch, tokens, width]` to CLS `[batch, clips, width]` and memory `[batch, width]`."""
+        sounds, pictures, all_cls, memories = audio.unbind(), video.unbind(), [], []
+        for backward in (False, True):
+            memory, cls = self.unit.first_memory.repeat(audio.shape[1], 1, 1), {}
+            for clip in sorted(range(len(video)), reverse=backward):
+                with torch.autocast(audio.device.type, torch.bfloat16, self.tuned, cache_enabled=False):
+                    new_memory, cls[clip] = self.call(memory, sounds[clip], pictures[clip], backward)
+                memory = new_memory.where(present[clip, :, None, None], memory)
+            all_cls.append(torch.cat([cls[clip] for clip in sorted(cls)], 1))
+            memories.append(memory[:, 0])
+        return torch.stack(all_cls).mean(0), torch.stack(memories).mean(0)
 
 
 class PlainScan:
-    """The unit called clip by clip on a padded batch, one direction after the other."""
+    """`tuned` adds what stock PyTorch offers for batches of one shape: bfloat16, compile, a CUDA graph."""
 
-    def __init__(self, unit: MemoryUnit, call: Callable | None = None) -> None:
-        self.unit, self.call = unit, call or unit
+    def __init__(self, unit: MemoryUnit, tuned: bool = False) -> None:
+        self.loop, self.to_capture = PlainLoop(unit, tuned), tuned
 
     def __call__(
         self, audio: Tensor, runs: Tensor, clips: Tensor, lengths: Sequence[int]
     ) -> tuple[Tensor, Tensor]:
-        sounds = pad_sequence(list(audio[:, None].split(list(lengths)))).unbind()
-        pictures = pad_sequence(list(runs[clips].split(list(lengths)))).unbind()
+        inputs = [pad_sequence(list(tokens.split(list(lengths)))) for tokens in (audio[:, None], runs[clips])]
         present = (torch.arange(max(lengths))[:, None] < torch.tensor(lengths)).to(runs.device)
-        all_cls, memories = [], []
-        for backward in (False, True):
-            memory, cls = self.unit.first_memory.repeat(len(lengths), 1, 1), {}
-            for clip in sorted(range(max(lengths)), reverse=backward):
-                new_memory, cls[clip] = self.call(memory, sounds[clip], pictures[clip], backward)
-                memory = new_memory.where(present[clip, :, None, None], memory)
-            all_cls.append(torch.cat([cls[clip] for clip in sorted(cls)], 1)[present.T])
-            memories.append(memory[:, 0])
-        return torch.stack(all_cls).mean(0), torch.stack(memories).mean(0)
+        if self.to_capture:
+            samples = (*(tokens.detach().clone().requires_grad_() for tokens in inputs), present)
+            torch.cuda.make_graphed_callables(self.loop, samples)
+            self.to_capture = False
+        cls, memory = self.loop(*inputs, present)
+        return cls[present.T], memory
+
+
+def comparisons(device: torch.device) -> Iterator[Comparison]:
+    random = np.random.default_rng(0)
+    settings = SkatingModel(**PROFILES[device.type].get("model", {}))
+    if device.type == "cuda":
+        yield _step([_from_video(120, 768, 768, random) for _ in range(16)], settings, device)
+        routines = [_from_video(clips, 768, 768, random) for clips in random.integers(70, 121, 96)]
+        yield _epoch("mixed lengths", routines, settings, device)
+        return
+
+    vectors = random.choice([133, 135, 137, 161], 160, p=[0.3, 0.35, 0.25, 0.1])
+    routines = [{"video": random.standard_normal((count, 1024), np.float32)} for count in vectors]
+    yield _epoch("features like Fis-V's", routines, settings, device)
+    routines = [_from_video(clips, 512, 384, random) for clips in random.choice([82, 85, 118, 122], 48)]
+    yield _epoch("short and free programmes from video", routines, settings, device)
+
+
+def _from_video(clips: int, video_width: int, audio_width: int, random: np.random.Generator) -> Features:
+    indices = (6.25 * np.arange(clips)).round()[:, None] + np.arange(RUNS_PER_CLIP)
+    return {
+        "runs": random.standard_normal((int(indices.max()) + 1, video_width)).astype(np.float16),
+        "clips": indices.astype(np.int32),
+        "starts": 2 * np.arange(clips, dtype=np.float32),
+        "audio": random.standard_normal((clips, audio_width)).astype(np.float16),
+    }
+
+
+def _prepared(routines: Sequence[Features], settings: SkatingModel) -> tuple[Syllabus, Mixer]:
+    """The syllabus keeps this few routines in memory, so their files can go."""
+    with tempfile.TemporaryDirectory() as folder:
+        examples = []
+        for number, features in enumerate(routines):
+            save_file(features, path := Path(folder, str(number)))
+            scores = dict.fromkeys(TOTALS + COMPONENTS[:5], number % 10)
+            examples.append(Example(path, scores, {}, "synthetic", datetime.date(2024, 1, 1)))
+        syllabus = Syllabus(examples, settings)
+    mixer = Mixer(syllabus.experience, settings.mixer)
+    mixer.measure(syllabus)
+    return syllabus, mixer
+
+
+def _stepper(
+    mixer: Mixer, scan_of: Callable[[MemoryUnit], Scan], dropout: float, fused: bool
+) -> Callable[[Batch, Tensor], None]:
+    mixer = copy.deepcopy(mixer)
+    scan, optimizer = scan_of(mixer.network.unit), torch.optim.AdamW(mixer.parameters(), 1e-4, fused=fused)
+
+    def step(batch: Batch, scores: Tensor) -> None:
+        optimizer.zero_grad()
+        mixer.losses(mixer(batch, scan, Dice(range(len(scores))), dropout), scores).mean().backward()
+        optimizer.step()
+
+    return step
+
+
+def _step(routines: Sequence[Features], settings: SkatingModel, device: torch.device) -> Comparison:
+    syllabus, mixer = _prepared(routines, settings)
+    batch = Batch.of(list(syllabus), syllabus.experience.layout.audio_width).to(device)
+    mixer, dropout = mixer.to(device), settings.training.dropout
+    plain = _stepper(mixer, PlainScan, dropout, fused=False)
+    stock = _stepper(mixer, lambda unit: PlainScan(unit, tuned=True), dropout, fused=True)
+    ours = _stepper(mixer, training_scan, dropout, fused=True)
+    ways = {
+        "plain": lambda: plain(batch, syllabus.scores),
+        "best stock": lambda: stock(batch, syllabus.scores),
+        "sidespin": lambda: ours(batch, syllabus.scores),
+    }
+    return Comparison("Skating-Mixer step, 16 routines of 120 clips", 1, "steps", time_ways(ways, device, 9))
+
+
+def _epoch(
+    what: str, routines: Sequence[Features], settings: SkatingModel, device: torch.device
+) -> Comparison:
+    syllabus, mixer = _prepared(routines, settings)
+    mixer, training = mixer.to(device), settings.training
+    step = _stepper(mixer, PlainScan, training.dropout, fused=False)
+    task = mixer_task(mixer, syllabus, Syllabus([], settings, syllabus.experience), settings)
+
+    def plain() -> None:
+        for indices in torch.randperm(len(syllabus)).split(training.batch):
+            chosen = [syllabus[index] for index in indices.tolist()]
+            step(Batch.of(chosen, syllabus.experience.layout.audio_width), syllabus.scores[indices])
+
+    def ours() -> None:
+        with without_onednn():
+            train(mixer, task, training, Session(device), seed=0, stop_after=1)
+
+    ways = {"plain": plain, "sidespin": ours}
+    return Comparison(f"Skating-Mixer epoch, {what}", len(syllabus), "routines", time_ways(ways, device))

@@ -30,17 +30,26 @@ def find_twins(
     sequence: Callable[[Features], np.ndarray],
     threshold: float,
     overlap: float = 0.6,
+    detail_threshold: float | None = None,
 ) -> list[tuple[int, int]]:
     """Index pairs whose `correlation` reaches the threshold.
 
     `sequence` turns a file's features into `[steps, width]`, at one pace and width for all files.
+    Short sequences can rise and fall together by chance; with a `detail_threshold`, their `detail`
+    must correlate too.
     """
     if not held_out or not others:
         return []
     left = FeatureShelf(held_out, lambda features: movement(sequence(features)))
     right = FeatureShelf(others, lambda features: movement(sequence(features)), memory=0)
+
+    def confirmed(first: Tensor, second: Tensor) -> bool:
+        if correlation(first, second, overlap) < threshold:
+            return False
+        return not detail_threshold or correlation(detail(first), detail(second), overlap) >= detail_threshold
+
     suspects = _suspects(_sketches(left), _sketches(right), threshold - SKETCH_ERROR, overlap)
-    return sorted((i, j) for i, j in suspects if correlation(left[i], right[j], overlap) >= threshold)
+    return sorted((i, j) for i, j in suspects if confirmed(left[i], right[j]))
 
 
 def movement(sequence: np.ndarray) -> Tensor:
@@ -48,6 +57,13 @@ def movement(sequence: np.ndarray) -> Tensor:
     steps = torch.tensor(sequence, dtype=torch.float32)
     steps = steps - steps[0]  # Makes a still picture exactly zero, which rounding in the mean would not.
     return normalize(steps - steps.mean(0), dim=1)
+
+
+def detail(steps: Tensor) -> Tensor:
+    """A movement with its strongest patterns toned down, so that the finer ones count."""
+    variances, patterns = torch.linalg.eigh(steps @ steps.T)
+    strengths = variances.clamp(min=1e-6).sqrt()
+    return normalize(patterns / (strengths + strengths.median()).sqrt() @ patterns.T @ steps, dim=1)
 
 
 def correlation(first: Tensor, second: Tensor, overlap: float) -> float:

@@ -18,7 +18,9 @@ from sidespin_models.training.checkpoint import snapshot
 from sidespin_models.training.session import Session
 from sidespin_models.twins import find_twins
 
-TWIN_CORRELATION = 0.78
+TWIN_CORRELATION = 0.72
+"""On Fis-V, the one performance that is there twice reaches 0.88, and no other pair 0.67."""
+TWIN_DETAIL = 0.62
 KEPT_EPOCH = "epoch.json"
 
 
@@ -29,7 +31,7 @@ def extractor(recipe: SkatingRecipe, device: torch.device) -> Extractor:
 
 
 def twins(held_out: Sequence[Path], others: Sequence[Path]) -> list[tuple[int, int]]:
-    return find_twins(held_out, others, lambda features: _steps(features, stride=2), TWIN_CORRELATION)
+    return find_twins(held_out, others, _steps, TWIN_CORRELATION, detail_threshold=TWIN_DETAIL)
 
 
 def summary(features: Features) -> np.ndarray:
@@ -68,5 +70,6 @@ def load(folder: Path, recipe: SkatingRecipe, device: torch.device) -> SkatingFi
     return SkatingFit.load(folder, device)
 
 
-def _steps(features: Features, stride: int | None = None) -> np.ndarray:
-    return Routine.of(features, vectors_per_clip=1).steps(stride).numpy()
+def _steps(features: Features) -> np.ndarray:
+    """One step per run, so that two cuts of a performance line up to within a sixth of a second."""
+    return Routine.of(features, vectors_per_clip=1).steps(stride=1).numpy()

@@ -1,5 +1,7 @@
 """One Skating-Mixer from stored features to points, and its training."""
 
+from contextlib import AbstractContextManager
+
 import torch
 from torch import Tensor, nn
 
@@ -93,6 +95,11 @@ def mixer_task(mixer: Mixer, syllabus: Syllabus, validation: Syllabus, settings:
     )
 
 
+def without_onednn() -> AbstractContextManager:
+    """On tensors as small as a clip's, oneDNN's GELU spends longer setting up than PyTorch's own takes."""
+    return torch.backends.mkldnn.flags(enabled=False, allow_tf32=None)
+
+
 def train_mixer(
     lesson: Lesson, settings: SkatingModel, session: Session, seed: int, stop_after: int | None = None
 ) -> tuple[Mixer, int]:
@@ -103,6 +110,5 @@ def train_mixer(
     mixer = Mixer(syllabus.experience, settings.mixer)
     mixer.measure(syllabus)
     task = mixer_task(mixer.to(session.device), syllabus, validation, settings)
-    # On tensors this small, oneDNN's GELU spends longer setting up than PyTorch's own takes.
-    with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
+    with without_onednn():
         return mixer, train(mixer, task, settings.training, session, seed, stop_after)

@@ -40,8 +40,8 @@ class Experience(BaseModel):
         clips = len(routine.clips)
         if not self.shortest / LENGTH_TOLERANCE <= clips <= self.longest * LENGTH_TOLERANCE:
             warnings.append(
-                f"This routine is far {'shorter' if clips < self.shortest else 'longer'} than any in training "
-                f"({clips} against {self.shortest} to {self.longest} clips), so its scores mean little."
+                f"This routine is far {'shorter' if clips < self.shortest else 'longer'} than any in "
+                f"training ({clips} against {self.shortest} to {self.longest} clips), so its scores mean little."
             )
         if routine.audio is None and not self.knows_silence:
             warnings.append("This routine has no sound, and every routine in training had.")

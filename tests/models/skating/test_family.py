@@ -1,0 +1,237 @@
+import datetime
+import functools
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from sidespin_models.contract import Lesson
+from sidespin_models.errors import InputError
+from sidespin_models.skating import family
+from sidespin_models.skating.mixer import train_mixer
+from sidespin_models.skating.settings import PROFILES, SkatingRecipe
+from sidespin_models.training.session import Session
+from tests.models.skating.lessons import (
+    CPU,
+    DETAILS,
+    examples_of,
+    explained,
+    fit_on,
+    fitted,
+    from_video,
+    predicted,
+    recipe_of,
+)
+from tests.models.training.workers import run_in_subgroup
+
+DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")),
+]
+
+
+def mixed_routines(count, seed=0):
+    """Of 4 to 6 clips; every third is silent, and every second has a component mark."""
+    random = np.random.default_rng(seed)
+    return [
+        (
+            from_video(random, clips=4 + number % 3, sound=number % 3 != 1),
+            {"tes": 30.0 + number, "pcs": 25.0 - number} | ({"composition": 7.0} if number % 2 else {}),
+        )
+        for number in range(count)
+    ]
+
+
+@pytest.fixture(scope="module")
+def fit(tmp_path_factory):
+    return fitted(tmp_path_factory.mktemp("fit"), mixed_routines(4), recipe_of(seeds=2))
+
+
+def test_four_routines_give_a_model_whose_timeline_adds_up(fit):
+    (answer,) = fit.predict([(from_video(np.random.default_rng(1)), DETAILS)])
+    assert json.loads(json.dumps(answer, allow_nan=False)) == answer
+    assert list(answer["scores"]) == ["tes", "pcs", "composition"]
+    assert [(row["clip"], row["start"]) for row in answer["timeline"]] == [(c, 2 * c) for c in range(5)]
+    for score in ("tes", "pcs"):
+        assert sum(row[score] for row in answer["timeline"]) == pytest.approx(answer["scores"][score])
+    assert answer["warnings"] == []
+
+
+def test_a_routine_scores_the_same_alone_and_in_any_batch(fit):
+    random = np.random.default_rng(2)
+    routines = [(from_video(random, clips, sound=clips % 2), {}) for clips in random.integers(1, 30, 19)]
+    alone = np.concatenate([predicted(fit, [routine], "tes") for routine in routines])
+    np.testing.assert_allclose(predicted(fit, routines, "tes"), alone, atol=1e-4)
+    np.testing.assert_allclose(predicted(fit, routines[::-1], "tes")[::-1], alone, atol=1e-4)
+
+
+def test_details_change_warnings_but_never_scores(fit):
+    features = from_video(np.random.default_rng(1))
+    stranger = {"skater": "Skater 03", "discipline": "pairs", "segment": "free", "factor": 2.0}
+    plain, other = fit.predict([(features, {}), (features, stranger)])
+    assert other["scores"] == pytest.approx(plain["scores"])
+    assert plain["warnings"] == []
+    assert "discipline 'pairs'" in other["warnings"][0]
+    assert "segment 'free'" in other["warnings"][1]
+
+
+@pytest.mark.parametrize(("clips", "word"), [(1, "far shorter"), (40, "far longer")])
+def test_an_unusual_length_is_scored_with_a_warning(fit, clips, word):
+    (answer,) = fit.predict([(from_video(np.random.default_rng(1), clips), {})])
+    assert len(answer["timeline"]) == clips
+    assert word in answer["warnings"][0]
+
+
+def test_scores_stay_within_what_judges_can_give(fit):
+    features = from_video(np.random.default_rng(1))
+    extremes = [(features | {"audio": features["audio"] * factor}, {}) for factor in (-3000, 3000)]
+    answers = fit.predict(extremes)
+    assert min(answer["scores"]["tes"] for answer in answers) == 0
+    for answer in answers:
+        assert 0 <= answer["scores"]["composition"] <= 10
+        assert sum(row["tes"] for row in answer["timeline"]) == pytest.approx(
+            answer["scores"]["tes"], abs=1e-6
+        )
+
+
+@pytest.mark.parametrize(
+    ("features", "message"),
+    [
+        (from_video(np.random.default_rng(0), width=13), "width 12, and cannot take .* width 13"),
+        (from_video(np.random.default_rng(0)) | {"audio": np.ones((5, 7), np.float16)}, "width 6, not 7"),
+        ({"video": np.ones((5, 15, 12), np.float32)}, "trained on raw video"),
+        (from_video(np.random.default_rng(0)) | {"audio": np.full((5, 6), np.inf)}, "too large"),
+    ],
+)
+def test_other_features_are_refused(fit, features, message):
+    with pytest.raises(InputError, match=message):
+        fit.predict([(features, {})])
+
+
+@pytest.mark.parametrize(("shape", "clips"), [((9, 12), 3), ((2, 12), 1), ((1, 1), 1), ((5, 3, 12), 5)])
+@pytest.mark.parametrize("sound", [False, True])
+def test_precomputed_features_of_any_shape(tmp_path, shape, clips, sound):
+    random = np.random.default_rng(0)
+    videos = [{"video": random.normal(size=shape).astype(np.float32)} for _ in range(4)]
+    audio = {"audio": np.ones((shape[0], 2), np.float32)}
+    fit = fitted(
+        tmp_path, [(v | audio if sound else v, {"tes": 30, "pcs": 20}) for v in videos], recipe_of(1)
+    )
+
+    heard, silent = fit.predict([(videos[0] | audio, {}), (videos[0], {})])
+    assert [row["start"] for row in heard["timeline"]] == [None] * clips
+    assert heard["scores"] == pytest.approx({"tes": 30, "pcs": 20}, abs=0.2)
+    assert ["no sound" in warning for warning in silent["warnings"]] == [True] * sound
+    assert family.summary(videos[0]).shape == shape[-1:]
+    with pytest.raises(InputError, match=r"precomputed features .* cannot take raw video"):
+        fit.predict([(from_video(random), {})])
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_mixer_alone_learns_from_picture_and_sound_and_from_marks_that_few_routines_have(
+    tmp_path, device
+):
+    random, routines = np.random.default_rng(0), []
+    for number in range(80):
+        features, (seen, heard) = from_video(random, clips=3), random.normal(size=2)
+        features["runs"][:, :4] += np.float16(2 * seen)
+        features["audio"][:, :3] += np.float16(3 * heard)
+        component = {"presentation": 6 + heard} if number % 2 or number >= 60 else {}
+        routines.append((features, {"tes": 30 + 4 * seen, "pcs": 25 + 3 * heard} | component))
+    fit = fitted(tmp_path, routines[:60], recipe_of(epochs=25, share=0), torch.device(device))
+    for score in ("tes", "pcs", "presentation"):
+        assert explained(fit, routines[60:], score) > 0.7
+
+
+def skated(random, clips, fall):
+    video = 0.05 * random.normal(size=(clips, 1, 8)).astype(np.float32)
+    if fall is not None:
+        video[fall] += 3
+    return {"video": video}, {"tes": 40.0 if fall is None else 34.0, "pcs": 30.0}
+
+
+@pytest.mark.parametrize("share", [0, 0.5])
+def test_it_learns_from_a_fall_far_back_in_a_long_routine_which_shows_as_a_dip(tmp_path, share):
+    random = np.random.default_rng(0)
+    routines = [skated(random, 100, random.integers(1, 6) if number % 2 else None) for number in range(44)]
+    fit = fitted(tmp_path, routines[:32], recipe_of(epochs=30, share=share, dropout=0, batch=32))
+    assert explained(fit, routines[32:], "tes") > 0.8
+    (answer,) = fit.predict([(skated(random, 100, fall=3)[0], {})])
+    assert min(answer["timeline"], key=lambda row: row["tes"])["clip"] == 3
+
+
+def test_recent_seasons_count_more(tmp_path):
+    features = from_video(np.random.default_rng(0), clips=1)
+    old, new = (
+        examples_of(
+            tmp_path / str(year), [(features, {"tes": tes, "pcs": 20})] * 2, datetime.date(year, 1, 1)
+        )
+        for year, tes in ((2018, 20), (2024, 30))
+    )
+    fit = fit_on(tmp_path, Lesson(old + new, []), recipe_of(epochs=60, dropout=0))
+    assert predicted(fit, [(features, {})], "tes")[0] == pytest.approx(28, abs=0.3)
+
+
+def weights_after(lesson, session):
+    return train_mixer(lesson, recipe_of(batch=3, keep="best", rate=1e-3).model, session, 0)[0].state_dict()
+
+
+@pytest.fixture
+def lesson(tmp_path):
+    examples = examples_of(tmp_path / "features", mixed_routines(9))
+    return Lesson(examples[:7], examples[7:])
+
+
+def test_two_workers_train_as_one(lesson, tmp_path):
+    alone = weights_after(lesson, Session(CPU))
+    for weights in run_in_subgroup(functools.partial(weights_after, lesson), tmp_path):
+        # A LayerNorm cancels these biases, so Adam scales up a gradient that is only rounding.
+        compared = [name for name in alone if not name.endswith("token_mlp.down.bias")]
+        torch.testing.assert_close(
+            *({n: w[n] for n in compared} for w in (weights, alone)), rtol=0, atol=2e-5
+        )
+
+
+def test_a_resumed_training_equals_an_unbroken_one(lesson):
+    saved = []
+    unbroken = weights_after(lesson, Session(CPU, save=saved.append, checkpoint_seconds=0))
+    resumed = weights_after(lesson, Session(CPU, checkpoint=saved[0]))
+    torch.testing.assert_close(resumed, unbroken, rtol=0, atol=0)
+
+
+def test_a_refit_trains_for_as_long_as_the_measured_fit_was_improving(lesson, tmp_path):
+    recipe, measured, refit = recipe_of(epochs=30, keep="best", patience=2), {}, {}
+    family.train("mixer-1", recipe, lesson, Session(CPU, log=measured.__setitem__), tmp_path / "measured")
+    everything = replace(lesson, train=[*lesson.train, *lesson.validation], validation=[])
+    everything = replace(everything, measured=tmp_path / "measured")
+    family.train("mixer-1", recipe, everything, Session(CPU, log=refit.__setitem__), tmp_path / "refit")
+    assert len(refit) == len(measured) - 2 == min(measured, key=lambda e: measured[e]["validation_loss"])
+
+
+def test_members_differ_and_each_is_repeatable(lesson, tmp_path):
+    recipe, heads = recipe_of(epochs=1, seeds=2), []
+    for member in [*family.members(recipe, lesson), "mixer-1"]:
+        family.train(member, recipe, lesson, Session(CPU), tmp_path)
+        heads.append(load_file(tmp_path / "weights.safetensors")["network.head.weight"].clone())
+    assert heads[0].equal(heads[2])
+    assert not heads[0].equal(heads[1])
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_precomputed_input_drops_the_encoders_from_the_recipe(profile):
+    recipe = SkatingRecipe(**PROFILES[profile])
+    assert recipe.for_kind("video").features is not None
+    assert recipe.for_kind("features[1024]") == recipe.model_copy(update={"features": None})
+
+
+def test_settings_load_no_torch_and_the_family_no_encoders():
+    code = (
+        "import sys, sidespin_models.skating.settings; assert 'torch' not in sys.modules;"
+        "import sidespin_models.skating.family; assert not {'transformers', 'timm', 'av'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

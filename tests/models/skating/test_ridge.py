@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+import torch
+from sklearn.linear_model import Ridge as PlainRidge
+
+from sidespin_models.skating.ridge import LENGTH_SCALE, VARIANCES, Ridge
+from sidespin_models.skating.syllabus import Syllabus
+from tests.models.skating.lessons import examples_of, from_video, recipe_of
+
+
+def solved(folder, routines, trained):
+    """Scores for all routines, from a ridge that is fitted on the first `trained`."""
+    settings, examples = recipe_of().model, examples_of(folder, routines)
+    syllabus = Syllabus(examples[:trained], settings)
+    ridge = Ridge(syllabus.experience, settings.ridge)
+    ridge.fit(syllabus)
+    everything = Syllabus(examples, settings, syllabus.experience)
+    return ridge, everything, torch.stack([ridge.timeline(routine).sum(0) for routine in everything]).numpy()
+
+
+def test_timelines_add_up_to_a_plain_ridge_regression_on_the_statistics(tmp_path):
+    random = np.random.default_rng(0)
+    truth = random.normal(30, 5, (16, 2))
+    routines = [(from_video(random, 3 + n % 4), {"tes": y[0], "pcs": y[1]}) for n, y in enumerate(truth)]
+    ridge, everything, scores = solved(tmp_path, routines, 12)
+
+    columns = [np.ones((16, 1))]
+    for name in ridge.sizes:
+        terms = [ridge.terms(routine)[name] for routine in everything]
+        block = np.array([(a[:, :, None] * b[:, None]).mean(0).flatten().numpy() for a, b in terms], float)
+        block -= block[:12].mean(0)
+        columns.append(
+            block * (LENGTH_SCALE if name == "length" else (VARIANCES[name] / block[:12].var(0).sum()) ** 0.5)
+        )
+    table, mean = np.hstack(columns), truth[:12].mean(0)
+    plain = PlainRidge(ridge.settings.penalty, fit_intercept=False).fit(table[:12], truth[:12] - mean)
+    np.testing.assert_allclose(scores, plain.predict(table) + mean, atol=1e-2)
+
+
+def test_it_tells_the_order_of_two_elements_that_averages_cannot(tmp_path):
+    random, routines = np.random.default_rng(0), []
+    for number in range(40):
+        video, place = 0.1 * random.normal(size=(30, 6)).astype(np.float32), random.integers(28)
+        video[place, number % 2] = video[place + 1, 1 - number % 2] = 3
+        routines.append(({"video": video}, {"tes": 30 + 5 * (number % 2), "pcs": 20}))
+    scores = solved(tmp_path, routines, 30)[2][30:, 0]
+    assert scores[1::2].min() > scores[0::2].max()
+
+
+def test_length_tells_a_short_programme_from_a_free_one(tmp_path):
+    random = np.random.default_rng(0)
+    routines = [
+        (from_video(random, 24 if n % 2 else 16), {"tes": 30 + 30 * (n % 2), "pcs": 20}) for n in range(50)
+    ]
+    assert solved(tmp_path, routines, 40)[2][40:, 0].reshape(5, 2).mean(0) == pytest.approx([30, 60], abs=4)

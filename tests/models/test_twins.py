@@ -1,0 +1,78 @@
+import runpy
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from safetensors.numpy import save_file
+
+from sidespin_models.skating import family
+from sidespin_models.twins import correlation, find_twins, movement
+
+
+def stored(folder, sequences):
+    folder.mkdir(exist_ok=True)
+    paths = [folder / f"{number}.safetensors" for number in range(len(sequences))]
+    for path, sequence in zip(paths, sequences, strict=True):
+        save_file({"video": np.ascontiguousarray(sequence, np.float32)}, path)
+    return paths
+
+
+def twins_among(folder, held_out, others):
+    paths = stored(folder, [*held_out, *others])
+    return find_twins(
+        paths[: len(held_out)], paths[len(held_out) :], lambda features: features["video"], 0.75
+    )
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 20), st.integers(0, 20), st.integers(0, 20), st.sampled_from([8, 100]))
+def test_a_noisy_copy_with_another_cut_is_found_among_routines_from_the_same_rink(
+    tmp_path_factory, lost_start, lost_end, extra, width
+):
+    random = np.random.default_rng(lost_start)
+    rink = 10 * random.normal(size=width)
+    routines = [rink + random.normal(size=(random.integers(150, 200), width)) for _ in range(8)]
+    copy = np.vstack([rink + random.normal(size=(extra, width)), routines[5][lost_start : -1 - lost_end]])
+    copy = 0.8 * copy + 0.3 * random.normal(size=copy.shape) + 1
+    folder = tmp_path_factory.mktemp("twins")
+    assert twins_among(folder, [routines[0], copy], routines[1:]) == [(1, 4)]
+    assert twins_among(folder, routines[1:], [routines[0], copy]) == [(4, 1)]
+
+
+def test_the_screen_loses_no_pair_that_a_comparison_of_all_finds(tmp_path):
+    random = np.random.default_rng(0)
+    sources = [random.normal(size=(random.integers(20, 90), 64)) for _ in range(25)]
+    copies = [
+        s[n:] + random.uniform(0.3, 0.8) * random.normal(size=s[n:].shape) for s in sources for n in (0, 2, 5)
+    ]
+    expected = [
+        (i, j)
+        for i, first in enumerate(map(movement, copies))
+        for j, second in enumerate(map(movement, copies))
+        if correlation(first, second, 0.6) >= 0.75
+    ]
+    assert len(copies) < len(expected) < 3 * len(copies)
+    assert twins_among(tmp_path, copies, copies) == expected
+
+
+def test_a_shared_title_sequence_a_still_picture_and_a_single_step_make_no_twins(tmp_path):
+    random = np.random.default_rng(0)
+    title = 5 * random.normal(size=(15, 16))
+    first, second = (
+        [np.vstack([title, random.normal(size=(60, 16))]), np.full((70, 16), 0.1), title[:1]]
+        for _ in range(2)
+    )
+    assert twins_among(tmp_path, first, second) == []
+    assert twins_among(tmp_path, [], second) == twins_among(tmp_path, first, []) == []
+
+
+@pytest.fixture
+def fisv(realdata, tmp_path):
+    runpy.run_path(realdata / "fisv" / "unpack.py")["main"](tmp_path / "fisv", False)
+    files = sorted((tmp_path / "fisv").glob("*/*.npy"), key=lambda file: int(file.stem))
+    return stored(tmp_path / "features", [np.load(file) for file in files])
+
+
+def test_the_only_twins_in_fisv_are_124_and_417(fisv):
+    assert [(i + 1, j + 1) for i, j in family.twins(fisv, fisv) if i != j] == [(124, 417), (417, 124)]
