@@ -1,0 +1,115 @@
+"""Stroke extraction from a long video without a pose file, beside the plain way to see the same frames."""
+
+import tempfile
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+import torch
+import transformers
+from PIL import Image
+
+from benchmarks.speed.skating_footage import looped, source_footage
+from benchmarks.speed.strokes_weights import random_dinov2, random_rt_detr, random_vitpose
+from benchmarks.speed.timing import Comparison, time_ways
+from sidespin_models.contract import Recording
+from sidespin_models.encoders.loading import load_transformer
+from sidespin_models.encoders.weights import weights_folder
+from sidespin_models.media.video import Video
+from sidespin_models.recipe import Pretrained
+from sidespin_models.strokes.clips import spread
+from sidespin_models.strokes.extraction import StrokeExtractor
+from sidespin_models.strokes.settings import PROFILES, StrokeFeatures
+
+STROKE_FRAMES = 40
+
+
+class PlainExtractor:
+    """Seeks to each stroke, and passes its frames through transformers' processors and fp32 models."""
+
+    def __init__(self, settings: StrokeFeatures, device: torch.device) -> None:
+        assert settings.detector is not None
+        self.settings, self.device = settings, device
+        self.detector, self.for_detector = self._load(settings.detector, "AutoModelForObjectDetection")
+        self.encoder = load_transformer(weights_folder(settings.encoder)).to(device)
+        side = {"height": settings.encoder_size, "width": settings.encoder_size}
+        self.for_encoder = transformers.BitImageProcessor(size=side, do_center_crop=False)
+        if settings.pose:
+            self.estimator, self.for_estimator = self._load(settings.pose, "VitPoseForPoseEstimation")
+
+    def _load(self, weights: Pretrained, loader: str) -> tuple[Any, Any]:
+        folder = weights_folder(weights)
+        processor = transformers.AutoImageProcessor.from_pretrained(folder)
+        return load_transformer(folder, loader).to(self.device), processor
+
+    @torch.no_grad()
+    def extract(self, path: Path, begin: int) -> list[Any]:
+        settings, frames = self.settings, self._frames(path, begin)
+        box = self._box([frames[index] for index in spread(settings.detector_frames, len(frames))])
+        crops = [frame.crop(box) for frame in frames]
+        features: list[Any] = [crop.resize((settings.body_size,) * 2) for crop in crops]
+        if settings.pose:
+            boxes = [[[box[0], box[1], box[2] - box[0], box[3] - box[1]]]] * len(frames)
+            heatmaps = self.estimator(
+                **self.for_estimator(frames, boxes, return_tensors="pt").to(self.device)
+            )
+            poses = self.for_estimator.post_process_pose_estimation(heatmaps, boxes)
+            for frame, [pose] in zip(frames, poses, strict=True):
+                for x, y in pose["keypoints"][9:11].tolist():
+                    features.append(
+                        frame.crop((x - 60, y - 60, x + 60, y + 60)).resize((settings.hand_size,) * 2)
+                    )
+        some = [crops[index] for index in spread(settings.encoder_frames, len(crops))]
+        some += [crop.transpose(Image.Transpose.FLIP_LEFT_RIGHT) for crop in some]
+        tokens = self.encoder(**self.for_encoder(some, return_tensors="pt").to(self.device)).last_hidden_state
+        return [*features, tokens.mean(dim=1).cpu()]
+
+    def _frames(self, path: Path, begin: int) -> list[Image.Image]:
+        with av.open(path) as container:
+            stream = container.streams.video[0]
+            assert stream.average_rate and stream.time_base
+            stream.thread_type = "AUTO"
+            start = int(begin / stream.average_rate / stream.time_base)
+            container.seek(start, stream=stream)
+            wanted = (frame for frame in container.decode(stream) if (frame.pts or 0) >= start)
+            decoded = list(islice(wanted, STROKE_FRAMES))
+            return [decoded[index].to_image() for index in spread(self.settings.frames, len(decoded))]
+
+    def _box(self, frames: list[Image.Image]) -> tuple[float, float, float, float]:
+        """The best box, made at least a player's size."""
+        stretch = (
+            np.sqrt(frames[0].width / frames[0].height) if self.detector.config.model_type == "detr" else 1
+        )
+        side = self.settings.detector_size
+        size = {"height": round(side / stretch), "width": round(side * stretch)}
+        found = self.detector(**self.for_detector(frames, size=size, return_tensors="pt").to(self.device))
+        sizes = [frame.size[::-1] for frame in frames]
+        people = self.for_detector.post_process_object_detection(found, threshold=0, target_sizes=sizes)[0]
+        left, top, right, bottom = people["boxes"][people["scores"].argmax()].tolist()
+        return left, top, max(right, left + 300), max(bottom, top + 300)
+
+
+def comparisons(device: torch.device) -> Iterator[Comparison]:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        if device.type == "cuda":
+            detector, pose = random_rt_detr(folder / "detector"), random_vitpose(folder / "pose")
+            settings = StrokeFeatures(detector=detector, pose=pose, encoder=random_dinov2(folder / "encoder"))
+        else:
+            settings = StrokeFeatures(**PROFILES["cpu"]["features"])
+        yield compare(settings, 48 if device.type == "cuda" else 4, device, folder)
+
+
+def compare(settings: StrokeFeatures, strokes: int, device: torch.device, folder: Path) -> Comparison:
+    path = looped(source_footage(folder), 2 * strokes, folder / "match.mp4")
+    begins = np.linspace(0, Video(path, path.name).frame_count - STROKE_FRAMES, strokes).astype(int).tolist()
+    cuts = {str(begin): {"begin": begin, "end": begin + STROKE_FRAMES} for begin in begins}
+    ours, plain = StrokeExtractor(settings, device), PlainExtractor(settings, device)
+    ways = {
+        "plain": lambda: [plain.extract(path, begin) for begin in begins],
+        "sidespin": lambda: list(ours.extract([Recording(path, path.name, {}, cuts)])),
+    }
+    return Comparison("Stroke extraction, 1080p, no pose file", strokes, "clips", time_ways(ways, device, 2))

@@ -1,0 +1,143 @@
+"""An epoch of each stroke network, beside a plain eager loop over the same network and the same files."""
+
+import copy
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.numpy import save_file
+from torch.utils.data import DataLoader, Dataset
+from torchvision.transforms import v2
+
+from benchmarks.speed.strokes_weights import random_resnet, random_videomae
+from benchmarks.speed.timing import Comparison, time_ways
+from sidespin_models.contract import Features
+from sidespin_models.encoders.weights import weights_folder
+from sidespin_models.strokes import members
+from sidespin_models.strokes.batches import Batch, mirrored, moved
+from sidespin_models.strokes.network import Backbone, Network
+from sidespin_models.strokes.settings import PROFILES, StrokeFeatures, StrokesRecipe
+from sidespin_models.strokes.taxonomy import STROKES
+from sidespin_models.strokes.teaching import training_task
+from sidespin_models.training.dice import Dice
+from sidespin_models.training.features import FeatureShelf, read_features
+from sidespin_models.training.loop import train
+from sidespin_models.training.session import Session
+from sidespin_models.training.settings import Training
+
+TITLES = {
+    "super_image": "01 super image",
+    "multi_task": "02 multi-task",
+    "three_classifiers": "05 classifiers",
+}
+
+
+class PlainClips(Dataset[tuple[Batch, int]]):
+    """Reads and augments one clip at a time on the CPU, with torchvision."""
+
+    def __init__(self, paths: Sequence[Path], network: Network, rand_augment: bool) -> None:
+        self.paths, self.frames = paths, network.frames
+        self.inputs = copy.deepcopy(network).cpu().inputs
+        jitter = v2.ColorJitter(0.3, 0.3, 0.3, 0.05)
+        self.transform = v2.Compose([jitter, v2.RandAugment()]) if rand_augment else jitter
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, index: int) -> tuple[Batch, int]:
+        phase, mirror = torch.rand(2).tolist()
+        clip = {}
+        for name, values in self.inputs(read_features(self.paths[index])).items():
+            values = values[((torch.arange(self.frames) + phase) * len(values) / self.frames - 1e-3).long()]
+            values = mirrored(name, values[None])[0] if mirror < 0.5 else values
+            if values.dtype == torch.uint8:
+                values = self.transform(values.movedim(-1, 1)).movedim(1, -1)
+            clip[name] = values
+        return clip, index % len(STROKES)
+
+
+def comparisons(device: torch.device) -> Iterator[Comparison]:
+    gpu = device.type == "cuda"
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(torch.get_num_threads()) as readers:
+        folder, profile = Path(scratch), PROFILES[device.type]
+        if gpu:
+            model = {
+                "super_image": {"backbone": random_resnet(folder / "resnet")},
+                "three_classifiers": {"backbone": random_videomae(folder / "videomae")},
+            }
+            profile = {"model": model}
+        recipe = StrokesRecipe.model_validate(profile)
+        paths = [folder / f"clip-{number}" for number in range(256 if gpu else 128)]
+        for number, path in enumerate(paths):
+            save_file(_random_clip(recipe.features, 768 if gpu else 384, number), path)
+        plan = members.Plan(labels=STROKES, shapes={k: v.shape for k, v in read_features(paths[0]).items()})
+
+        for name in members.NETWORKS:
+            weights = members.pretrained(name, recipe)
+            backbone = Backbone(weights_folder(weights), with_weights=True) if weights else None
+            network = members.build_network(name, recipe, plan, backbone)
+            settings = getattr(recipe.model, name).training.model_copy(update={"epochs": 1})
+            clips = PlainClips(paths, network, rand_augment=name != "multi_task")
+            ways = {"plain": _plain(network, clips, settings, device, tuned=False)}
+            if gpu:
+                ways["best stock"] = _plain(network, clips, settings, device, tuned=True)
+            ways["sidespin"] = _ours(network, paths, settings, device, readers)
+            yield Comparison(
+                f"Training epoch, run {TITLES[name]}", len(paths), "clips", time_ways(ways, device)
+            )
+
+
+def _ours(
+    network: Network,
+    paths: Sequence[Path],
+    settings: Training,
+    device: torch.device,
+    readers: ThreadPoolExecutor,
+) -> Callable[[], object]:
+    network.place(device)
+    labels = torch.arange(len(paths)) % len(STROKES)
+    task = training_task(network, FeatureShelf(paths, network.inputs), labels, device, readers)
+    return lambda: train(network, task, settings, Session(device), seed=0)
+
+
+def _plain(
+    network: Network, clips: PlainClips, settings: Training, device: torch.device, tuned: bool
+) -> Callable[[], None]:
+    """`tuned` adds what stock PyTorch offers: bf16, compilation and the fused optimizer."""
+    network = copy.deepcopy(network).train()
+    if tuned:
+        network.place(device)
+    network.to(device)
+    trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    optimizer = torch.optim.AdamW(trained, settings.rate, fused=tuned)
+    workers = (os.cpu_count() or 0) if device.type == "cuda" else 0
+    loader = DataLoader(
+        clips, settings.batch, shuffle=True, num_workers=workers, persistent_workers=workers > 0
+    )
+
+    def epoch() -> None:
+        for batch, labels in loader:
+            optimizer.zero_grad()
+            with torch.autocast(device.type, torch.bfloat16, enabled=tuned):
+                logits = network(moved(batch, device), Dice(range(len(labels))))
+            network.loss([each.float() for each in logits], labels.to(device)).mean().backward()
+            torch.nn.utils.clip_grad_norm_(trained, settings.clip_norm or torch.inf)
+            optimizer.step()
+
+    return epoch
+
+
+def _random_clip(settings: StrokeFeatures, width: int, seed: int) -> Features:
+    random = np.random.default_rng(seed)
+    frames, body, hand = settings.frames, settings.body_size, settings.hand_size
+    return {
+        "body": random.integers(256, size=(frames, body, body, 3), dtype=np.uint8),
+        "hands": random.integers(256, size=(frames, hand, 2 * hand, 3), dtype=np.uint8),
+        "pose": random.random((frames, 17, 2), np.float32),
+        "appearance": random.normal(size=(settings.encoder_frames, 2, 2, width)).astype(np.float16),
+        "arms": random.normal(size=(settings.encoder_frames, 2, 3, width)).astype(np.float16),
+    }

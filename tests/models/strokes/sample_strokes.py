@@ -1,0 +1,26 @@
+"""Small recipes and rendered clips."""
+
+import torch
+
+from sidespin.settings.reading import merged
+from sidespin_models.contract import Recording
+from sidespin_models.strokes import rendering
+from sidespin_models.strokes.settings import PROFILES, StrokesRecipe
+
+CPU = torch.device("cpu")
+
+
+def sample_recipe(**changes):
+    return StrokesRecipe.model_validate(merged(merged(PROFILES["cpu"], rendering.SETTINGS), changes))
+
+
+def recording(video, pose=True, **cuts):
+    sidecars = {"pose": video.with_suffix(".pose.npy")} if pose else {}
+    return Recording(video, video.name, sidecars, cuts or {video.stem: {}})
+
+
+def accuracy(answers, examples, member=None):
+    opinions = [answer["members"][member] if member else answer["probabilities"] for answer in answers]
+    guesses = [max(opinion, key=opinion.get) for opinion in opinions]
+    hits = [guess == example.targets["label"] for guess, example in zip(guesses, examples, strict=True)]
+    return sum(hits) / len(hits)

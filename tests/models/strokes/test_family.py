@@ -1,0 +1,198 @@
+import json
+import subprocess
+import sys
+from dataclasses import replace
+from functools import partial
+
+import pytest
+import torch
+from pydantic import ValidationError
+from safetensors.numpy import save_file
+from safetensors.torch import load_file
+
+from benchmarks.speed.strokes_weights import random_videomae
+from benchmarks.strokes_crossval import fit, predict
+from sidespin_models.contract import Lesson
+from sidespin_models.errors import InputError
+from sidespin_models.strokes import family, members
+from sidespin_models.strokes.multi_task import Convolutions3d
+from sidespin_models.strokes.taxonomy import split
+from sidespin_models.training.features import read_features
+from sidespin_models.training.session import Session
+from tests.models.strokes.sample_strokes import CPU, accuracy, sample_recipe
+from tests.models.training.workers import run_in_subgroup
+
+PICTURE_MEMBERS = {"super_image", "three_classifiers", "appearance", "ensemble_03"}
+ALL_MEMBERS = PICTURE_MEMBERS | {"multi_task", "keypoints", "arms", "ensemble_04"}
+BRIEF = {name: {"training": {"epochs": 1}} for name in members.NETWORKS}
+
+
+@pytest.fixture(scope="module")
+def measured(stroke_examples, tmp_path_factory):
+    """Trained on competitions 1 to 3, as the demo does."""
+    folder = tmp_path_factory.mktemp("measured")
+    fit(sample_recipe(), Lesson(stroke_examples[6:36], stroke_examples[:6]), CPU, folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def model(measured):
+    return family.load(measured / "fit", sample_recipe(), CPU)
+
+
+@pytest.fixture(scope="module")
+def unseen(stroke_examples):
+    return stroke_examples[36:]
+
+
+def without_keypoints(examples, folder):
+    stripped = [replace(example, features=folder / example.features.name) for example in examples]
+    for example, copy in zip(examples, stripped, strict=True):
+        features = read_features(example.features)
+        save_file(
+            {name: features[name] for name in features.keys() - {"pose", "hands", "arms"}}, copy.features
+        )
+    return stripped
+
+
+def relabelled(examples, rename):
+    return [replace(example, targets={"label": rename(example.targets["label"])}) for example in examples]
+
+
+def blend_of(folder):
+    return json.loads((folder / "fit" / "ensemble.json").read_text())["blend"]
+
+
+def test_every_member_learns_the_sample_strokes(model, unseen):
+    answers = predict(model, unseen)
+    assert all(answer["members"].keys() == ALL_MEMBERS and not answer["warnings"] for answer in answers)
+    assert all(sum(answer["probabilities"].values()) == pytest.approx(1) for answer in answers)
+    assert json.loads(json.dumps(answers, allow_nan=False)) == answers
+    found = {member: accuracy(answers, unseen, member) for member in ALL_MEMBERS}
+    assert min(found.values()) > 0.6, found  # Chance is 0.25.
+    assert accuracy(answers, unseen) > 0.9
+
+
+def test_an_answer_does_not_depend_on_its_batch(model, unseen, tmp_path):
+    mixed = [*without_keypoints(unseen[:2], tmp_path), *unseen[2:10]]
+    together = predict(model, mixed)
+    for row in (0, 4, 9):
+        [alone] = predict(model, [mixed[row]])
+        for member, opinion in alone["members"].items():
+            assert opinion == pytest.approx(together[row]["members"][member], abs=1e-4)
+
+
+def test_a_clip_without_keypoints_is_answered_by_the_picture_members(model, unseen, tmp_path):
+    answers = predict(model, without_keypoints(unseen, tmp_path))
+    assert all(answer["members"].keys() == PICTURE_MEMBERS for answer in answers)
+    assert all("no keypoints" in answer["warnings"][0] for answer in answers)
+    assert accuracy(answers, unseen) > 0.8
+
+
+@pytest.mark.parametrize(("lacking", "expected"), [(36, PICTURE_MEMBERS), (18, ALL_MEMBERS)])
+def test_training_goes_on_where_clips_lack_keypoints(stroke_examples, unseen, tmp_path, lacking, expected):
+    clips = [*without_keypoints(stroke_examples[:lacking], tmp_path), *stroke_examples[lacking:36]]
+    answers = predict(fit(sample_recipe(model=BRIEF), Lesson(clips[6:], clips[:6]), CPU, tmp_path), unseen)
+    assert answers[0]["members"].keys() == expected
+    assert ("trained without keypoints" in " ".join(answers[0]["warnings"])) == (lacking == 36)
+    assert accuracy(answers, unseen) > 0.8
+
+
+def test_keypoints_for_some_classes_only_are_left_out(stroke_examples, tmp_path):
+    serves = [example for example in stroke_examples if "Serve" in example.targets["label"]]
+    others = without_keypoints([example for example in stroke_examples if example not in serves], tmp_path)
+    assert "multi_task" not in family.members(sample_recipe(), Lesson(serves + others, []))
+
+
+def test_a_refit_goes_on_from_the_measured_fit_and_keeps_its_blend(
+    stroke_examples, measured, unseen, tmp_path
+):
+    recipe = sample_recipe(model={"refit_share": 0.1})
+    refit = fit(recipe, Lesson(stroke_examples[:48], [], measured), CPU, tmp_path)
+    assert blend_of(tmp_path) == blend_of(measured)
+    assert accuracy(predict(refit, unseen), unseen, "multi_task") > 0.7
+
+
+def test_a_refit_takes_classes_that_the_measured_fit_never_met(stroke_examples, measured, tmp_path):
+    clips = stroke_examples[:36] + relabelled(stroke_examples[36:40], lambda label: "Negative")
+    refit = fit(sample_recipe(model=BRIEF), Lesson(clips, [], measured), CPU, tmp_path)
+    [answer] = predict(refit, clips[-1:])
+    assert all("Negative" in opinion for opinion in answer["members"].values())
+
+
+@pytest.mark.parametrize("rename", [lambda label: split(label).hand, lambda label: "Smash"])
+def test_four_clips_of_hands_or_of_one_class_give_a_model(stroke_examples, tmp_path, rename):
+    clips = relabelled(stroke_examples[1:5], rename)
+    answers = predict(fit(sample_recipe(model=BRIEF), Lesson(clips, []), CPU, tmp_path), clips)
+    assert [answer["label"] for answer in answers] == [clip.targets["label"] for clip in clips]
+
+
+@pytest.mark.parametrize("rule", ["ensemble_03", "ensemble_04"])
+def test_the_papers_rule_is_a_setting(measured, unseen, rule):
+    answers = predict(family.load(measured / "fit", sample_recipe(model={"rule": rule}), CPU), unseen[:8])
+    assert all(answer["probabilities"] == answer["members"][rule] for answer in answers)
+    with pytest.raises(ValidationError, match="needs super_image"):
+        sample_recipe(model={"rule": rule, "super_image": None})
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_three_videomaes_learn_and_load_without_their_backbone(stroke_examples, tmp_path, device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs CUDA")
+    backbone = random_videomae(tmp_path / "videomae", small=True)
+    settings = {"backbone": backbone, "training": {"epochs": 40, "rate": 1e-3}}
+    recipe = sample_recipe(model=BRIEF | {"three_classifiers": settings})
+    clips = stroke_examples[:24]
+    fit(recipe, Lesson(clips, []), torch.device(device), tmp_path)
+    (tmp_path / "videomae").rename(tmp_path / "gone")
+    answers = predict(family.load(tmp_path / "fit", recipe, CPU), clips)
+    assert accuracy(answers, clips, "three_classifiers") > 0.45
+
+
+def test_a_fit_holds_only_safetensors_and_json_and_refuses_what_it_cannot_read(model, measured, tmp_path):
+    assert {path.suffix for path in (measured / "fit").rglob("*.*")} == {".json", ".safetensors"}
+    with pytest.raises(InputError, match="not those of a stroke"):
+        model.predict([({}, {})])
+    (tmp_path / "ensemble.json").write_text('{"format": 2}')
+    with pytest.raises(InputError, match="newer sidespin"):
+        family.load(tmp_path, sample_recipe(), CPU)
+
+
+def test_no_two_sample_strokes_are_twins(stroke_examples):
+    paths = [example.features for example in stroke_examples]
+    assert family.twins(paths, paths) == [(index, index) for index in range(len(paths))]
+
+
+@pytest.mark.parametrize(("frames", "size"), [(16, 8), (16, 32), (30, 24)])
+def test_the_3d_cnns_gradients_in_bf16_are_those_in_fp32(frames, size):
+    torch.manual_seed(0)
+    settings = sample_recipe(model={"multi_task": {"frames": frames}}).model.multi_task
+    network, clips = Convolutions3d(settings, size, 2 * size), 255 * torch.rand(8, frames, size, 2 * size, 3)
+    exact = torch.autograd.grad(network(clips).sum(), list(network.parameters()))
+    with torch.autocast("cpu", torch.bfloat16):
+        total = network(clips).sum()
+    for fast, plain in zip(torch.autograd.grad(total, list(network.parameters())), exact, strict=True):
+        assert (fast - plain).norm() < 0.3 * plain.norm()
+
+
+def validation_answers(clips, folder, session):
+    answers = {}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("sidespin_models.strokes.network.fast_dtype", lambda device: torch.float32)
+        for name in members.NETWORKS:
+            family.train(name, sample_recipe(model=BRIEF), Lesson(clips[:12], clips[12:]), session, folder)
+            if session.leader:
+                answers[name] = load_file(folder / name / "held_out.safetensors")["answers"][12:]
+    return answers
+
+
+def test_two_workers_train_as_one_does(stroke_examples, tmp_path):
+    clips = stroke_examples[:16]
+    alone = validation_answers(clips, tmp_path / "one", Session(CPU))
+    together, _ = run_in_subgroup(partial(validation_answers, clips, tmp_path / "two"), tmp_path)
+    torch.testing.assert_close(together, alone, atol=0.01, rtol=0)
+
+
+def test_the_family_imports_no_torch():
+    code = "import sys, sidespin_models.strokes.family; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
