@@ -1,0 +1,5 @@
+"""sidespin's Airflow DAGs."""
+
+from sidespin_dags.factory import create_dags
+
+create_dags()

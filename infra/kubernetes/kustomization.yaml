@@ -1,0 +1,15 @@
+# Ray and MLflow. Needs the KubeRay operator, PostgreSQL, a bucket and two Secrets: see docs/cluster.md.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+
+namespace: sidespin
+
+resources:
+  - namespace.yaml
+  - ray.yaml
+  - mlflow.yaml
+
+images:
+  - name: sidespin
+    newName: registry.example.com/sidespin
+    newTag: 0.1.0

@@ -1,0 +1,23 @@
+"""The files under infra/, and the programs that read them."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from tests.servers import program
+
+ROOT = Path(__file__).parent.parent.parent
+INFRA = ROOT / "infra"
+
+
+def tool(name):
+    return shutil.which(name, path=ROOT / ".tools" / "infra" / "bin") or program(name)
+
+
+def compose_config(folder, *files):
+    """In an empty environment, as the caller's own variables would overrule .env."""
+    command = [tool("docker-compose"), *(f"--file={name}" for name in ("compose.yaml", *files))]
+    command += ["--profile=*", "config", "--format=json"]
+    environment = {"PATH": os.defpath, "HOME": str(folder)}
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False)

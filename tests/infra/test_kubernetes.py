@@ -1,0 +1,127 @@
+"""A real API server judges the manifests. No pod runs: it has no nodes and no KubeRay operator."""
+
+import gzip
+import json
+import secrets
+import subprocess
+
+import pytest
+import yaml
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from sidespin.services.service import LOOPBACK, Service, answers
+from tests.infra.stack import INFRA, tool
+from tests.servers import eventually, free_port
+
+APPLY = ("apply", "--server-side", "--validate=strict", "--warnings-as-errors", "--filename=-")
+
+
+@pytest.fixture(scope="module")
+def manifests():
+    return subprocess.check_output([tool("kustomize"), "build", INFRA / "kubernetes"], text=True)
+
+
+@pytest.fixture(scope="module")
+def ray_cluster(manifests):
+    return next(item for item in yaml.safe_load_all(manifests) if item["kind"] == "RayCluster")
+
+
+@pytest.fixture(scope="module")
+def kubectl(tmp_path_factory):
+    folder, token, port = tmp_path_factory.mktemp("kubernetes"), secrets.token_hex(16), free_port()
+    (folder / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
+    pem = (
+        serialization.Encoding.PEM,
+        serialization.PrivateFormat.TraditionalOpenSSL,
+        serialization.NoEncryption(),
+    )
+    (folder / "key.pem").write_bytes(ec.generate_private_key(ec.SECP256R1()).private_bytes(*pem))
+    clients, peers = (f"http://{LOOPBACK}:{free_port()}" for _ in range(2))
+
+    etcd = [tool("etcd"), "--unsafe-no-fsync", f"--initial-cluster=default={peers}"]
+    etcd += [f"--listen-client-urls={clients}", f"--advertise-client-urls={clients}"]
+    etcd += [f"--listen-peer-urls={peers}", f"--initial-advertise-peer-urls={peers}"]
+    api_server = [
+        tool("kube-apiserver"),
+        f"--etcd-servers={clients}",
+        f"--bind-address={LOOPBACK}",
+        f"--advertise-address={LOOPBACK}",
+        f"--secure-port={port}",
+        "--endpoint-reconciler-type=none",  # Any other refuses a loopback address.
+        "--cert-dir=.",
+        "--token-auth-file=tokens.csv",
+        "--service-account-issuer=tests",
+        "--service-account-key-file=key.pem",
+        "--service-account-signing-key-file=key.pem",
+        "--disable-admission-plugins=ServiceAccount",  # No controller makes the default account.
+    ]
+    client = [tool("kubectl"), f"--server=https://{LOOPBACK}:{port}", f"--token={token}"]
+    client.append(f"--certificate-authority={folder}/apiserver.crt")
+
+    def run(*arguments, given=None):
+        environment = {"HOME": str(folder)}  # Never the caller's own kubeconfig.
+        return subprocess.run(
+            [*client, *arguments], input=given, env=environment, capture_output=True, text=True
+        )
+
+    def is_ready():
+        return run("get", "--raw=/readyz").returncode == 0
+
+    with Service("etcd", etcd, {}, folder / "etcd.log", lambda: answers(f"{clients}/health")) as store:
+        store.wait_until_ready()
+        with Service("The API server", api_server, {}, folder / "api.log", is_ready) as server:
+            server.wait_until_ready()
+            yield run
+
+
+@pytest.fixture(scope="module")
+def applied(realdata, kubectl, manifests):
+    (schema,) = (realdata / "schemas").glob("kuberay-*-raycluster-crd.yaml.gz")
+    kubectl(*APPLY, given=gzip.decompress(schema.read_bytes()).decode()).check_returncode()
+    eventually(lambda: kubectl("get", "rayclusters").returncode == 0)
+    return kubectl(*APPLY, given=manifests)
+
+
+def test_the_api_server_accepts_every_manifest(applied, kubectl):
+    assert applied.returncode == 0, applied.stderr
+    stored = kubectl("get", "rayclusters,deployments,services", "--namespace=sidespin", "--output=name")
+    assert stored.stdout.split() == ["raycluster.ray.io/sidespin", "deployment.apps/mlflow", "service/mlflow"]
+
+
+def test_it_would_not_accept_a_misspelt_field(applied, kubectl, manifests):
+    refusal = kubectl(*APPLY, "--dry-run=server", given=manifests.replace("minReplicas", "minimumReplicas"))
+    assert refusal.returncode != 0
+    assert "minimumReplicas" in refusal.stderr
+
+
+def test_rays_pods_are_valid_under_the_restricted_policy(applied, kubectl, ray_cluster):
+    def create(spec):
+        pod = {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {"name": "ray", "namespace": "sidespin"},
+            "spec": spec,
+        }
+        return kubectl(*APPLY, "--dry-run=server", given=json.dumps(pod))
+
+    for group in (ray_cluster["spec"]["headGroupSpec"], *ray_cluster["spec"]["workerGroupSpecs"]):
+        answer = create(group["template"]["spec"])
+        assert answer.returncode == 0, answer.stderr
+    assert "PodSecurity" in create({"containers": [{"name": "ray", "image": "sidespin"}]}).stderr
+
+
+def test_gpu_workers_scale_from_zero_behind_a_token(ray_cluster):
+    spec = ray_cluster["spec"]
+    assert spec["enableInTreeAutoscaling"]
+    assert spec["authOptions"]["mode"] == "token"
+    gpu = next(group for group in spec["workerGroupSpecs"] if group["groupName"] == "gpu")
+    assert gpu["replicas"] == gpu["minReplicas"] == 0 < gpu["maxReplicas"]
+    (container,) = gpu["template"]["spec"]["containers"]
+    assert container["resources"]["limits"]["nvidia.com/gpu"] == "1"
+
+
+def test_kustomize_sets_the_image_everywhere(manifests):
+    images = {line.split()[-1] for line in manifests.splitlines() if " image: " in line}
+    (image,) = yaml.safe_load((INFRA / "kubernetes" / "kustomization.yaml").read_text())["images"]
+    assert images == {f"{image['newName']}:{image['newTag']}"}
