@@ -1,0 +1,81 @@
+"""What runs in the pods. kfp ships each function's source alone, so each imports what it needs.
+
+Settings and tickets travel as JSON text: as structures, Kubeflow would turn their integers into floats.
+"""
+
+from typing import NamedTuple
+
+from kfp.dsl import HTML, Metrics, Output, PipelineTaskFinalStatus
+
+
+def ingest(settings: str, sport: str) -> str:
+    """Take in the inbox's new and changed competitions."""
+    from sidespin.settings import Settings
+    from sidespin.steps import ingest as inbox
+
+    parsed = Settings.model_validate_json(settings)
+    return inbox.ingest(parsed, sport, inbox.look(parsed, sport)).model_dump_json()
+
+
+def pin(settings: str, sport: str, overrides: list[str], data_version: int) -> str:
+    """Pin data version, settings and champion."""
+    from sidespin.settings import Settings
+    from sidespin.steps import pin as pins
+
+    parsed = Settings.model_validate_json(settings)
+    return pins.pin(parsed, sport, overrides, int(data_version) or None).model_dump_json()
+
+
+def step(name: str, settings: str, ticket: str) -> NamedTuple("Handed", ticket=str, finished=bool):  # type: ignore[valid-type]
+    """Run one of sidespin.steps.STEPS."""
+    from collections import namedtuple
+
+    from sidespin.settings import Settings
+    from sidespin.steps import run_step
+    from sidespin.steps.ticket import Ticket
+
+    handed = run_step(name, Settings.model_validate_json(settings), Ticket.model_validate_json(ticket))
+    return namedtuple("Handed", ["ticket", "finished"])(handed.model_dump_json(), bool(handed.outcome))
+
+
+def publish(settings: str, ticket: str, metrics: Output[Metrics], report: Output[HTML]) -> None:
+    """Show the version's metrics and report in Kubeflow."""
+    import html
+    from pathlib import Path
+
+    from sidespin.settings import Settings
+    from sidespin.steps.ticket import Ticket
+    from sidespin.storage import open_store
+
+    result = Ticket.model_validate_json(ticket)
+    for name, value in result.metrics.items():
+        metrics.log_metric(name, value)
+    report.metadata.update(result.model_dump(include={"outcome", "version", "verdict"}, exclude_none=True))
+    if result.report:
+        open_store(Settings.model_validate_json(settings).store).download(result.report, Path(report.path))
+    else:
+        Path(report.path).write_text(html.escape(result.message), encoding="utf-8")
+
+
+def promote(settings: str, sport: str) -> None:
+    """Act on the approved_by tags in MLflow."""
+    from sidespin.settings import Settings
+    from sidespin.steps import promote as promotion
+
+    promotion.promote(Settings.model_validate_json(settings), sport)
+
+
+def check_live(settings: str, sport: str) -> int:
+    """Prove that the champion in MLflow is what was approved, and works. Gives its version, or 0."""
+    from sidespin.settings import Settings
+    from sidespin.steps import promote as promotion
+
+    return promotion.check_live(Settings.model_validate_json(settings), sport) or 0
+
+
+def report_failure(pipeline: str, status: PipelineTaskFinalStatus) -> None:
+    """Send a notice if the run has failed for good, even if its pod was killed."""
+    from sidespin.notices import notify
+
+    if status.state == "FAILED":
+        notify(f"The Kubeflow pipeline {pipeline} failed, in the run {status.pipeline_job_resource_name}.")

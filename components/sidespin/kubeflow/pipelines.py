@@ -1,0 +1,94 @@
+"""Each sport's two pipelines: from the inbox to a registered candidate, and promotion by tag."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from kfp import compiler, dsl
+
+from sidespin.kubeflow import components
+from sidespin.kubeflow.pods import component, make_room_for_ray
+from sidespin.settings import Settings
+from sidespin.sports import SPORTS
+from sidespin.steps import STEPS, Step
+from sidespin_models.errors import InputError
+
+log = logging.getLogger(__name__)
+
+_SHARED = {"store": "s3://bucket/prefix", "inbox": "s3://bucket/prefix", "registry": "an MLflow server's URL"}
+
+
+def compile_pipelines(settings: Settings, folder: Path, image: str) -> list[Path]:
+    """Write every pipeline. The settings become a parameter's default, and size the pods."""
+    if problem := unshared(settings):
+        log.warning("These pipelines will run under kfp.local only. %s", problem)
+    return [
+        write(build(settings, sport, image), folder) for sport in SPORTS for build in (retraining, promotion)
+    ]
+
+
+def write(pipeline: Any, folder: Path) -> Path:
+    path = folder / f"{pipeline.name}.yaml"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        compiler.Compiler().compile(pipeline, str(path))
+    except OSError as error:
+        raise InputError(f"Could not write {path}: {error.strerror}. Name another folder.") from error
+    return path
+
+
+def unshared(settings: Settings) -> str | None:
+    """What pods could not share, with the remedy."""
+    local = [name for name in _SHARED if "://" not in getattr(settings, name)]
+    if not local:
+        return None
+    remedy = ", ".join(f"{name} to {_SHARED[name]}" for name in local)
+    return f"Kubeflow's pods cannot reach this machine's folders. In sidespin.yaml, set {remedy}."
+
+
+def retraining(compiled_for: Settings, sport: str, image: str) -> Any:
+    name, default = f"sidespin-{sport}-retrain", compiled_for.model_dump_json()
+
+    def run(step: Step, settings: str, ticket: str) -> dsl.PipelineTask:
+        task = component(components.step, image, step)(name=step.name, settings=settings, ticket=ticket)
+        if step.on_ray and compiled_for.ray == "local":
+            make_room_for_ray(task, step, compiled_for)
+        return task
+
+    def pipeline(settings: str = default, overrides: list[str] = [], data_version: int = 0) -> None:  # noqa: B006
+        """Take what is new in the inbox all the way to a registered candidate.
+
+        Args:
+            settings: The workspace's settings, as JSON.
+            overrides: Settings to change for this run, each as key=value. They make it an experiment.
+            data_version: An earlier data version to train on, or 0 for the newest.
+        """
+        with dsl.ExitHandler(component(components.report_failure, image)(pipeline=name), name=sport):
+            intake = component(components.ingest, image)(settings=settings, sport=sport)
+            plan = component(components.pin, image)(
+                settings=settings, sport=sport, overrides=overrides, data_version=data_version
+            ).after(intake)
+            task = run(STEPS[0], settings, plan.output)
+            # A night with nothing new must not start a GPU node.
+            with dsl.If(task.outputs["finished"] == False, name="something-new"):  # noqa: E712
+                for step in STEPS[1:]:
+                    task = run(step, settings, task.outputs["ticket"])
+                component(components.publish, image)(settings=settings, ticket=task.outputs["ticket"])
+
+    return dsl.pipeline(pipeline, name=name)
+
+
+def promotion(compiled_for: Settings, sport: str, image: str) -> Any:
+    name, default = f"sidespin-{sport}-promote", compiled_for.model_dump_json()
+
+    def pipeline(settings: str = default) -> None:
+        """Promote the version that an approver has tagged in MLflow, and check the live model.
+
+        Args:
+            settings: The workspace's settings, as JSON.
+        """
+        with dsl.ExitHandler(component(components.report_failure, image)(pipeline=name), name=sport):
+            promoted = component(components.promote, image)(settings=settings, sport=sport)
+            component(components.check_live, image)(settings=settings, sport=sport).after(promoted)
+
+    return dsl.pipeline(pipeline, name=name)

@@ -1,0 +1,164 @@
+"""`submit` through kfp's real client, against a stand-in for the part of Kubeflow's API that it calls."""
+
+import json
+import threading
+import uuid
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+
+from sidespin.kubeflow import submit
+from sidespin.kubeflow.submission import TOKEN
+from sidespin.settings import Settings
+from sidespin_models.errors import EnvironmentFault, InputError
+from tests.servers import free_port
+
+SHARED = Settings(store="s3://bucket/store", inbox="s3://bucket/inbox", registry="http://127.0.0.1:9")
+IDS = {"experiments": "experiment_id", "runs": "run_id", "recurringruns": "recurring_run_id"}
+
+
+class Kubeflow(HTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Api)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.held = {kind: {} for kind in IDS}
+        self.tokens = set()
+        self.answer_instead = lambda method, kind: None
+
+    def all(self, kind):
+        return list(self.held[kind].values())
+
+
+class Api(BaseHTTPRequestHandler):
+    def do_GET(self):
+        url = urlsplit(self.path)
+        kind, _, name = url.path.removeprefix("/apis/v2beta1/").partition("/")
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.tokens.add(self.headers["Authorization"])
+        status, text = self.server.answer_instead(self.command, kind) or (
+            200,
+            json.dumps(self.serve(kind, name, parse_qs(url.query), body)),
+        )
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(text.encode())
+
+    do_POST = do_DELETE = do_GET
+
+    def serve(self, kind, name, query, body):
+        if kind == "healthz":
+            return {"multi_user": False}
+        if self.command == "DELETE":
+            del self.server.held[kind][name]
+            return {}
+        if self.command == "POST":
+            name = uuid.uuid4().hex
+            return self.server.held[kind].setdefault(name, json.loads(body) | {IDS[kind]: name})
+        if kind == "experiments":
+            wanted = json.loads(query["filter"][0])["predicates"][0]["stringValue"]
+            return {"experiments": [item for item in self.server.all(kind) if item["display_name"] == wanted]}
+        found = [item for item in self.server.all(kind) if [item["experiment_id"]] == query["experiment_id"]]
+        return {"recurringRuns": found} if found else {}
+
+    def log_message(self, *message):
+        pass
+
+
+@pytest.fixture
+def kubeflow(monkeypatch, tmp_path):
+    monkeypatch.delenv(TOKEN, raising=False)
+    monkeypatch.setattr("kfp.Client._LOCAL_KFP_CONTEXT", str(tmp_path / "no-context.json"))
+    with Kubeflow() as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_a_run_carries_its_overrides_and_is_sized_by_them(kubeflow, monkeypatch, capsys):
+    monkeypatch.setenv(TOKEN, "a-token")
+    overrides = ["seed=3", "compute.device=cuda", "compute.workers=2"]
+    message = submit(SHARED, "skating", kubeflow.url + "/", "image:1", "team", overrides)
+
+    (run,), (experiment,) = kubeflow.all("runs"), kubeflow.all("experiments")
+    assert message.endswith(f"{kubeflow.url}/#/runs/details/{run['run_id']}")
+    assert (run["experiment_id"], experiment["namespace"]) == (experiment["experiment_id"], "team")
+    assert run["runtime_config"]["parameters"] == {"overrides": overrides}
+    pods = run["pipeline_spec"]["pipeline_spec"]["deploymentSpec"]["executors"]
+    assert pods["exec-train"]["container"]["resources"]["accelerator"]["resourceCount"] == "2"
+    assert "kubernetes" in run["pipeline_spec"]["platform_spec"]["platforms"]
+    assert kubeflow.tokens == {"Bearer a-token"}
+    assert "a-token" not in json.dumps(run)
+    assert capsys.readouterr().out == ""
+
+
+def test_a_schedule_replaces_only_its_own_earlier_one(kubeflow):
+    staging = SHARED.model_copy(update={"store": "s3://bucket/staging"})
+    assert "earlier" not in submit(SHARED, "skating", kubeflow.url, "image:1", cron="0 1 * * *")
+    submit(SHARED, "strokes", kubeflow.url, "image:1", cron="0 2 * * *")
+    submit(staging, "skating", kubeflow.url, "image:1", cron="0 3 * * *")
+    submit(SHARED, "skating", kubeflow.url, "image:1", cron="*/5 * * * *", promotion=True)
+    assert "earlier" in submit(SHARED, "skating", kubeflow.url, "image:2", cron="30 4 * * 1")
+
+    runs = kubeflow.all("recurringruns")
+    assert [(run["display_name"], run["trigger"]["cron_schedule"]["cron"]) for run in runs] == [
+        ("sidespin-strokes-retrain", "0 0 2 * * *"),
+        ("sidespin-skating-retrain", "0 0 3 * * *"),
+        ("sidespin-skating-promote", "0 */5 * * * *"),
+        ("sidespin-skating-retrain", "0 30 4 * * 1"),
+    ]
+    assert all(run["no_catchup"] and run["max_concurrency"] == 1 for run in runs)
+    assert not kubeflow.all("runs")
+
+
+def test_a_refused_schedule_leaves_the_earlier_one(kubeflow):
+    submit(SHARED, "skating", kubeflow.url, "image:1", cron="0 3 * * *")
+    before = kubeflow.all("recurringruns")
+    kubeflow.answer_instead = lambda method, kind: (400, "bad hour") if method == "POST" else None
+    with pytest.raises(InputError, match="bad hour"):
+        submit(SHARED, "skating", kubeflow.url, "image:1", cron="0 99 * * *")
+    assert kubeflow.all("recurringruns") == before
+
+
+@pytest.mark.parametrize(
+    ("changes", "remedy"),
+    [
+        ({"settings": SHARED.model_copy(update={"store": "/store"})}, "set store to s3://"),
+        ({"settings": SHARED.model_copy(update={"inbox": "/inbox"})}, "set inbox to s3://"),
+        (
+            {"settings": SHARED.model_copy(update={"registry": "/registry"})},
+            "set registry to an MLflow server",
+        ),
+        ({"sport": "curling"}, "Choose from"),
+        ({"host": "127.0.0.1:9"}, "must be the URL"),
+        ({"host": "http://me:secret@127.0.0.1:9"}, "must not hold credentials"),
+        ({"overrides": ["sead=1"]}, "Did you mean skating.seed"),
+        ({"overrides": ["seed=1"], "promotion": True}, "no overrides"),
+        ({"cron": "0 0 3 * * *"}, "five fields"),
+        ({"cron": ""}, "five fields"),
+    ],
+)
+def test_a_wrong_request_is_refused_before_any_call(kubeflow, changes, remedy):
+    with pytest.raises(InputError, match=remedy):
+        submit(**{"settings": SHARED, "sport": "skating", "host": kubeflow.url, "image": "image:1"} | changes)
+    assert not kubeflow.tokens
+
+
+@pytest.mark.parametrize(
+    ("answer", "fault", "remedy"),
+    [
+        ((401, "no identity"), InputError, TOKEN),
+        ((404, "no such page"), InputError, "/pipeline"),
+        ((200, "<html>Sign in</html>"), InputError, "web page"),
+        ((503, "database is down"), EnvironmentFault, "database is down"),
+    ],
+)
+def test_the_servers_refusals_are_explained(kubeflow, answer, fault, remedy):
+    kubeflow.answer_instead = lambda method, kind: answer
+    with pytest.raises(fault, match=remedy):
+        submit(SHARED, "skating", kubeflow.url, "image:1")
+
+
+def test_a_server_that_is_down_is_explained():
+    with pytest.raises(EnvironmentFault, match="does not answer"):
+        submit(SHARED, "skating", f"http://127.0.0.1:{free_port()}", "image:1")
