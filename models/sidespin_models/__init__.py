@@ -1,5 +1,5 @@
 """Everything that touches tensors. Runs without the orchestration packages."""
 
-from sidespin_models.privacy import silence_telemetry
+from sidespin_models.environment import prepare_environment
 
-silence_telemetry()
+prepare_environment()
