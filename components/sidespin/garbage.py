@@ -45,7 +45,7 @@ class Garbage:
 
 def find_garbage(settings: Settings, now: float | None = None) -> list[Garbage]:
     store, now = open_store(settings.store), now or time.time()
-    entries = list(store.entries(""))  # Listed first, so that what a run adds meanwhile is not among them.
+    entries = list(store.entries(""))  # Listed first, so that they lack what a run adds meanwhile.
     needed = {*_data(store), *_runs(settings, entries, now), *_versions(settings)}
     garbage = []
     for entry in entries:

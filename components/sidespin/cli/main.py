@@ -41,9 +41,9 @@ def choose_workspace(
 
 
 def main() -> None:
-    logger = logging.getLogger("sidespin")
-    logger.handlers, logger.propagate = [Speaker()], False
-    logger.setLevel(logging.INFO)
+    for logger in map(logging.getLogger, ("sidespin", "sidespin_models")):
+        logger.handlers, logger.propagate = [Speaker()], False
+        logger.setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app()

@@ -1,6 +1,7 @@
 """How many workers a cluster can run side by side, and what each of them gets."""
 
 import logging
+import os
 from dataclasses import dataclass
 from typing import Self
 
@@ -21,7 +22,8 @@ class Placement:
 
     @property
     def threads(self) -> int:
-        return _MOST_THREADS if self.gpus else max(1, int(self.cpus))
+        """Ray sets OMP_NUM_THREADS for a worker to its cores, unless the user has set it."""
+        return _MOST_THREADS if self.gpus else int(os.environ.get("OMP_NUM_THREADS") or max(1, self.cpus))
 
 
 @dataclass(frozen=True)

@@ -72,11 +72,14 @@ class Registry:
             client.log_text(run_id, page, path)
 
     def url_of(self, run_id: str, artifact: str = "") -> str | None:
-        """A page of MLflow's UI. A SQLite registry has none."""
-        if not is_server(self.settings):
+        """A page of MLflow's UI, as a browser reaches it. A SQLite registry has one only under `up`."""
+        address = os.environ.get("SIDESPIN_MLFLOW_UI") or (
+            is_server(self.settings) and self.settings.registry
+        )
+        if not address:
             return None
         with self._client() as client:
-            page = f"{self.settings.registry}/#/experiments/{self._experiment(client)}/runs/{run_id}"
+            page = f"{address.rstrip('/')}/#/experiments/{self._experiment(client)}/runs/{run_id}"
         return f"{page}/artifacts/{artifact}" if artifact else page
 
     def create_version(self, run_id: str, model: Path, lineage: dict[str, str]) -> None:

@@ -17,6 +17,10 @@ class Schedule(Section):
     retrain: str | None = Field(
         "0 3 * * *", description="When Airflow retrains besides on new data, as cron; or null."
     )
+    promote: str | None = Field(
+        "0 * * * *",
+        description="When Airflow looks for candidates that it has not heard of, as cron; or null.",
+    )
     approval_seconds: float = Field(300, gt=0, description="How often promotion looks for an approval.")
     settle_seconds: float = Field(5, ge=0, description="An inbox folder must be still for this long.")
     patience_seconds: float = Field(

@@ -24,7 +24,7 @@ def losses(scored: Scored) -> np.ndarray:
 
 
 def metrics(scored: Scored) -> dict[str, float]:
-    found = {}
+    found: Json = {}
     for score in dict.fromkeys(name for answer in scored.answers for name in answer["scores"]):
         judged = [index for index, sample in enumerate(scored.samples) if score in sample.targets]
         if not judged:
