@@ -57,7 +57,7 @@ def find_garbage(settings: Settings, now: float | None = None) -> list[Garbage]:
 
 
 def free(settings: Settings, shown: list[Garbage], now: float | None = None) -> list[Garbage]:
-    """Delete those of the shown entries that are garbage still: a run may have begun while a person looked."""
+    """Delete the shown entries that are garbage still: a run may have begun while a person looked."""
     store, agreed = open_store(settings.store), set(shown)
     garbage = [item for item in find_garbage(settings, now) if item in agreed]
     for item in sorted(garbage, key=lambda item: item.kind != "run records"):  # No record outlives its files.

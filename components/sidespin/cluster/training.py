@@ -69,7 +69,8 @@ def _fit_with_restarts(run: Run, members: Sequence[str], mlflow_run: str, placem
                     f"Training failed {compute.restarts + 1} times. What it finished is kept, so run the "
                     f"same command again once the cause is gone.\n{error}"
                 ) from None
-            log.warning("A training worker was lost. Resuming from the last checkpoint.")
+            cause = next(iter(error.worker_failures.values()), error)
+            log.warning("A training worker was lost (%.200r). Resuming from the last checkpoint.", cause)
 
 
 def _worker(

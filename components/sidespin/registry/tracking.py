@@ -13,6 +13,7 @@ from filelock import FileLock
 from mlflow import MlflowClient, MlflowException
 from mlflow.entities import Metric, Param
 
+from sidespin.registry.relocation import artifact_root, follow_move
 from sidespin.settings import Settings
 from sidespin_models.contract import Json
 from sidespin_models.errors import EnvironmentFault
@@ -119,6 +120,11 @@ class Registry:
         names = {int(version.version): version.tags.get(APPROVED_BY, "").strip() for version in found}
         return {version: names[version] for version in sorted(names, reverse=True) if names[version]}
 
+    def tag_approval(self, version: int, name: str) -> None:
+        """What an approver does in MLflow's UI."""
+        with self._client() as client:
+            client.set_model_version_tag(self.name, str(version), APPROVED_BY, name)
+
     def clear_approval(self, version: int) -> None:
         with self._client() as client, _tolerating("RESOURCE_DOES_NOT_EXIST"):
             client.delete_model_version_tag(self.name, str(version), APPROVED_BY)
@@ -147,9 +153,7 @@ class Registry:
 
     def _experiment(self, client: Any) -> str:
         if client.get_experiment_by_name(self.name) is None:
-            artifacts = (
-                None if is_server(self.settings) else Path(self.settings.registry, "artifacts").as_uri()
-            )
+            artifacts = None if is_server(self.settings) else artifact_root(self.settings.registry)
             with _tolerating("RESOURCE_ALREADY_EXISTS"):
                 client.create_experiment(self.name, artifacts)
         return client.get_experiment_by_name(self.name).experiment_id
@@ -180,6 +184,7 @@ def _connect(uri: str, folder: str | None) -> Any:
     with FileLock(Path(folder, "mlflow.lock")):
         client = MlflowClient(uri, uri)
         client.search_registered_models(max_results=1)
+        follow_move(folder)
     return client
 
 

@@ -32,10 +32,10 @@ def train(settings: Settings, ticket: Ticket) -> Ticket:
     ):
         training = start_training(run, members, mlflow_run)
         logged: dict[str, int] = {}
-        running = True
+        latest, running = "", True
         while running:
             running = bool(wait([training], timeout=2).not_done)
-            latest = _log_new_epochs(run, registry, mlflow_run, logged)
+            latest = _log_new_epochs(run, registry, mlflow_run, logged) or latest
             show(len(Member.names(run.store, f"{run.training_name}/")), latest)
         training.result()
     return ticket

@@ -1,0 +1,39 @@
+# Needs only Python 3.11 or later and make. `make servers` also needs micromamba.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: demo test lint install servers samples
+
+demo: install
+	$(BIN)/sidespin demo
+
+test: install servers
+	$(BIN)/pytest $(PYTEST_ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
+	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode --constraint constraints.txt --editable '.[dev,server]'
+	touch $@
+
+# The real servers that the integration tests start. Without micromamba those tests skip, and say so.
+servers: $(if $(shell command -v micromamba),.tools/servers/bin/minio .tools/infra/bin/kustomize)
+
+.tools/servers/bin/minio:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.tools/servers --override-channels --channel conda-forge minio-server postgresql
+
+.tools/infra/bin/kustomize:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.tools/infra --override-channels --channel conda-forge docker-compose kustomize etcd kubernetes-server kubernetes-client
+
+# Renders the sample competitions again, and pins them in data.dvc.
+samples: install
+	$(BIN)/python -m tests.pin_samples
