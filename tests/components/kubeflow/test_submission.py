@@ -1,6 +1,7 @@
 """`submit` through kfp's real client, against a stand-in for the part of Kubeflow's API that it calls."""
 
 import json
+import os
 import threading
 import uuid
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -11,8 +12,10 @@ import pytest
 from sidespin.kubeflow import submit
 from sidespin.kubeflow.submission import TOKEN
 from sidespin.settings import Settings
+from sidespin.workspace import Workspace
 from sidespin_models.errors import EnvironmentFault, InputError
 from tests.servers import free_port
+from tests.workspaces import sidespin
 
 SHARED = Settings(store="s3://bucket/store", inbox="s3://bucket/inbox", registry="http://127.0.0.1:9")
 IDS = {"experiments": "experiment_id", "runs": "run_id", "recurringruns": "recurring_run_id"}
@@ -109,6 +112,23 @@ def test_a_schedule_replaces_only_its_own_earlier_one(kubeflow):
     ]
     assert all(run["no_catchup"] and run["max_concurrency"] == 1 for run in runs)
     assert not kubeflow.all("runs")
+
+
+def test_the_command_line_schedules_and_compiles(kubeflow, tmp_path):
+    folder = Workspace.create(tmp_path / "workspace").folder
+    (folder / "sidespin.yaml").write_text(SHARED.model_dump_json(include={"store", "inbox", "registry"}))
+    workspace, target = Workspace.open(folder), ("--host", kubeflow.url, "--image", "image:1")
+    home = {"env": os.environ | {"HOME": str(tmp_path)}}  # Away from the user's own kfp context.
+
+    said = sidespin(
+        workspace, "kubeflow", "submit", "strokes", *target, "--cron=0 * * * *", "--promotion", **home
+    )
+    (run,) = kubeflow.all("recurringruns")
+    assert run["display_name"] == "sidespin-strokes-promote"
+    assert run["recurring_run_id"] in said.stdout
+
+    said = sidespin(workspace, "kubeflow", "compile", tmp_path / "out")
+    assert sorted(said.stdout.splitlines()) == sorted(map(str, (tmp_path / "out").iterdir())) != []
 
 
 def test_a_refused_schedule_leaves_the_earlier_one(kubeflow):
