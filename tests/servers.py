@@ -127,7 +127,7 @@ def postgres():
             user=user,
             stop_signal=signal.SIGINT,  # SIGTERM would wait for every client to leave.
         )
-        url = f"postgresql+psycopg2://sidespin:{password}@{LOOPBACK}:{port}/postgres"
+        url = f"postgresql+psycopg://sidespin:{password}@{LOOPBACK}:{port}/postgres"
         with _running(Server(service, url)) as server:
             yield server
 
@@ -163,6 +163,7 @@ def ray_cluster(node_cpus=(2,), variables=None):
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "RAY_TMPDIR": home,
             "RAY_AUTH_MODE": "token",
+            "RAY_worker_niceness": "0",
             "RAY_AUTH_TOKEN": token,
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "GLOO_SOCKET_IFNAME": "lo",
@@ -174,11 +175,11 @@ def ray_cluster(node_cpus=(2,), variables=None):
             yield server
 
 
-def program(name):
-    found = shutil.which(name, path=f"{TOOLS}{os.pathsep}{os.environ['PATH']}")
+def program(name, tools=TOOLS):
+    found = shutil.which(name, path=f"{tools}{os.pathsep}{os.environ['PATH']}")
     if found is None:
         give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        give_up(f"{name} is neither in {TOOLS} nor on PATH")
+        give_up(f"{name} is neither in {tools} nor on PATH")
     return found
 
 

@@ -1,0 +1,98 @@
+"""The entry point of a job on an existing Ray cluster: `python -m sidespin.cluster.driver WORK VERSION`.
+
+It talks to the submitter through its log, in marked lines of JSON. That needs no store, so it still works
+when the fault to report is that the cluster cannot reach the store.
+"""
+
+import base64
+import dataclasses
+import logging
+import os
+import sys
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from sidespin.cluster.capacity import Capacity, uses_gpus
+from sidespin.cluster.lifetime import connect, one_cluster
+from sidespin.lineage import code_version
+from sidespin.settings import Settings
+from sidespin.steps import step_named
+from sidespin.steps.run import Run
+from sidespin.steps.ticket import Ticket
+from sidespin_models.contract import Json
+from sidespin_models.errors import InputError, SidespinError
+
+REQUEST = "SIDESPIN_REQUEST"
+SURVEY = "survey"
+"""The work that is no step: to report the cluster's capacity."""
+MARK = "sidespin> "
+
+
+class Request(BaseModel):
+    settings: Settings
+    ticket: Ticket | None = None
+
+    def encoded(self) -> str:
+        """Ray would expand a `$NAME` in a plain value."""
+        return base64.b64encode(self.model_dump_json().encode()).decode()
+
+
+class Line(BaseModel):
+    """A log message, the result, or a fault. Other versions must understand it, to hear that they differ."""
+
+    text: str = ""
+    level: int = logging.INFO
+    result: Json | None = None
+    fault: bool = False
+    users_fault: bool = False
+
+    def say(self) -> None:
+        # One write, which starts its own line, because Ray prints the workers' output here too.
+        sys.stdout.write(f"\n{MARK}{self.model_dump_json(exclude_defaults=True)}\n")
+        sys.stdout.flush()
+
+
+class _Relay(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        Line(text=record.getMessage(), level=record.levelno).say()
+
+
+def main(work: str, version: str) -> int:
+    for logger in map(logging.getLogger, ("sidespin", "sidespin_models")):
+        logger.handlers, logger.propagate = [_Relay()], False
+        logger.setLevel(logging.INFO)
+    try:
+        if version != code_version():
+            raise InputError(
+                f"The Ray cluster has sidespin {code_version()}, and this machine has {version}. "
+                "Install the same on both."
+            )
+        with one_cluster():
+            result = _do(work, Request.model_validate_json(base64.b64decode(os.environ[REQUEST])))
+    except SidespinError as error:
+        Line(text=str(error), fault=True, users_fault=isinstance(error, InputError)).say()
+        return 1
+    Line(result=result).say()
+    return 0
+
+
+def _do(work: str, request: Request) -> Json:
+    settings, ticket = request.settings, request.ticket
+    if ticket is None:
+        connect(settings)
+        return dataclasses.asdict(Capacity.of_cluster())
+    if "://" not in settings.store and not Path(settings.store).is_dir():
+        raise InputError(
+            f"The Ray cluster cannot see the store, {settings.store}. Use s3:// or a shared disk."
+        )
+    compute = Run(settings, ticket).plan.compute
+    if uses_gpus(settings, compute, available=0):
+        # Before hours of extraction, and with as many workers as the training will need.
+        connect(settings)
+        Capacity.of_cluster().place(settings, compute, tasks=1, workers=compute.workers, cpus=1)
+    return step_named(work)(settings, ticket).model_dump(mode="json")
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

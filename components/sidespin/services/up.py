@@ -1,0 +1,166 @@
+"""Runs Airflow and the MLflow UI for a workspace, on loopback, until it is told to stop."""
+
+import errno
+import json
+import os
+import secrets
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+from filelock import Timeout
+
+from sidespin.progress import console
+from sidespin.registry.tracking import Registry, is_server, tracking_uri
+from sidespin.services.airflow_home import prepare_home
+from sidespin.services.service import LOOPBACK, Service, answers
+from sidespin.services.signals import exit_on
+from sidespin.sports import SPORTS
+from sidespin.workspace import Workspace
+from sidespin_models.errors import EnvironmentFault, InputError
+
+USER = "admin"
+PASSWORD_FILE = "password.json"
+
+_AIRFLOW = (sys.executable, "-m", "airflow")
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_say = partial(console.print, markup=False, emoji=False, soft_wrap=True)
+
+
+def up(workspace: Workspace, airflow_port: int = 8080, mlflow_port: int = 5000) -> None:
+    """A registry that is a server has its own UI, so then only Airflow is started."""
+    own_mlflow = not is_server(workspace.settings)
+    with (
+        suppress(SystemExit),
+        exit_on(*_STOP_SIGNALS),
+        _only_one(workspace),
+        ExitStack() as running,
+    ):
+        _check_ports(
+            {"--airflow-port": airflow_port} | ({"--mlflow-port": mlflow_port} if own_mlflow else {})
+        )
+        _say("Starting. This takes up to a minute.")
+        home, environment = prepare_home(workspace, "airflow")
+        (home / "services").mkdir(exist_ok=True)
+        password = _password(home / PASSWORD_FILE)
+        environment |= _airflow_settings(home, airflow_port)
+        services = []
+        if own_mlflow:
+            environment["SIDESPIN_MLFLOW_UI"] = _url(mlflow_port)
+            services.append(running.enter_context(_mlflow(workspace, home, environment, mlflow_port)))
+        _set_up_airflow(home, environment)
+        # They stop in reverse: a task that is cancelled still needs the API server.
+        services += [running.enter_context(part) for part in _airflow(home, environment, airflow_port)]
+        running.callback(_begin_to_stop)
+        for service in services:
+            service.wait_until_ready()
+
+        # Where this output is being kept, the password stays out of it.
+        secret = password if console.is_terminal else f"in {home / PASSWORD_FILE}"
+        _say(f"Airflow  {_url(airflow_port)}  user {USER}, password {secret}")
+        _say(f"MLflow   {_url(mlflow_port) if own_mlflow else workspace.settings.registry}")
+        _say(f"Inbox    {workspace.settings.inbox}")
+        _say("Ctrl-C stops everything.")
+        while True:
+            for service in services:
+                service.check()
+            time.sleep(1)
+
+
+def _mlflow(workspace: Workspace, home: Path, environment: Mapping[str, str], port: int) -> Service:
+    Registry(workspace.settings, next(iter(SPORTS))).check()  # Creates the tables, under the registry's lock.
+    options = ["--host", LOOPBACK, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
+    options += ["--backend-store-uri", tracking_uri(workspace.settings)]
+    options += ["--default-artifact-root", Path(workspace.settings.registry, "artifacts").as_uri()]
+    return Service(
+        "The MLflow UI",
+        [sys.executable, "-m", "mlflow", "server", *options],
+        {**environment, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},  # Saves 2 GB.
+        home / "services" / "mlflow.log",
+        partial(answers, f"{_url(port)}/health"),
+    )
+
+
+def _airflow(home: Path, environment: Mapping[str, str], port: int) -> list[Service]:
+    """Not `airflow standalone`, whose log servers listen on every interface."""
+
+    def part(name: str, *options: str) -> Service:
+        return Service(
+            f"Airflow's {name}",
+            [*_AIRFLOW, name, *options],
+            environment,
+            home / "services" / f"{name}.log",
+            partial(answers, f"{_url(port)}/api/v2/monitor/health"),
+        )
+
+    return [part("api-server"), part("dag-processor"), part("scheduler", "--skip-serve-logs")]
+
+
+def _airflow_settings(home: Path, port: int) -> dict[str, str]:
+    unproxied = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), LOOPBACK]))
+    return {
+        "no_proxy": unproxied,
+        "AIRFLOW__API__PORT": str(port),
+        "AIRFLOW__API__BASE_URL": _url(port),
+        "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"{_url(port)}/execution/",
+        "AIRFLOW__CORE__PARALLELISM": "4",
+        "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": f"{USER}:admin",
+        "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(home / PASSWORD_FILE),
+    }
+
+
+def _set_up_airflow(home: Path, environment: Mapping[str, str]) -> None:
+    script = [sys.executable, "-m", "sidespin.services.airflow_setup"]
+    finished = subprocess.run(script, env=environment, cwd=home, capture_output=True, text=True, check=False)
+    if finished.returncode:
+        fault = InputError if finished.returncode == 2 else EnvironmentFault
+        cause = finished.stderr.strip().rpartition("\n")[2]
+        raise fault(f"Airflow could not be set up in {home}. {cause}")
+
+
+def _password(path: Path) -> str:
+    """Made once. Airflow would make a readable file, and print the password in its log."""
+    if not path.exists():
+        path.touch(mode=0o600)
+    if not path.stat().st_size:
+        path.write_text(json.dumps({USER: secrets.token_urlsafe(16)}))
+    return json.loads(path.read_text())[USER]
+
+
+def _check_ports(ports: Mapping[str, int]) -> None:
+    with ExitStack() as held:
+        for option, port in ports.items():
+            try:
+                held.enter_context(socket.create_server((LOOPBACK, port)))
+            except (OSError, OverflowError) as error:
+                problem = (
+                    "is in use" if getattr(error, "errno", None) == errno.EADDRINUSE else "cannot be used"
+                )
+                raise InputError(f"Port {port} {problem}. Choose another with {option}.") from error
+
+
+@contextmanager
+def _only_one(workspace: Workspace) -> Iterator[None]:
+    try:
+        held = workspace.lock("up").acquire(blocking=False)
+    except Timeout as error:
+        raise InputError(f"`sidespin up` is already running for {workspace.folder}.") from error
+    with held:
+        yield
+
+
+def _begin_to_stop() -> None:
+    """An impatient second Ctrl-C must not leave services behind."""
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    _say("Stopping.")
+
+
+def _url(port: int) -> str:
+    return f"http://{LOOPBACK}:{port}"

@@ -1,0 +1,80 @@
+"""Takes new and changed SPORT competitions from the inbox into a new data version.
+
+| Task | Does |
+|---|---|
+| `look` | Lists the competitions in `<inbox>/SPORT/` that are new or changed. It reads no file. |
+| `ingest` | Runs once for each of them. Its log names every quarantined row and the reason. |
+| `announce` | Updates `data.dvc`, and wakes retraining. It is skipped if the data has not changed. |
+| `all_taken_in` | Fails the run if a competition failed. The others are announced all the same. |
+
+A competition that is still being uploaded waits for the next run. The schedule is `schedule.ingest` in
+`sidespin.yaml`.
+"""
+
+import logging
+from datetime import timedelta
+from typing import Any
+
+from airflow.providers.standard.operators.empty import EmptyOperator
+from airflow.sdk import DAG, get_current_context, task
+from airflow.sdk.exceptions import AirflowSkipException
+
+from sidespin.data.versions import newest_version, numbered_version
+from sidespin.storage import open_store
+from sidespin.workspace import Workspace
+from sidespin_dags.wiring import Pipeline, task_settings
+
+log = logging.getLogger(__name__)
+
+
+def ingest_dag(pipeline: Pipeline) -> DAG:
+    with pipeline.dag("ingest", __doc__, pipeline.schedule.ingest) as dag:
+        intakes = ingest.partial(sport=pipeline.sport).expand(competition=look(pipeline.sport))
+        intakes >> announce.override(outlets=[pipeline.data])(pipeline.sport)
+        intakes >> EmptyOperator(task_id="all_taken_in", trigger_rule="none_failed")
+    return dag
+
+
+@task
+def look(sport: str) -> list[str]:
+    from sidespin.steps import ingest as step
+
+    with task_settings() as settings:
+        get_current_context()["ti"].xcom_push(
+            "data_version", newest_version(open_store(settings.store)).number
+        )
+        competitions = step.look(settings, sport)
+    log.info("New or changed: %s.", ", ".join(competitions) or "nothing")
+    return competitions
+
+
+@task(
+    multiple_outputs=False,
+    map_index_template="{{ competition }}",
+    max_active_tis_per_dag=4,
+    execution_timeout=timedelta(hours=6),
+)
+def ingest(sport: str, competition: str) -> dict[str, Any]:
+    from sidespin.steps import ingest as step
+
+    get_current_context()["competition"] = competition
+    with task_settings() as settings:
+        intake = step.ingest(settings, sport, [competition])
+    log.info("%d rows of %s are accepted.", intake.accepted, competition)
+    quarantined = [f"{row.video} is quarantined. {row.reason}" for row in intake.quarantined]
+    for warning in (*quarantined, *intake.held_back.values(), *intake.warnings):
+        log.warning("%s", warning)
+    return intake.model_dump(mode="json")
+
+
+@task(trigger_rule="all_done")
+def announce(sport: str) -> int:
+    """Asks the store what has changed: a retried `ingest` cannot tell what its first try committed."""
+    looked_at = get_current_context()["ti"].xcom_pull(task_ids="look", key="data_version")
+    with task_settings() as settings:
+        Workspace.open().follow_data()
+        store = open_store(settings.store)
+        newest = newest_version(store)
+        if looked_at is None or newest.of(sport) == numbered_version(store, looked_at).of(sport):
+            raise AirflowSkipException("The data has not changed.")
+    return newest.number

@@ -1,0 +1,70 @@
+"""Waits for a decision on the SPORT candidates, then checks the live model.
+
+**To approve**, open the version of `sidespin-SPORT` in MLflow's model registry, and add the tag `approved_by`
+with your name. `sidespin approve SPORT VERSION` and `sidespin reject SPORT VERSION` end the wait too.
+
+| Task | Does |
+|---|---|
+| `candidates` | Acts on the tags that are already there, and lists the versions that nobody has decided on. |
+| `decision` | Acts on new tags every `schedule.approval_seconds`, and holds no worker in between. |
+| `check_live` | Proves that MLflow's `champion` has the approved weights, and that they work. |
+
+The wait ends when each of those versions has been decided on, has lapsed, or has been superseded by a newer
+scheduled candidate. The DAG runs when a version is registered, and on `schedule.promote` in `sidespin.yaml`,
+which finds the versions that were registered outside Airflow.
+"""
+
+import logging
+from datetime import timedelta
+
+from airflow.sdk import DAG, task
+
+from sidespin_dags.wiring import Pipeline, task_settings
+
+log = logging.getLogger(__name__)
+
+_LONGEST_WAIT = timedelta(days=3650)
+"""Airflow wants a limit, but a candidate that waits is no failure."""
+
+
+def promote_dag(pipeline: Pipeline) -> DAG:
+    with pipeline.dag("promote", __doc__, pipeline.schedule.promote, pipeline.candidate) as dag:
+        waiting = decision.override(poke_interval=pipeline.schedule.approval_seconds)
+        waiting(pipeline.sport, candidates(pipeline.sport)) >> check_live(pipeline.sport)
+    return dag
+
+
+@task
+def candidates(sport: str) -> list[int]:
+    return _open_versions(sport)
+
+
+@task.sensor(mode="reschedule", timeout=_LONGEST_WAIT)
+def decision(sport: str, versions: list[int]) -> bool:
+    """Every tag is acted on here. A newer candidate gets its own wait, in the run that follows this one."""
+    return not versions or set(versions).isdisjoint(_open_versions(sport))
+
+
+@task
+def check_live(sport: str) -> int | None:
+    from sidespin.steps import promote as step
+
+    with task_settings() as settings:
+        champion = step.check_live(settings, sport)
+    log.info(f"Version {champion} is live, and works." if champion else "There is no champion yet.")
+    return champion
+
+
+def _open_versions(sport: str) -> list[int]:
+    from sidespin.steps import promote as step
+
+    with task_settings() as settings:
+        ledger = step.promote(settings, sport)
+    versions = [version for version in ledger.proposals if ledger.is_open(version)]
+    for version in versions:
+        proposal = ledger.proposal(version)
+        report = proposal.report_url or f"`sidespin report {sport} {version}`"
+        log.info(
+            "Version %d is undecided, with the verdict %s. Report: %s", version, proposal.verdict, report
+        )
+    return versions

@@ -1,0 +1,97 @@
+"""Retrains the SPORT model, judges it against the champion, and registers it as a candidate.
+
+It runs when ingestion has changed the data, and on `schedule.retrain` in `sidespin.yaml`. `pin` fixes the
+data version, the settings and the champion for the whole run. If there is nothing to do, `validate` says why
+in its log, and it and the later tasks are skipped. A task that is retried or cleared redoes only what it had
+not committed.
+
+The details of `register` link to the **report** and the **MLflow run**.
+
+To try other settings or older data, trigger the DAG and fill in the form. That run is an experiment: it
+displaces no waiting candidate.
+"""
+
+from datetime import timedelta
+from typing import Any
+
+from airflow.sdk import DAG, BaseOperator, BaseOperatorLink, Context, Param, chain, get_current_context, task
+from airflow.sdk.exceptions import AirflowSkipException
+
+from sidespin.services.airflow_home import GPU_POOL
+from sidespin.steps import STEPS, Step, run_step
+from sidespin.steps.ticket import Ticket
+from sidespin_dags.wiring import Pipeline, task_settings
+
+_FORM = {
+    "overrides": Param(
+        None,
+        type=["array", "null"],
+        items={"type": "string"},
+        title="Overrides",
+        description="Settings for this run alone, one key=value a line, such as seed=1.",
+    ),
+    "data_version": Param(
+        None,
+        type=["integer", "null"],
+        minimum=1,
+        title="Data version",
+        description="Left empty, the newest.",
+    ),
+}
+
+
+def retrain_dag(pipeline: Pipeline) -> DAG:
+    with pipeline.dag("retrain", __doc__, pipeline.schedule.retrain, pipeline.data, params=_FORM) as dag:
+        steps = [StepOperator(step=step) for step in STEPS]
+        steps[-1].outlets = [pipeline.candidate]
+        chain(pin(pipeline.sport), *steps)
+    return dag
+
+
+@task(multiple_outputs=False)
+def pin(sport: str) -> dict[str, Any]:
+    from sidespin.steps import pin as step
+
+    form = get_current_context()["params"]
+    overrides = [line for line in form["overrides"] or () if line.strip()]
+    with task_settings() as settings:
+        return step.pin(settings, sport, overrides, form["data_version"]).model_dump(mode="json")
+
+
+class ReportLink(BaseOperatorLink):
+    name = "Report"
+
+    def get_link(self, operator: "StepOperator", *, ti_key: object) -> str:
+        return (operator.ticket and operator.ticket.report_url) or ""
+
+
+class MlflowLink(BaseOperatorLink):
+    name = "MLflow run"
+
+    def get_link(self, operator: "StepOperator", *, ti_key: object) -> str:
+        return (operator.ticket and operator.ticket.mlflow_url) or ""
+
+
+class StepOperator(BaseOperator):
+    """Runs a step on the ticket of the task before it. It has no templated field, as tickets quote users."""
+
+    operator_extra_links = (ReportLink(), MlflowLink())
+
+    def __init__(self, *, step: Step, **options: Any) -> None:
+        if step.on_ray:
+            options |= {"pool": GPU_POOL, "execution_timeout": timedelta(hours=24)}
+        super().__init__(task_id=step.name, doc_md=step.summary, **options)
+        self.ticket: Ticket | None = None
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        [before] = self.upstream_task_ids
+        ticket = Ticket.model_validate(context["ti"].xcom_pull(task_ids=before))
+        with task_settings() as settings:
+            self.ticket = ticket = run_step(self.task_id, settings, ticket)
+        if ticket.outcome == "registered":
+            self.log.info("Version %s has the verdict %s. %s", ticket.version, ticket.verdict, ticket.message)
+        elif ticket.outcome:
+            # Skipping from here spares the later tasks a wait for the GPU pool, only to skip themselves.
+            context["ti"].xcom_push("return_value", ticket.model_dump(mode="json"))
+            raise AirflowSkipException(ticket.message)
+        return ticket.model_dump(mode="json")
