@@ -22,7 +22,7 @@ MEMBER_COLOUR = "#a9c1e6"
 def confusions(calls: Calls, coarser: Mapping[str, Calls]) -> Figure:
     """The full matrix, above a small one for each coarser level."""
     classes = len({*calls.truths, *calls.guesses})
-    heights = [min(2.0 + 0.28 * classes, 9.0), *([2.9] if coarser else [])]
+    heights = [min(2.0 + 0.28 * classes, 6.8), *([2.9] if coarser else [])]
     figure = Figure(figsize=(WIDTH, sum(heights)), layout="constrained")
     bands = figure.subfigures(len(heights), 1, height_ratios=heights, squeeze=False)[:, 0]
     _matrix(bands[0].add_subplot(box_aspect=0.7, anchor="W"), "Stroke", calls)
