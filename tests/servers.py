@@ -188,12 +188,12 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def eventually(condition, seconds=300):
+def eventually(condition, seconds=300, pause=0.2):
     """The condition's first true value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"still waiting after {seconds} seconds"
-        time.sleep(0.3)
+        time.sleep(pause)
     return value
 
 

@@ -1,0 +1,152 @@
+"""The DAGs run by real Airflow. Those runs that train are in tests/integration, and in the demo."""
+
+import multiprocessing
+import sqlite3
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
+from functools import cache
+
+import pytest
+
+from sidespin.data.versions import newest_version
+from sidespin.registry.ledger import Entry, Ledger, Proposal
+from sidespin.services.rehearsal import rehearsal
+from sidespin.steps.records import Plan
+from sidespin.workspace import Workspace
+from sidespin_models.errors import EnvironmentFault, InputError
+from tests.competitions import skating_competition
+from tests.workspaces import tiny_workspace
+
+
+@cache
+def begun(folder):
+    block = rehearsal(Workspace.open(folder))
+    return block, block.__enter__()
+
+
+def run_dag(folder, work, *arguments):
+    return getattr(begun(folder)[1], work)(*arguments)
+
+
+def ingest_while_one_is_unreadable(folder, competition):
+    from sidespin.steps import ingest
+
+    def take_snapshot(store, sport, source, real=ingest.take_snapshot):
+        if source.name == competition:
+            raise EnvironmentFault("The disk has failed.")
+        return real(store, sport, source)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ingest, "take_snapshot", take_snapshot)
+        return run_dag(folder, "ingest", "skating")
+
+
+def waits(folder, entries, versions):
+    """Whether promotion goes on waiting for the versions, when the ledger has these entries."""
+    begun(folder)
+    from sidespin.steps import promote
+    from sidespin_dags.promote import candidates, decision
+
+    ledger = Ledger("skating")
+    for number, entry in enumerate(entries, start=1):
+        ledger.apply(entry.model_copy(update={"number": number}))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(promote, "promote", lambda *_: ledger)
+        return not decision.function("skating", versions or candidates.function("skating"))
+
+
+class Airflow:
+    def __init__(self, workspace, process):
+        self.workspace, self.process = workspace, process
+        self.inbox = workspace.folder / "inbox" / "skating"
+
+    def call(self, function, *arguments):
+        return self.process.submit(function, self.workspace.folder, *arguments).result()
+
+    def run(self, work, *arguments):
+        return self.call(run_dag, work, *arguments)
+
+    def rows(self, query):
+        with closing(sqlite3.connect(self.workspace.folder / ".sidespin/rehearsal/airflow.db")) as database:
+            return database.execute(query).fetchall()
+
+    def announcements(self):
+        return len(self.rows("SELECT id FROM asset_event"))
+
+    def last_states(self):
+        newest = "SELECT run_id FROM dag_run ORDER BY id DESC LIMIT 1"
+        return dict(self.rows(f"SELECT task_id, state FROM task_instance WHERE run_id = ({newest})"))
+
+
+@pytest.fixture(scope="module")
+def airflow(tmp_path_factory):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        airflow = Airflow(tiny_workspace(tmp_path_factory.mktemp("workspace")), process)
+        airflow.run("ingest", "strokes")
+        yield airflow
+
+
+def test_the_asset_is_updated_only_when_the_data_changes(airflow):
+    before, pointer = airflow.announcements(), (airflow.workspace.folder / "data.dvc").read_text()
+    skating_competition(airflow.inbox, 1)
+    skating_competition(airflow.inbox, 2).rename(airflow.inbox / "{{ 6 * 7 }} $(date) cup.sh")
+    intake = airflow.run("ingest", "skating")
+    assert (intake.changed, intake.accepted) == (True, 16)
+    assert "{{ 6 * 7 }} $(date) cup.sh" in newest_version(airflow.workspace.store).of("skating").competitions
+    assert (airflow.workspace.folder / "data.dvc").read_text() != pointer
+    assert airflow.announcements() == before + 1
+
+    (skating_competition(airflow.inbox, 3) / "labels.csv").write_text("video,tes,pcs\n00.npy,high,low\n")
+    sheet = airflow.inbox / "cup-01" / "labels.csv"
+    sheet.write_bytes(sheet.read_bytes())
+    intake = airflow.run("ingest", "skating")
+    assert (intake.changed, list(intake.held_back)) == (False, ["cup-03"])
+    assert airflow.announcements() == before + 1
+
+
+def test_a_competition_that_fails_fails_the_run_but_blocks_no_other(airflow):
+    before = airflow.announcements()
+    for number in (4, 5):
+        skating_competition(airflow.inbox, number)
+    with pytest.raises(EnvironmentFault, match="The disk has failed"):
+        airflow.call(ingest_while_one_is_unreadable, "cup-04")
+    assert "cup-05" in newest_version(airflow.workspace.store).of("skating").competitions
+    assert airflow.announcements() == before + 1
+    assert airflow.last_states()["all_taken_in"] == "upstream_failed"
+    assert airflow.run("ingest", "skating").accepted == 8
+
+
+def test_the_form_is_pinned_and_a_run_with_nothing_to_do_skips(airflow):
+    ticket = airflow.run("retrain", "strokes", ["seed=7", " "])
+    assert ticket.outcome == "not_enough_data"
+    plan = Plan.load(airflow.workspace.store, ticket.plan)
+    assert (plan.purpose, plan.overrides, plan.settings["seed"]) == ("experiment", ["seed=7"], 7)
+    states = airflow.last_states()
+    assert states.pop("pin") == "success"
+    assert set(states.values()) == {"skipped"}
+
+    with pytest.raises(InputError, match="no data version 99"):
+        airflow.run("retrain", "strokes", [], 99)
+
+
+def proposed(version, scheduled=True):
+    proposal = Proposal.model_construct(era=0, scheduled=scheduled, verdict="pass", report_url=None)
+    return Entry(action="proposed", version=version, proposal=proposal)
+
+
+@pytest.mark.parametrize(
+    ("entries", "versions", "expected"),
+    [
+        ([], None, False),
+        ([proposed(1)], None, True),
+        ([proposed(1), Entry(action="approved", version=1)], [1], False),
+        ([proposed(1), Entry(action="rejected", version=1)], [1], False),
+        ([proposed(1), proposed(2)], [1], False),
+        ([proposed(1), proposed(2, scheduled=False)], [1], True),
+        ([proposed(1, scheduled=False), proposed(2), Entry(action="rejected", version=2)], [1, 2], True),
+        ([proposed(1, scheduled=False), proposed(2), Entry(action="approved", version=2)], [1, 2], False),
+    ],
+    ids=["none", "open", "approved", "rejected", "superseded", "experiment", "experiment left", "lapsed"],
+)
+def test_promotion_waits_while_one_of_its_candidates_is_open(airflow, entries, versions, expected):
+    assert airflow.call(waits, entries, versions) == expected
