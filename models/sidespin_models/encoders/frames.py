@@ -65,7 +65,8 @@ class FrameEncoder:
 class _ClassToken(nn.Module):
     def __init__(self, folder: Path, kind: str) -> None:
         super().__init__()
-        self.model = load_transformer(folder, **({"add_pooling_layer": False} if kind == "vit" else {}))
+        loading: dict[str, Any] = {"add_pooling_layer": False} if kind == "vit" else {}
+        self.model = load_transformer(folder, **loading)
         self.arguments = {"interpolate_pos_encoding": True} if kind == "vit" else {}
 
     def forward(self, pixels: Tensor) -> Tensor:
