@@ -56,13 +56,13 @@ def train(member: str, recipe: SkatingRecipe, lesson: Lesson, session: Session, 
 def assemble(
     members: Mapping[str, Path], recipe: SkatingRecipe, lesson: Lesson, device: torch.device, out: Path
 ) -> None:
-    """The ridge regression has a closed form, so it is solved here and is no member."""
-    syllabus = Syllabus(lesson.train, recipe.model)
-    fit = SkatingFit(Card(settings=recipe.model, experience=syllabus.experience))
+    """The ridge regression is solved here. It has nothing to tune, so it learns from validation too."""
+    experience = Syllabus(lesson.train, recipe.model).experience
+    fit = SkatingFit(Card(settings=recipe.model, experience=experience))
     for mixer, name in zip(fit.mixers, sorted(members), strict=True):
         mixer.load_state_dict(load_file(members[name] / WEIGHTS))
     if fit.ridge:
-        fit.ridge.to(device).fit(syllabus)
+        fit.ridge.to(device).fit(Syllabus([*lesson.train, *lesson.validation], recipe.model, experience))
     fit.save(out)
 
 

@@ -40,6 +40,7 @@ class SkatingFit(nn.Module):
         self.mixers = [Mixer(card.experience, settings.mixer) for _ in range(settings.seeds)]
         self.members = nn.ModuleList(self.mixers)
         self.ridge = Ridge(card.experience, settings.ridge) if settings.ridge.share else None
+        self.ridge_share = settings.ridge.share
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -71,7 +72,7 @@ class SkatingFit(nn.Module):
         timelines = [torch.stack(by_mixer).mean(0).cpu().double() for by_mixer in by_routine]
         if self.ridge:
             for timeline, routine in zip(timelines, routines, strict=True):
-                timeline.lerp_(self.ridge.timeline(routine), self.card.settings.ridge.share)
+                timeline.lerp_(self.ridge.timeline(routine), self.ridge_share)
         return timelines
 
     def _answer(self, timeline: Tensor, routine: Routine, details: Json) -> Json:

@@ -33,6 +33,14 @@ class Mlp(nn.Module):
     def forward(self, values: Tensor) -> Tensor:
         return self.down(nn.functional.gelu(self.up(values)))
 
+    def start_by_averaging(self) -> None:
+        """Make the first output about the mean of the other inputs, as gelu(x) - gelu(-x) is x."""
+        signs = torch.tensor([1.0, -1.0])
+        self.up.weight[:2] = signs[:, None] / self.up.in_features
+        self.up.weight[:2, 0] = 0
+        self.down.weight[0] *= 0.1
+        self.down.weight[0, :2] = signs
+
 
 class MixerLayer(nn.Module):
     def __init__(self, tokens: int, size: MixerSize) -> None:
@@ -112,7 +120,26 @@ class SkatingMixer(nn.Module):
         self.audio_projection = nn.Linear(audio_width, size.width)
         self.unit = MemoryUnit(tokens, size)
         self.cls_mixer = ClsMixer(size)
+        # Skip connections make the memory a running sum, which grows with a routine's length.
+        self.memory_norm = nn.LayerNorm(size.width)
         self.head = nn.Linear(2 * size.width, scores)
+        self._start_simple()
+
+    @torch.no_grad()
+    def _start_simple(self) -> None:
+        """Start as a linear model on the average token. From PyTorch's defaults it learns far more slowly."""
+        gathering = self.unit.multimodal_mixer[-1].get_submodule("token_mlp")
+        for mlp in self.modules():
+            if isinstance(mlp, Mlp):
+                mlp.up.bias.zero_()
+                mlp.down.bias.zero_()
+                if mlp is gathering:
+                    mlp.start_by_averaging()
+                elif mlp is not self.unit.memory_mixer.token_mlp:
+                    mlp.down.weight.zero_()
+        self.memory_norm.weight.fill_(0.1)
+        self.head.weight.zero_()
+        self.head.bias.zero_()
 
     def forward(self, audio: Tensor, runs: Tensor, clips: Tensor, lengths: list[int], scan: Scan) -> Tensor:
         """Each clip's contribution to each score: `[routines, longest, scores]`, zero for padding.
@@ -124,4 +151,5 @@ class SkatingMixer(nn.Module):
         counts = torch.tensor(lengths, device=cls.device)[:, None, None]
         present = torch.arange(max(lengths), device=cls.device)[:, None] < counts
         cls = self.cls_mixer(cls, present)
-        return self.head(torch.cat([cls, memory[:, None].expand_as(cls)], 2)) * present / counts
+        memory = self.memory_norm(memory)[:, None].expand_as(cls)
+        return self.head(torch.cat([cls, memory], 2)) * present / counts

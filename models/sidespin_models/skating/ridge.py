@@ -1,7 +1,7 @@
 """A ridge regression on statistics of a whole routine.
 
-With a few hundred routines it generalises to new competitions better than a network does, and the
-two err differently, so a score is a blend of both.
+With a few hundred routines it generalises to new competitions better than a network does, so a score
+is a blend of both.
 """
 
 import math
@@ -15,12 +15,16 @@ from sidespin_models.skating.routine import Routine, Standardiser
 from sidespin_models.skating.settings import RidgeSettings
 from sidespin_models.skating.syllabus import Experience, Syllabus
 
-VARIANCES = {"look": 0.6, "pairs": 0.4, "change": 0.3, "order": 0.2, "course": 0.15, "sound": 0.3}
-"""The total variance that each statistic is scaled to, and so its say. Cross-validated on Fis-V."""
+VARIANCES = {"look": 1.0, "pairs": 0.4, "change": 0.3, "order": 0.2, "course": 0.15, "sound": 0.5}
+"""The total variance that each statistic is scaled to, and so its say.
+
+Cross-validated on Fis-V, except for sound, of which Fis-V's features have none.
+"""
 LENGTH_SCALE = 2.0
 """Log length keeps a fixed scale: it tells a short programme from a free one, and little within either."""
 CHANGE_LAG = 3
 WAVES = 3
+MOST_STRETCH = 1.2
 
 
 class Ridge(nn.Module):
@@ -105,13 +109,11 @@ class Ridge(nn.Module):
 
         kernel = (table @ table.T).double()
         for column, scores in enumerate(syllabus.scores.double().T):
-            known = scores.isfinite()
+            known, duals = scores.isfinite(), torch.zeros_like(scores)
             weights = syllabus.weights[known].double() / syllabus.weights[known].mean()
             mean = (weights * scores[known]).mean()
-            # The 1 is a constant statistic, which lets the intercept leave the mean.
-            system = kernel[known][:, known] + 1 + (self.settings.penalty / weights).diag()
-            duals = torch.zeros_like(scores).masked_scatter(
-                known, torch.linalg.solve(system, scores[known] - mean)
+            duals[known] = _duals(
+                kernel[known][:, known], scores[known] - mean, self.settings.penalty / weights
             )
             coefficients = duals.float() @ table * scale
             self.coefficients[:, column] = coefficients
@@ -138,6 +140,15 @@ class Ridge(nn.Module):
             scale = LENGTH_SCALE if name == "length" else math.sqrt(VARIANCES[name] / (variance.sum() + 1e-6))
             scales.append(torch.full_like(variance, scale))
         return torch.cat(scales)
+
+
+def _duals(kernel: Tensor, scores: Tensor, penalties: Tensor) -> Tensor:
+    """Each routine's weight in the solution, stretched as far as leaving one out shows it to be timid."""
+    # The 1 is a constant statistic, which lets the intercept leave the mean.
+    inverse = torch.linalg.inv(kernel + 1 + penalties.diag())
+    duals = inverse @ scores
+    left_out = scores - duals / inverse.diag()
+    return duals * (left_out @ scores / (left_out @ left_out + 1e-9)).clamp(1, MOST_STRETCH)
 
 
 def _share_out(points: Tensor, clips: int) -> Tensor:

@@ -29,14 +29,14 @@ class MixerTraining(Training):
         40, ge=1, description="Stop after this many epochs without a better validation loss."
     )
     dropout: float = Field(
-        0.3, ge=0, lt=1, description="The share of feature channels hidden from a routine at each step."
+        0.1, ge=0, lt=1, description="The share of feature channels hidden from a routine at each step."
     )
 
 
 class RidgeSettings(Section):
     """The ridge regression on statistics of a whole routine, which stands beside the Mixer."""
 
-    share: float = Field(0.5, ge=0, lt=1, description="Its part in each score. 0 leaves the Mixer alone.")
+    share: float = Field(0.75, ge=0, lt=1, description="Its part in each score. 0 leaves the Mixer alone.")
     penalty: float = Field(0.05, gt=0, description="The L2 penalty, with statistics of about unit variance.")
     components: int = Field(128, ge=1, description="Principal components whose products are statistics.")
 
@@ -73,6 +73,7 @@ PROFILES: dict[str, dict[str, Any]] = {
         "model": {
             "mixer": {"width": 32, "knots": 8},
             "training": {"epochs": 12, "rate": 2e-3, "weight_decay": 0.05, "keep": "last"},
+            "vectors_per_clip": 8,
         },
     },
     "cuda": {},

@@ -41,7 +41,7 @@ class Experience(BaseModel):
         if not self.shortest / LENGTH_TOLERANCE <= clips <= self.longest * LENGTH_TOLERANCE:
             warnings.append(
                 f"This routine is far {'shorter' if clips < self.shortest else 'longer'} than any in "
-                f"training ({clips} against {self.shortest} to {self.longest} clips), so its scores mean little."
+                f"training ({clips} against {self.shortest} to {self.longest} clips). Distrust its scores."
             )
         if routine.audio is None and not self.knows_silence:
             warnings.append("This routine has no sound, and every routine in training had.")

@@ -51,4 +51,5 @@ def scores(network, audio, video):
     forward_cls, forward_memory = sweep(network.unit, audio, video, backward=False)
     backward_cls, backward_memory = sweep(network.unit, audio, video, backward=True)
     cls = cls_mixer(network.cls_mixer, (forward_cls + backward_cls) / 2)
-    return network.head(torch.cat([cls.mean(0), (forward_memory + backward_memory) / 2]))
+    memory = network.memory_norm((forward_memory + backward_memory) / 2)
+    return network.head(torch.cat([cls.mean(0), memory]))

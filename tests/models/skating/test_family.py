@@ -148,21 +148,23 @@ def test_the_mixer_alone_learns_from_picture_and_sound_and_from_marks_that_few_r
         assert explained(fit, routines[60:], score) > 0.7
 
 
-def skated(random, clips, fall):
-    video = 0.05 * random.normal(size=(clips, 1, 8)).astype(np.float32)
+def skated(random, fall):
+    """80 clips of gliding to and fro. Clips overlap, so a fall shows in three."""
+    video = 0.02 * random.normal(size=(80, 1, 8)).astype(np.float32)
+    video[:, 0, :4] += np.sin(np.arange(80) + random.uniform(0, 6))[:, None]
     if fall is not None:
-        video[fall] += 3
+        video[fall : fall + 3, 0, 4:] += 1
     return {"video": video}, {"tes": 40.0 if fall is None else 34.0, "pcs": 30.0}
 
 
-@pytest.mark.parametrize("share", [0, 0.5])
-def test_it_learns_from_a_fall_far_back_in_a_long_routine_which_shows_as_a_dip(tmp_path, share):
+def test_both_models_learn_from_a_fall_far_back_in_a_long_routine_which_shows_as_a_dip(tmp_path):
     random = np.random.default_rng(0)
-    routines = [skated(random, 100, random.integers(1, 6) if number % 2 else None) for number in range(44)]
-    fit = fitted(tmp_path, routines[:32], recipe_of(epochs=30, share=share, dropout=0, batch=32))
-    assert explained(fit, routines[32:], "tes") > 0.8
-    (answer,) = fit.predict([(skated(random, 100, fall=3)[0], {})])
-    assert min(answer["timeline"], key=lambda row: row["tes"])["clip"] == 3
+    routines = [skated(random, random.integers(6) if number % 2 else None) for number in range(44)]
+    fit = fitted(tmp_path, routines[:32], recipe_of(epochs=30, dropout=0))
+    for fit.ridge_share in (0, 1):
+        assert explained(fit, routines[32:], "tes") > 0.8
+        (answer,) = fit.predict([(skated(random, fall=3)[0], {})])
+        assert min(answer["timeline"], key=lambda row: row["tes"])["clip"] in (3, 4, 5)
 
 
 def test_recent_seasons_count_more(tmp_path):

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 import torch
 from sklearn.linear_model import Ridge as PlainRidge
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
-from sidespin_models.skating.ridge import LENGTH_SCALE, VARIANCES, Ridge
+from sidespin_models.skating.ridge import LENGTH_SCALE, MOST_STRETCH, VARIANCES, Ridge
 from sidespin_models.skating.syllabus import Syllabus
 from tests.models.skating.lessons import examples_of, from_video, recipe_of
 
@@ -22,6 +23,8 @@ def test_timelines_add_up_to_a_plain_ridge_regression_on_the_statistics(tmp_path
     random = np.random.default_rng(0)
     truth = random.normal(30, 5, (16, 2))
     routines = [(from_video(random, 3 + n % 4), {"tes": y[0], "pcs": y[1]}) for n, y in enumerate(truth)]
+    for features, targets in routines:
+        features["runs"] += np.float16(targets["tes"] / 20)
     ridge, everything, scores = solved(tmp_path, routines, 12)
 
     columns = [np.ones((16, 1))]
@@ -32,9 +35,14 @@ def test_timelines_add_up_to_a_plain_ridge_regression_on_the_statistics(tmp_path
         columns.append(
             block * (LENGTH_SCALE if name == "length" else (VARIANCES[name] / block[:12].var(0).sum()) ** 0.5)
         )
-    table, mean = np.hstack(columns), truth[:12].mean(0)
-    plain = PlainRidge(ridge.settings.penalty, fit_intercept=False).fit(table[:12], truth[:12] - mean)
-    np.testing.assert_allclose(scores, plain.predict(table) + mean, atol=1e-2)
+    table = np.hstack(columns)
+    plain = PlainRidge(ridge.settings.penalty, fit_intercept=False)
+    for ours, known in zip(scores.T, truth[:12].T, strict=True):
+        centred = known - known.mean()
+        left_out = cross_val_predict(plain, table[:12], centred, cv=LeaveOneOut())
+        stretch = np.clip(left_out @ centred / (left_out @ left_out), 1, MOST_STRETCH)
+        expected = known.mean() + stretch * plain.fit(table[:12], centred).predict(table)
+        np.testing.assert_allclose(ours, expected, atol=1e-2)
 
 
 def test_it_tells_the_order_of_two_elements_that_averages_cannot(tmp_path):

@@ -1,0 +1,123 @@
+"""Fis-V's competition folders, and fits on them without the pipeline around."""
+
+import argparse
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from safetensors.numpy import save_file
+
+from sidespin.bundle import local_device
+from sidespin.hashing import digest
+from sidespin.samples import Sample, Scored
+from sidespin.sports.skating import labels, scoring
+from sidespin.sports.skating.settings import ScoreLimits
+from sidespin_models.contract import Example, Lesson
+from sidespin_models.skating import family
+from sidespin_models.skating.fit import CARD, SkatingFit
+from sidespin_models.skating.settings import PROFILES, SkatingRecipe
+from sidespin_models.training.features import read_features
+from sidespin_models.training.session import Session
+
+RECIPE = SkatingRecipe(**PROFILES["cpu"]).for_kind("features[1024]")
+
+
+@dataclass(frozen=True)
+class Model:
+    folder: Path
+    seen: frozenset[str]
+
+
+class FisV:
+    """The routines in date order, less those whose totals do not add up where the sheets give totals."""
+
+    def __init__(self, folder: Path, work: Path) -> None:
+        self.work, self.device = work, local_device("auto")
+        self.samples: list[Sample] = []
+        (work / "features").mkdir(parents=True, exist_ok=True)
+        for sheet in folder.glob("*/labels.csv"):
+            for row in pd.read_csv(sheet).to_dict("records"):
+                if labels.derive(row).get("total_error", 0) <= ScoreLimits().total_tolerance:
+                    self._add(sheet.parent, row)
+        if not self.samples:
+            raise SystemExit(f"{folder} holds no competition folders.")
+        self.samples.sort(key=lambda sample: (sample.date, sample.competition, sample.video))
+
+    def _add(self, competition: Path, row: dict) -> None:
+        sample = Sample(
+            competition=competition.name,
+            date=row["date"],
+            video=row["video"],
+            where="labels.csv",
+            content=row["video"],
+            files={"video": row["video"]},
+            kind="features[1024]",
+            cut={},
+            targets={name: row[name] for name in ("tes", "pcs")},
+            details={name: row[name] for name in ("skater", "discipline", "segment", "split") if name in row},
+        )
+        self.samples.append(sample)
+        if not self._features(sample).exists():
+            save_file({"video": np.load(competition / sample.video)}, self._features(sample))
+
+    def _features(self, sample: Sample) -> Path:
+        return self.work / "features" / f"{sample.content}.safetensors"
+
+    def fit(
+        self,
+        recipe: SkatingRecipe,
+        train: Sequence[Sample],
+        validation: Sequence[Sample] = (),
+        measured: Model | None = None,
+    ) -> Model:
+        """Train as the pipeline does, unless the work folder already holds this fit."""
+        taught = [[(sample.content, sample.targets) for sample in part] for part in (train, validation)]
+        folder = self.work / digest(recipe, recipe.TRAINING_REVISION, taught)
+        if not (folder / CARD).exists():
+            examples = [
+                [Example(self._features(s), s.targets, s.details, s.competition, s.date) for s in part]
+                for part in (train, validation)
+            ]
+            lesson = Lesson(train=examples[0], validation=examples[1])
+            members = {member: folder / member for member in family.members(recipe, lesson)}
+            for member, out in members.items():
+                earlier = measured.folder / member if measured else None
+                family.train(member, recipe, replace(lesson, measured=earlier), Session(self.device), out)
+            family.assemble(members, recipe, lesson, self.device, folder)
+        return Model(folder, frozenset(sample.content for sample in [*train, *validation]))
+
+    def scored(self, model: Model, samples: Sequence[Sample], ridge_share: float | None = None) -> Scored:
+        fit = SkatingFit.load(model.folder, self.device)
+        if ridge_share is not None:
+            fit.ridge_share = ridge_share
+        return Scored(samples, fit.predict((read_features(self._features(s)), s.details) for s in samples))
+
+
+@contextmanager
+def from_command_line(description: str | None) -> Iterator[FisV]:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("folder", type=Path, help="Fis-V as competition folders")
+    parser.add_argument("--keep", type=Path, help="keep the fits here, and reuse those that it holds")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        yield FisV(arguments.folder, arguments.keep or Path(scratch))
+
+
+def figures(scored: Scored) -> dict[str, str]:
+    metrics = scoring.metrics(scored)
+    undefined = dict.fromkeys(("tes_spearman", "pcs_spearman", "within_event_spearman"), np.nan)
+    wordings = {
+        "Spearman TES / PCS": "{tes_spearman:.3f} / {pcs_spearman:.3f}",
+        "MSE TES / PCS": "{tes_mse:.2f} / {pcs_mse:.2f}",
+        "Absolute error": "{loss:.2f}",
+        "Spearman within events": "{within_event_spearman:.2f}",
+    }
+    return {name: wording.format_map(undefined | metrics) for name, wording in wordings.items()}
+
+
+def print_table(rows: Sequence[dict]) -> None:
+    print(pd.DataFrame(rows).to_string(index=False, na_rep="", float_format="{:.2f}".format))

@@ -1,0 +1,35 @@
+"""Scores Fis-V's official test split, and the newest competitions held out whole.
+
+Choose settings with `fisv_crossval`, never with this.
+"""
+
+from benchmarks.fisv_data import RECIPE, figures, from_command_line, print_table
+from sidespin.samples import Scored
+from sidespin.splits import split
+from sidespin.sports.settings import SplitSettings
+from sidespin.sports.skating import scoring
+
+
+def main() -> None:
+    with from_command_line(__doc__) as fisv:
+        train, test = ([s for s in fisv.samples if s.details["split"] == part] for part in ("train", "test"))
+        window = split(fisv.samples, SplitSettings(use_column=False), "skater")
+        trials = {
+            "official": (train, [], test),
+            "newest competitions": (window.train, window.validation, window.test),
+        }
+        rows = []
+        for name, (train, validation, test) in trials.items():
+            scored = fisv.scored(fisv.fit(RECIPE, train, validation), test)
+            baseline = Scored(test, scoring.baseline(train + validation, test))
+            rows.append(
+                {"Test set": name, "Routines": len(test), "Model": "training mean"} | figures(baseline)
+            )
+            rows.append({"Test set": name, "Routines": len(test), "Model": "sidespin"} | figures(scored))
+            skill = scoring.skill(scored, baseline)
+            print(f"Skill on the {name} test set: {skill.verdict}. {skill.sentence}")
+        print_table(rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,114 @@
+"""Replays Fis-V's last 23 competitions in date order under the default gate, approving each pass."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from rich.progress import track
+
+from benchmarks.fisv_data import RECIPE, FisV, Model, from_command_line, print_table
+from sidespin.gate.checks import judge
+from sidespin.gate.contest import Contest, Rival
+from sidespin.gate.verdict import Check, overall
+from sidespin.samples import Sample
+from sidespin.splits import Split, split
+from sidespin.sports.settings import GateSettings, SplitSettings
+from sidespin.sports.skating import scoring
+
+ROUNDS = 23
+
+
+@dataclass(frozen=True)
+class Champion:
+    measured: Model
+    served: Model
+
+
+def checks_for(fisv: FisV, challenger: Model, parts: Split, champions: Sequence[Champion]) -> list[Check]:
+    rivals = []
+    for version, champion in enumerate(champions, 1):
+        unseen = [i for i, sample in enumerate(parts.test) if sample.content not in champion.measured.seen]
+        answers = fisv.scored(champion.measured, [parts.test[i] for i in unseen]).answers
+        rivals.append(Rival(version=version, indices=unseen, answers=list(answers)))
+    taught = parts.train + parts.validation
+    known = {sample.details["skater"].casefold() for sample in taught}
+    contest = Contest(
+        samples=parts.test,
+        answers=list(fisv.scored(challenger, parts.test).answers),
+        baseline_answers=scoring.baseline(taught, parts.test),
+        slices=[
+            scoring.slices(s) | {"skater": "seen" if s.details["skater"].casefold() in known else "unseen"}
+            for s in parts.test
+        ],
+        champion=rivals[-1] if rivals else None,
+        former_champions=rivals[:-1],
+    )
+    return judge(contest, scoring, GateSettings())
+
+
+def promoted(fisv: FisV, measured: Model, parts: Split) -> Champion:
+    """The refit is served unless it is worse on the test set."""
+    refit = fisv.fit(RECIPE, parts.train + parts.validation + parts.test, measured=measured)
+    return Champion(measured, min(refit, measured, key=lambda model: error(fisv, model, parts.test)))
+
+
+def error(fisv: FisV, model: Model, samples: Sequence[Sample]) -> float:
+    return scoring.losses(fisv.scored(model, samples)).mean()
+
+
+def on_shuffled_labels(fisv: FisV, parts: Split, seed: int) -> Model:
+    taught = parts.train + parts.validation
+    order = np.random.default_rng(seed).permutation(len(taught))
+    shuffled = [
+        s.model_copy(update={"targets": taught[i].targets}) for s, i in zip(taught, order, strict=True)
+    ]
+    return fisv.fit(RECIPE, shuffled[: len(parts.train)], shuffled[len(parts.train) :])
+
+
+def replay(fisv: FisV) -> list[dict]:
+    """A row per round. The shuffled challenger meets no champion, which is its best chance."""
+    names = list(dict.fromkeys(sample.competition for sample in fisv.samples))
+    champions: list[Champion] = []
+    rows = []
+    for count in track(range(len(names) - ROUNDS + 1, len(names) + 1), "Replaying", transient=True):
+        parts = split([s for s in fisv.samples if s.competition in names[:count]], SplitSettings(), "skater")
+        challenger = fisv.fit(RECIPE, parts.train, parts.validation)
+        checks = checks_for(fisv, challenger, parts, champions)
+        if overall(checks) == "pass":
+            champions.append(promoted(fisv, challenger, parts))
+        row: dict = {
+            "newest": names[count - 1],
+            "verdict": overall(checks),
+            "held by": ", ".join(check.name for check in checks if check.verdict != "pass"),
+            "shuffled": overall(checks_for(fisv, on_shuffled_labels(fisv, parts, count), parts, [])),
+        }
+        coming = [sample for sample in fisv.samples if sample.competition in names[count : count + 1]]
+        if coming and champions:
+            row |= {
+                "next routines": len(coming),
+                "champion": error(fisv, champions[-1].served, coming),
+                "never retrained": error(fisv, champions[0].served, coming),
+            }
+        rows.append(row)
+    return rows
+
+
+def main() -> None:
+    with from_command_line(__doc__) as fisv:
+        rows = replay(fisv)
+    print_table(rows)
+    table = pd.DataFrame(rows)
+    print(f"Promoted: {(table['verdict'] == 'pass').sum()} of {ROUNDS}.")
+    print(f"Passed with shuffled labels: {(table['shuffled'] == 'pass').sum()} of {ROUNDS}.")
+    scored = table.dropna()
+    for unit, weights in (("competition", None), ("routine", scored["next routines"])):
+        ours, stale = (np.average(scored[name], weights=weights) for name in ("champion", "never retrained"))
+        print(
+            f"Absolute error on the next competition, mean by {unit}: {ours:.2f}, "
+            f"against {stale:.2f} without retraining ({1 - ours / stale:.1%} lower)."
+        )
+
+
+if __name__ == "__main__":
+    main()
