@@ -1,6 +1,8 @@
 """Workspaces with tiny recipes, and the command line as a user calls it."""
 
 import json
+import os
+import shutil
 import subprocess
 import sys
 
@@ -40,3 +42,12 @@ def sidespin(workspace, *arguments, status=0, **options):
 
 def sidespin_json(workspace, *arguments, **options):
     return json.loads(sidespin(workspace, *arguments, "--json", **options).stdout)
+
+
+def copied(workspace, folder):
+    return Workspace.open(shutil.copytree(workspace.folder, folder))
+
+
+def dvc_pull(folder):
+    own_state = os.environ | {"DVC_SITE_CACHE_DIR": str(folder / ".dvc" / "tmp" / "site")}
+    subprocess.run([sys.executable, "-m", "dvc", "pull", "--quiet"], cwd=folder, env=own_state, check=True)

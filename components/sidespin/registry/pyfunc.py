@@ -1,5 +1,6 @@
 """The MLflow model: a bundle as data, and this module of the installed package as its loader."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -24,18 +25,20 @@ def save_model(bundle: Path, lineage: dict[str, str], out: Path) -> None:
         for column in columns
         if column.role != "target"
     ]
-    mlflow.pyfunc.save_model(
-        str(out),
-        loader_module=__name__,
-        data_path=str(bundle),
-        mlflow_model=Model(),
-        signature=ModelSignature(Schema(inputs), Schema([ColSpec(AnyType())])),
-        # sidespin itself is left out: MLflow would ask a package index for it.
-        pip_requirements=[
-            f"{name}=={version.partition('+')[0]}" for name, version in library_versions().items()
-        ],
-        metadata=lineage,
-    )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*input example")  # An example would have to be a video.
+        mlflow.pyfunc.save_model(
+            str(out),
+            loader_module=__name__,
+            data_path=str(bundle),
+            mlflow_model=Model(),
+            signature=ModelSignature(Schema(inputs), Schema([ColSpec(AnyType())])),
+            # sidespin itself is left out: MLflow would ask a package index for it.
+            pip_requirements=[
+                f"{name}=={version.partition('+')[0]}" for name, version in library_versions().items()
+            ],
+            metadata=lineage,
+        )
 
 
 class Shim:

@@ -86,6 +86,8 @@ def _rival(run: Run, version: int, samples: Sequence[Sample]) -> Rival:
             return Rival(version=version, problem=str(error))
     if problem := run.sport.scoring().incomparable(scored):
         return Rival(version=version, problem=problem)
+    if not np.isfinite(run.sport.scoring().losses(scored)).all():
+        return Rival(version=version, problem="some of its answers are not numbers.")
     return Rival(version=version, indices=indices, answers=list(scored.answers))
 
 

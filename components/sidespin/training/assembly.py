@@ -91,7 +91,12 @@ def _serve(run: Run, scored: Mapping[FitName, Scored]) -> tuple[FitName, str]:
     if "refit" not in scored:
         return "measured", "No refit was made, because of a split column or the settings."
     measured, refit = (run.sport.scoring().losses(scored[fit]).mean() for fit in ("measured", "refit"))
-    losses = f"its loss on the test set is {refit:.3g} against the measured fit's {measured:.3g}"
     if refit <= measured:
-        return "refit", f"The refit on all data is served: {losses}."
-    return "measured", f"The refit on all data was dropped: {losses}."
+        return (
+            "refit",
+            "The refit on all data is served. It has seen the test set, so it cannot be measured there.",
+        )
+    return "measured", (
+        f"The measured fit is served. The refit on all data was dropped: although it trained on the test set, "
+        f"its loss there is {refit:.3g} against {measured:.3g}."
+    )

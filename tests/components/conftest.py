@@ -1,0 +1,46 @@
+import pytest
+
+from sidespin.steps.ingest import add
+from tests.competitions import skating_competition
+from tests.shortcuts import registered_here
+from tests.workspaces import copied, tiny_workspace
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    return tiny_workspace(tmp_path / "workspace")
+
+
+@pytest.fixture(scope="session")
+def cups(tmp_path_factory):
+    """Six competitions of precomputed features. Not to be changed."""
+    parent = tmp_path_factory.mktemp("cups")
+    return [str(skating_competition(parent, number)) for number in range(1, 7)]
+
+
+@pytest.fixture(scope="session")
+def _with_candidate(tmp_path_factory, cups):
+    workspace = tiny_workspace(tmp_path_factory.mktemp("candidate"))
+    add(workspace.settings, "skating", cups)
+    assert registered_here(workspace).verdict == "pass"
+    return workspace
+
+
+@pytest.fixture(scope="session")
+def _with_candidates(tmp_path_factory, _with_candidate):
+    workspace = copied(_with_candidate, tmp_path_factory.mktemp("candidates") / "workspace")
+    for seed in range(1, 8):
+        assert registered_here(workspace, overrides=[f"seed={seed}"]).verdict == "pass"
+    return workspace
+
+
+@pytest.fixture
+def candidate(tmp_path, _with_candidate):
+    """A workspace in which version 1, trained on `cups`, has passed and waits."""
+    return copied(_with_candidate, tmp_path / "workspace")
+
+
+@pytest.fixture
+def candidates(tmp_path, _with_candidates):
+    """As `candidate`, and versions 2 to 8 wait too, as experiments with other seeds."""
+    return copied(_with_candidates, tmp_path / "workspace")

@@ -1,0 +1,132 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from sidespin.gate.checks import judge
+from sidespin.gate.contest import Contest, Rival
+from sidespin.gate.statistics import holm, p_above_zero, t_bounds
+from sidespin.gate.verdict import overall
+from sidespin.sports.settings import GateSettings
+from sidespin.sports.skating import scoring
+from tests.fabricated import sample
+
+SAMPLES = [
+    sample(c, i, {"tes": 20.0 + 3 * i + c, "pcs": 20.0 + 2 * i}, segment="free" if i < 2 else "short")
+    for c in range(6)
+    for i in range(12)
+]
+
+
+def answers(error):
+    """Answers whose loss is about `error(sample)`."""
+    noise = np.random.default_rng(0).uniform(0.98, 1.02, len(SAMPLES))
+    return [
+        {"scores": one.targets | {"tes": one.targets["tes"] + error(one) * wobble}}
+        for one, wobble in zip(SAMPLES, noise, strict=True)
+    ]
+
+
+def rival(version, error):
+    return Rival(version=version, indices=list(range(len(SAMPLES))), answers=answers(error))
+
+
+def judged(error=lambda _: 1.0, policy=None, **contest):
+    fields = {
+        "samples": SAMPLES,
+        "answers": answers(error),
+        "baseline_answers": scoring.baseline(SAMPLES, SAMPLES),
+        "slices": [scoring.slices(one) for one in SAMPLES],
+    }
+    checks = judge(Contest(**fields | contest), scoring, policy or GateSettings())
+    assert all(check.sentence.endswith(".") for check in checks)
+    return overall(checks), {check.name: check for check in checks}
+
+
+def test_a_first_model_needs_skill_and_no_more():
+    assert judged()[0] == "pass"
+    assert judged(answers=answers(lambda _: 1.0)[::-1])[0] == "fail"
+
+
+def test_telling_segments_apart_is_no_skill():
+    verdict, checks = judged(answers=scoring.baseline(SAMPLES, SAMPLES))
+    assert (verdict, checks["skill"].numbers["within_event_spearman"]) == ("fail", 0)
+
+
+@pytest.mark.parametrize(("error", "verdict"), [(0.5, "pass"), (1.05, "pass"), (1.2, "fail")])
+def test_the_challenger_may_be_worse_by_the_margin_only(error, verdict):
+    assert judged(lambda _: error, champion=rival(1, lambda _: 1.0))[1]["non-inferiority"].verdict == verdict
+
+
+def test_a_better_point_estimate_is_not_enough():
+    verdict, checks = judged(
+        lambda one: 3.0 if one.competition == "cup-00" else 0.5, champion=rival(1, lambda _: 1.0)
+    )
+    assert checks["non-inferiority"].numbers["challenger"] < checks["non-inferiority"].numbers["champion"]
+    assert verdict == "inconclusive"
+
+
+def test_two_competitions_prove_nothing():
+    champion = Rival(version=1, indices=list(range(24)), answers=answers(lambda _: 9.0)[:24])
+    assert judged(champion=champion)[0] == "inconclusive"
+
+
+def test_a_champion_that_cannot_be_compared_gives_the_reason():
+    verdict, checks = judged(champion=Rival(version=1, problem="it takes video."))
+    assert verdict == "inconclusive"
+    assert "it takes video" in checks["non-inferiority"].sentence
+
+
+def test_a_harmed_slice_vetoes_a_better_model():
+    verdict, checks = judged(
+        lambda one: 2.0 if one.details["segment"] == "free" else 0.3, champion=rival(1, lambda _: 1.0)
+    )
+    assert (verdict, checks["non-inferiority"].verdict) == ("fail", "pass")
+    assert "segment: free" in checks["slices"].sentence
+
+
+def test_small_steps_down_do_not_add_up():
+    formers = [rival(1, lambda _: 0.85), rival(2, lambda _: 0.92)]
+    verdict, checks = judged(champion=rival(3, lambda _: 0.98), former_champions=formers)
+    assert (verdict, checks["non-inferiority"].verdict) == ("fail", "pass")
+    assert "version 1" in checks["earlier champions"].sentence
+
+
+@pytest.mark.parametrize(
+    ("limits", "verdict"),
+    [
+        ({"floors": {"tes_spearman": 0.9}, "ceilings": {"tes_mse": 2}}, "pass"),
+        ({"ceilings": {"tes_mse": 0.5}}, "fail"),
+        ({"floors": {"tes_mse": 2}}, "fail"),
+        ({"floors": {"tes_sperman": 0}}, "inconclusive"),
+    ],
+)
+def test_floors_and_ceilings(limits, verdict):
+    assert judged(policy=GateSettings(**limits))[0] == verdict
+
+
+def test_nan_never_passes():
+    def once_nan(one):
+        return np.nan if one is SAMPLES[3] else 1.0
+
+    assert judged(once_nan)[0] == judged(once_nan, held_out=False)[0] == "fail"
+    assert judged(champion=rival(1, once_nan))[0] != "pass"
+
+
+def test_without_held_out_competitions_the_verdict_is_inconclusive():
+    assert judged(held_out=False)[0] == "inconclusive"
+    assert judged(answers=answers(lambda _: 1.0)[::-1], held_out=False)[0] == "inconclusive"
+
+
+@given(st.integers(0, 2**32 - 1), st.integers(2, 20))
+def test_the_bound_and_the_p_value_are_scipys(seed, count):
+    means = np.random.default_rng(seed).normal(size=count)
+    assert t_bounds(means, 0.95)[1] == pytest.approx(
+        stats.ttest_1samp(means, 0, alternative="less").confidence_interval().high
+    )
+    assert p_above_zero(means) == pytest.approx(stats.ttest_1samp(means, 0, alternative="greater").pvalue)
+
+
+def test_holm_on_a_worked_example():
+    assert holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])

@@ -1,0 +1,139 @@
+"""What a run trains on, and what it is judged on."""
+
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from sidespin.encoders import with_revisions
+from sidespin.registry.decisions import approve
+from sidespin.runner import run_steps
+from sidespin.steps.ingest import add, remove
+from sidespin.steps.pin import pin
+from sidespin.steps.records import Evaluation
+from sidespin.steps.run import Run, feature_names
+from sidespin.training.assembly import _serve
+from sidespin_models.recipe import Pretrained
+from tests.competitions import read_sheet, skating_competition, write_sheet
+from tests.shortcuts import extracted_here, registered_here, trained_here
+from tests.workspaces import change_settings
+
+
+def added(workspace, *folders):
+    return add(workspace.settings, "skating", [str(folder) for folder in folders])
+
+
+def contest_of(workspace, ticket):
+    return Evaluation.load(workspace.store, Run(workspace.settings, ticket).evaluation_name).contest
+
+
+def test_too_little_data_says_what_to_do(workspace, tmp_path):
+    added(workspace, skating_competition(tmp_path, 1, routines=4))
+    ticket = run_steps(workspace.settings, pin(workspace.settings, "skating"))
+    assert (ticket.outcome, ticket.version) == ("not_enough_data", None)
+    assert "sidespin add skating" in ticket.message
+
+
+def test_one_small_competition_gives_an_inconclusive_model(workspace, tmp_path):
+    added(workspace, skating_competition(tmp_path, 1, routines=5))
+    ticket = registered_here(workspace)
+    assert (ticket.version, ticket.verdict) == (1, "inconclusive")
+
+
+def test_the_refit_has_seen_everything_and_is_served(candidate):
+    run = extracted_here(candidate)
+    assert run.training.served == "refit"
+    assert any(name.startswith("refit/") for name in run.training.bundle)
+    assert run.training.metrics == pytest.approx(run.ticket.metrics)
+
+
+def test_a_refit_that_does_worse_is_dropped(candidate):
+    run = extracted_here(candidate)
+    contest = contest_of(candidate, run.ticket)
+    assert _serve(run, {"measured": contest.challenger, "refit": contest.baseline})[0] == "measured"
+
+
+def test_a_split_column_means_no_refit(workspace, tmp_path):
+    folder = skating_competition(tmp_path, 1, routines=12)
+    rows = [row | {"split": "test" if index < 4 else "train"} for index, row in enumerate(read_sheet(folder))]
+    added(workspace, write_sheet(folder, rows))
+    run = trained_here(workspace)
+    assert (run.training.served, len(run.partition.split.test)) == ("measured", 4)
+    assert not any(name.startswith("refit/") for name in run.training.bundle)
+
+
+def test_what_the_champion_has_seen_is_left_out_of_the_comparison(candidate, tmp_path):
+    approve(candidate.settings, "skating", 1, by="ana")
+    older = [skating_competition(tmp_path, number, routines=14) for number in (90, 91)]
+    added(
+        candidate, *(write_sheet(f, [row | {"date": "2010-01-01"} for row in read_sheet(f)]) for f in older)
+    )
+    remove(candidate.settings, "skating", "cup-06")
+    ticket = registered_here(candidate)
+    contest = contest_of(candidate, ticket)
+    assert {one.competition for one in contest.samples} == {"cup-03", "cup-04", "cup-05"}
+    assert {one.competition for one in contest.against(contest.champion)[1].samples} == {"cup-04", "cup-05"}
+    assert ticket.verdict != "pass"
+
+
+def test_a_champion_of_other_features_is_no_dead_end(candidate, tmp_path):
+    approve(candidate.settings, "skating", 1, by="ana")
+    added(candidate, *(skating_competition(tmp_path, number, width=20) for number in range(11, 17)))
+    ticket = registered_here(candidate)
+    assert ticket.verdict == "inconclusive"
+    assert "it takes features[12], and the test set is features[20]" in ticket.message
+    assert len(Run(candidate.settings, ticket).selection.other_kinds) == 48
+    assert approve(candidate.settings, "skating", 2, by="ana", reason="new encoder", override=True)
+
+
+def test_a_performance_uploaded_again_with_another_cut_is_not_tested_on(workspace, tmp_path):
+    folders = [skating_competition(tmp_path, number) for number in range(1, 7)]
+    original = np.load(folders[0] / "02.npy")[3:]
+    np.save(folders[5] / "04.npy", original + np.random.default_rng(0).normal(0, 0.05, original.shape))
+    added(workspace, *folders)
+    partition = extracted_here(workspace).partition
+    [copy] = partition.left_out
+    assert (copy.competition, copy.video, len(partition.split.test)) == ("cup-06", "04.npy", 23)
+    assert "same performance as cup-01/02.npy" in copy.reason
+
+
+def test_fis_v_417_is_not_tested_on_while_its_twin_124_trains(workspace, realdata, tmp_path):
+    subprocess.run([sys.executable, realdata / "fisv" / "unpack.py", tmp_path / "fisv"], check=True)
+    folders = sorted((tmp_path / "fisv").iterdir())
+    home, newest = next(f for f in folders if (f / "417.npy").exists()), tmp_path / "fisv" / "2017-GPF"
+    [row] = (row for row in read_sheet(home) if row["video"] == "417.npy")
+    write_sheet(home, [other for other in read_sheet(home) if other != row])
+    write_sheet(newest, [*read_sheet(newest), row])
+    shutil.move(home / "417.npy", newest)
+
+    intake = added(workspace, *folders)
+    inconsistent = [19, 69, 90, 254, 257, 258, 300, 320, 423, 445, 452, 458, 472, 498]
+    assert sorted(int(row.video.removesuffix(".npy")) for row in intake.quarantined) == inconsistent
+    partition = extracted_here(workspace).partition
+    assert [row.video for row in partition.left_out] == ["417.npy"]
+    assert "124.npy" in {one.video for one in partition.split.train}
+
+
+def test_changed_weights_in_a_folder_mean_other_features(workspace, cups, tmp_path):
+    added(workspace, cups[0])
+    samples = Run(
+        workspace.settings, run_steps(workspace.settings, pin(workspace.settings, "skating"), ["validate"])
+    ).selection.samples
+    (tmp_path / "encoder").mkdir()
+    settings = change_settings(
+        workspace.folder, skating={"features": {"video_encoder": str(tmp_path / "encoder")}}
+    ).settings
+    names = []
+    for content in ("first", "first", "second"):
+        (tmp_path / "encoder" / "config.json").write_text(content)
+        names.append(feature_names(with_revisions(workspace.store, settings.skating), samples))
+    assert names[0] == names[1]
+    assert set(names[0]).isdisjoint(names[2])
+
+
+def test_a_hub_revision_is_pinned_to_a_commit(workspace):
+    pinned = with_revisions(workspace.store, Pretrained(name="timm/resnet18.a1_in1k"))
+    assert len(pinned.revision) == 40
+    assert with_revisions(workspace.store, pinned) == pinned

@@ -1,0 +1,89 @@
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from sidespin.data.versions import DataVersion
+from sidespin.steps.records import Curve
+from sidespin.storage import open_store
+from sidespin.storage.features import DamagedFeatures, features_key, read_features, write_features
+from sidespin.storage.trees import BLOBS, DamagedTree, fetch_tree, hash_tree, store_tree
+from sidespin_models.errors import EnvironmentFault
+from tests.servers import BUCKET, minio
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    with minio(tmp_path_factory.mktemp("minio")) as server:
+        yield server
+
+
+@pytest.fixture(params=["folder", "s3"])
+def store(request, tmp_path, monkeypatch):
+    if request.param == "folder":
+        return open_store(str(tmp_path / "store"))
+    request.getfixturevalue("s3").apply(monkeypatch)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return open_store(f"s3://{BUCKET}/{uuid.uuid4().hex}")
+
+
+def test_what_is_written_is_read_listed_and_deleted(store):
+    store.write("a/Śląsk 1/b", b"one")
+    store.write("ab/c", b"other")
+    assert store.read("a/Śląsk 1/b") == b"one"
+    assert [(entry.key, entry.size) for entry in store.entries("a/")] == [("a/Śląsk 1/b", 3)]
+    store.delete("a/Śląsk 1/b")
+    assert store.read("a/Śląsk 1/b") is None
+    assert not store.exists("a/Śląsk 1/b")
+
+
+def test_exactly_one_of_racing_writers_creates_a_key(store):
+    with ThreadPoolExecutor(8) as pool:
+        won = list(pool.map(lambda number: store.create("head", b"%d" % number), range(8)))
+    assert won.count(True) == 1
+    assert store.read("head") == b"%d" % won.index(True)
+
+
+def test_a_listing_goes_past_its_first_page(store):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda number: store.write(f"many/{number}", b""), range(1010)))
+    assert len(list(store.entries("many/"))) == 1010
+
+
+def test_a_folder_with_a_file_of_several_parts_comes_back_whole(store, tmp_path):
+    (tmp_path / "in" / "deep").mkdir(parents=True)
+    (tmp_path / "in" / "deep" / "big").write_bytes(np.random.default_rng(0).bytes(17 * 2**20))
+    tree = store_tree(store, tmp_path / "in")
+    assert hash_tree(fetch_tree(store, tree, tmp_path / "out")) == tree
+
+    store.write(BLOBS + tree["deep/big"], b"something else")
+    with pytest.raises(DamagedTree, match="deep/big"):
+        fetch_tree(store, tree, tmp_path / "again")
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: data[:-1] + b"?", lambda data: b""])
+def test_damaged_features_are_noticed_and_dropped(store, damage):
+    write_features(store, "abc", {"video": np.arange(40, dtype=np.float32)})
+    assert read_features(store, "abc")["video"][-1] == 39
+    store.write(features_key("abc"), damage(store.read(features_key("abc"))))
+    store.forget(features_key("abc"))
+    with pytest.raises(DamagedFeatures):
+        read_features(store, "abc")
+    assert not store.exists(features_key("abc"))
+
+
+def test_a_damaged_record_is_dropped_only_if_it_can_be_made_again(store):
+    store.write(Curve.key("x"), b'{"epo')
+    assert Curve.find(store, "x") is None
+    store.write(DataVersion.key("x"), b'{"num')
+    with pytest.raises(EnvironmentFault, match="damaged"):
+        DataVersion.find(store, "x")
+    assert store.exists(DataVersion.key("x"))
+
+
+def test_a_record_of_a_later_release_is_left_alone(store):
+    store.write(Curve.key("x"), b'{"format": 2}')
+    with pytest.raises(EnvironmentFault, match="Upgrade sidespin"):
+        Curve.find(store, "x")
+    assert store.exists(Curve.key("x"))

@@ -1,0 +1,48 @@
+import time
+
+from sidespin.garbage import DAY, find_garbage, free
+from sidespin.registry.decisions import approve
+from sidespin.runner import run_steps
+from sidespin.steps.ingest import add, remove
+from sidespin.steps.pin import pin_evaluation
+from sidespin.storage.features import stored_features
+from tests.competitions import read_sheet, skating_competition, write_sheet
+from tests.shortcuts import trained_here
+from tests.workspaces import dvc_pull, sidespin_json
+
+
+def collected(workspace, days):
+    later = time.time() + days * DAY
+    return {item.kind for item in free(workspace.settings, find_garbage(workspace.settings, later), later)}
+
+
+def test_nothing_young_is_touched(candidate):
+    assert sidespin_json(candidate, "gc") == {"freed": True, "bytes": 0, "files": []}
+
+
+def test_a_running_job_keeps_what_it_needs(candidate, tmp_path):
+    add(candidate.settings, "skating", [str(skating_competition(tmp_path, 7))])
+    run = trained_here(candidate)
+    collected(candidate, days=3)
+    assert run_steps(candidate.settings, run.ticket, ["evaluate", "gate", "register"]).version == 2
+
+
+def test_abandoned_work_goes_and_versions_and_data_stay_whole(candidate, tmp_path):
+    add(candidate.settings, "skating", [str(skating_competition(tmp_path, 7))])
+    trained_here(candidate)
+    remove(candidate.settings, "skating", "cup-07")
+    bad = skating_competition(tmp_path, 8)
+    add(
+        candidate.settings, "skating", [str(write_sheet(bad, [row | {"tes": -1} for row in read_sheet(bad)]))]
+    )
+    candidate.store.write("features/00/.unfinished-1234", b"half")
+
+    kinds = {"uploads that no data version holds", "features", "weights", "run records", "half-written files"}
+    assert collected(candidate, days=30) == kinds
+    assert len(stored_features(candidate.store)) == 48
+    assert collected(candidate, days=30) == set()
+    assert run_steps(candidate.settings, pin_evaluation(candidate.settings, "skating", 1)).verdict == "pass"
+    assert approve(candidate.settings, "skating", 1, by="ana")
+    candidate.follow_data()
+    dvc_pull(candidate.folder)
+    assert len(list((candidate.folder / "data").rglob("*.npy"))) == 48
