@@ -5,6 +5,7 @@ performance alone has is how its features move about their mean, so that is comp
 """
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from sidespin_models.training.features import FeatureShelf
 SKETCH_WIDTH = 32
 SKETCH_ERROR = 0.12
 """A sketch's correlation is taken to be no further than this below the true one."""
-BLOCK = 64
+BLOCK = 32
 
 
 def find_twins(
@@ -85,25 +86,28 @@ def _sketches(shelf: FeatureShelf[Tensor]) -> list[Tensor]:
     return [normalize(steps @ _projection(steps.shape[1]), dim=1) for steps in shelf]
 
 
-def _blocks(sketches: list[Tensor]) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-    """Indices, lengths and `[steps, block, width]` of sketches that are alike in length."""
-    lengths = torch.tensor([len(sketch) for sketch in sketches])
-    for indices in lengths.argsort().split(BLOCK):
-        yield indices, lengths[indices], pad_sequence([sketches[index] for index in indices.tolist()])
+def _spectra(sketches: Sequence[Tensor], size: int) -> Tensor:
+    """`[frequencies, sketches, width]`."""
+    padded = pad_sequence(list(sketches), batch_first=True).mT.contiguous()
+    return torch.fft.rfft(padded, size).permute(2, 0, 1).contiguous()
 
 
 def _suspects(
     left: list[Tensor], right: list[Tensor], threshold: float, overlap: float
 ) -> Iterator[tuple[int, int]]:
     """Correlate all pairs of sketches at all lags at once, by Fourier transform."""
-    left_blocks = list(_blocks(left))
-    for columns, lengths_b, b in _blocks(right):
-        for rows, lengths_a, a in left_blocks:
-            size = next_fast_len(len(a) + len(b), real=True)
-            spectra = torch.fft.rfft(a, size, dim=0) @ torch.fft.rfft(b, size, dim=0).mH
-            sums, places = torch.fft.irfft(spectra.permute(1, 2, 0), size).max(-1)
-            lags = places.where(places < len(a), places - size)
-            shared = torch.minimum(lengths_a[:, None], lengths_b + lags) - lags.clamp(min=0)
-            needed = overlap * torch.maximum(lengths_a[:, None], lengths_b)
-            i, j = torch.where(sums / torch.maximum(shared, needed) >= threshold)
-            yield from zip(rows[i].tolist(), columns[j].tolist(), strict=True)
+    left_lengths = torch.tensor([len(sketch) for sketch in left])[:, None]
+    right_lengths = torch.tensor([len(sketch) for sketch in right])
+    left_spectra = functools.lru_cache(1)(functools.partial(_spectra, left))
+    for columns in right_lengths.argsort().split(BLOCK):
+        lengths = right_lengths[columns]
+        longer = torch.maximum(left_lengths, lengths)
+        # Only lags that share too little to count wrap around.
+        size = next_fast_len(math.ceil((2 - overlap) * int(longer.max())), real=True)
+        block = _spectra([right[column] for column in columns.tolist()], size)
+        products = left_spectra(size) @ block.mH.resolve_conj()
+        sums, places = torch.fft.irfft(products.permute(1, 2, 0), size).max(-1)
+        lags = places.where(2 * places < size, places - size)
+        shared = torch.minimum(left_lengths, lengths + lags) - lags.clamp(min=0)
+        rows, found = torch.where(sums / torch.maximum(shared, overlap * longer) >= threshold)
+        yield from zip(rows.tolist(), columns[found].tolist(), strict=True)

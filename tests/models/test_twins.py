@@ -2,11 +2,17 @@ import runpy
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
+from sidespin_models.contract import Recording
+from sidespin_models.media.video import Video
+from sidespin_models.media.writer import write_video
 from sidespin_models.skating import family
+from sidespin_models.skating.rendering import DEMO_FEATURES, render
+from sidespin_models.skating.settings import SkatingRecipe
 from sidespin_models.twins import correlation, find_twins, movement
 
 
@@ -76,3 +82,19 @@ def fisv(realdata, tmp_path):
 
 def test_the_only_twins_in_fisv_are_124_and_417(fisv):
     assert [(i + 1, j + 1) for i, j in family.twins(fisv, fisv) if i != j] == [(124, 417), (417, 124)]
+
+
+def test_among_rendered_routines_only_a_recut_and_reencoded_copy_is_a_twin(tmp_path):
+    for number in (1, 2):
+        render(tmp_path, number)
+    videos = sorted(tmp_path.glob("*.mp4"))
+    original = Video(videos[0], "original")
+    write_video(tmp_path / "copy.mp4", original.frames(range(3, original.frame_count - 5)), 10, crf=23)
+    recordings = [
+        Recording(path, path.name, {}, {path.stem: {}}) for path in [*videos, tmp_path / "copy.mp4"]
+    ]
+    recipe = SkatingRecipe(features=DEMO_FEATURES | {"sound_encoder": None})
+    for result in family.extractor(recipe, torch.device("cpu")).extract(recordings):
+        save_file(result.features, tmp_path / result.key)
+    paths = [recording.path.with_suffix("") for recording in recordings]
+    assert [(i, j) for i, j in family.twins(paths, paths) if i < j] == [(0, 16)]

@@ -49,7 +49,7 @@ class Mixer(nn.Module):
 
     def losses(self, contributions: Tensor, scores: Tensor) -> Tensor:
         """Each routine's mean squared error over the scores that it has: `[routines]`."""
-        truth = (scores.to(contributions.device) - self.score_mean) / self.score_deviation
+        truth = (scores.to(contributions.device, non_blocking=True) - self.score_mean) / self.score_deviation
         errors = (contributions.sum(1) - truth.nan_to_num()) * truth.isfinite()
         return errors.square().sum(1) / truth.isfinite().sum(1)
 

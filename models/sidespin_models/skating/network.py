@@ -148,7 +148,7 @@ class SkatingMixer(nn.Module):
         """
         cls, memory = scan(self.audio_projection(audio), self.video_projection(runs), clips, lengths)
         cls = pad_sequence(list(cls.split(lengths)), batch_first=True)
-        counts = torch.tensor(lengths, device=cls.device)[:, None, None]
+        counts = torch.tensor(lengths)[:, None, None].to(cls.device, non_blocking=True)
         present = torch.arange(max(lengths), device=cls.device)[:, None] < counts
         cls = self.cls_mixer(cls, present)
         memory = self.memory_norm(memory)[:, None].expand_as(cls)

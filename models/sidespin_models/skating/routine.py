@@ -7,7 +7,6 @@ from typing import Self
 import torch
 from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool1d
 
 from sidespin_models.contract import Features
 from sidespin_models.errors import InputError
@@ -50,9 +49,8 @@ class Routine:
 
     def steps(self, stride: int | None = None) -> Tensor:
         """The picture as `[steps, video width]`. A step of raw video is 1.28 s, and may overlap the next."""
-        runs = self.runs.float()
-        window = min(self.runs_per_step, len(runs))
-        return runs if window == 1 else avg_pool1d(runs.T, window, stride).T
+        window = min(self.runs_per_step, len(self.runs))
+        return self.runs.float().unfold(0, window, stride or window).mean(-1)
 
 
 class Layout(BaseModel):

@@ -87,6 +87,12 @@ def test_an_unusual_length_is_scored_with_a_warning(fit, clips, word):
     assert word in answer["warnings"][0]
 
 
+def test_a_video_of_a_single_run_is_scored(fit):
+    features = from_video(np.random.default_rng(1), clips=1)
+    features |= {"runs": features["runs"][:1], "clips": 0 * features["clips"]}
+    assert len(fit.predict([(features, {})])[0]["timeline"]) == 1
+
+
 def test_scores_stay_within_what_judges_can_give(fit):
     features = from_video(np.random.default_rng(1))
     extremes = [(features | {"audio": features["audio"] * factor}, {}) for factor in (-3000, 3000)]
