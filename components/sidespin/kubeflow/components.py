@@ -3,8 +3,6 @@
 Settings and tickets travel as JSON text: as structures, Kubeflow would turn their integers into floats.
 """
 
-from typing import NamedTuple
-
 from kfp.dsl import HTML, Metrics, Output, PipelineTaskFinalStatus
 
 
@@ -26,16 +24,22 @@ def pin(settings: str, sport: str, overrides: list[str], data_version: int) -> s
     return pins.pin(parsed, sport, overrides, int(data_version) or None).model_dump_json()
 
 
-def step(name: str, settings: str, ticket: str) -> NamedTuple("Handed", ticket=str, finished=bool):  # type: ignore[valid-type]
+def step(name: str, settings: str, ticket: str) -> str:
     """Run one of sidespin.steps.STEPS."""
-    from collections import namedtuple
-
     from sidespin.settings import Settings
     from sidespin.steps import run_step
     from sidespin.steps.ticket import Ticket
 
-    handed = run_step(name, Settings.model_validate_json(settings), Ticket.model_validate_json(ticket))
-    return namedtuple("Handed", ["ticket", "finished"])(handed.model_dump_json(), bool(handed.outcome))
+    parsed = Settings.model_validate_json(settings)
+    return run_step(name, parsed, Ticket.model_validate_json(ticket)).model_dump_json()
+
+
+def has_work(ticket: str) -> bool:
+    """Whether the run goes on."""
+    # A component of its own, because kfp.local can test only a task's single output in a condition.
+    from sidespin.steps.ticket import Ticket
+
+    return Ticket.model_validate_json(ticket).outcome is None
 
 
 def publish(settings: str, ticket: str, metrics: Output[Metrics], report: Output[HTML]) -> None:

@@ -49,11 +49,11 @@ def unshared(settings: Settings) -> str | None:
 def retraining(compiled_for: Settings, sport: str, image: str) -> Any:
     name, default = f"sidespin-{sport}-retrain", compiled_for.model_dump_json()
 
-    def run(step: Step, settings: str, ticket: str) -> dsl.PipelineTask:
+    def run(step: Step, settings: str, ticket: str) -> str:
         task = component(components.step, image, step)(name=step.name, settings=settings, ticket=ticket)
         if step.on_ray and compiled_for.ray == "local":
             make_room_for_ray(task, step, compiled_for)
-        return task
+        return task.output
 
     def pipeline(settings: str = default, overrides: list[str] = [], data_version: int = 0) -> None:  # noqa: B006
         """Take what is new in the inbox all the way to a registered candidate.
@@ -68,12 +68,13 @@ def retraining(compiled_for: Settings, sport: str, image: str) -> Any:
             plan = component(components.pin, image)(
                 settings=settings, sport=sport, overrides=overrides, data_version=data_version
             ).after(intake)
-            task = run(STEPS[0], settings, plan.output)
+            ticket = run(STEPS[0], settings, plan.output)
             # A night with nothing new must not start a GPU node.
-            with dsl.If(task.outputs["finished"] == False, name="something-new"):  # noqa: E712
+            has_work = component(components.has_work, image)(ticket=ticket).output
+            with dsl.If(has_work == True, name="something-new"):  # noqa: E712
                 for step in STEPS[1:]:
-                    task = run(step, settings, task.outputs["ticket"])
-                component(components.publish, image)(settings=settings, ticket=task.outputs["ticket"])
+                    ticket = run(step, settings, ticket)
+                component(components.publish, image)(settings=settings, ticket=ticket)
 
     return dsl.pipeline(pipeline, name=name)
 
