@@ -1,4 +1,4 @@
-"""Makes versions quickly, for tests of what comes after training: the Ray workers' own code, in this process."""
+"""Makes versions quickly, for tests of what follows training, by running the Ray workers' code here."""
 
 import torch
 

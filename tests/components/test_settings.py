@@ -55,7 +55,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
     ],
 )
 def test_a_wrong_file_is_refused_with_the_remedy(tmp_path, text, message):
-    with pytest.raises(InputError, match="sidespin.yaml") as refusal:
+    with pytest.raises(InputError, match=r"sidespin\.yaml") as refusal:
         read(tmp_path, text)
     assert message in str(refusal.value)
 

@@ -21,8 +21,13 @@ def artifact_root(registry: str) -> str:
 
 def follow_move(registry: str) -> None:
     here = artifact_root(registry)
-    with closing(sqlite3.connect(Path(registry, "mlflow.db"), timeout=30)) as database, database:
+    with closing(sqlite3.connect(Path(registry, "mlflow.db"), timeout=30)) as database:
         ours = "SELECT DISTINCT artifact_location FROM experiments WHERE name LIKE 'sidespin-%'"
         for (there,) in database.execute(f"{ours} AND artifact_location != ?", (here,)).fetchall():
-            for table, column in _COLUMNS:
-                database.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (there, here))
+            relocate(database, there, here)
+
+
+def relocate(database: sqlite3.Connection, there: str, here: str) -> None:
+    with database:
+        for table, column in _COLUMNS:
+            database.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (there, here))

@@ -97,6 +97,6 @@ def _serve(run: Run, scored: Mapping[FitName, Scored]) -> tuple[FitName, str]:
             "The refit on all data is served. It has seen the test set, so it cannot be measured there.",
         )
     return "measured", (
-        f"The measured fit is served. The refit on all data was dropped: although it trained on the test set, "
-        f"its loss there is {refit:.3g} against {measured:.3g}."
+        "The measured fit is served. The refit on all data was dropped: although it trained on the test "
+        f"set, its loss there is {refit:.3g} against {measured:.3g}."
     )

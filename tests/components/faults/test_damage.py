@@ -1,0 +1,130 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import psutil
+import pytest
+
+from sidespin.cluster.lifetime import one_cluster
+from sidespin.data.dvc import object_key
+from sidespin.probe import check_probe
+from sidespin.registry.ledger import read_ledger
+from sidespin.runner import run_steps
+from sidespin.steps.ingest import add
+from sidespin.steps.pin import pin
+from sidespin.steps.records import Member, Training
+from sidespin.steps.run import Run, feature_names
+from sidespin.storage.features import features_key
+from sidespin.storage.trees import BLOBS, fetch_tree
+from sidespin.training.members import CHECKPOINTS
+from sidespin_models.errors import EnvironmentFault, SidespinError
+from tests.competitions import skating_competition
+from tests.servers import eventually
+from tests.shortcuts import extracted_here, trained_here
+from tests.workspaces import change_settings
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _one_ray():
+    with one_cluster():
+        yield
+
+
+def test_a_damaged_cache_entry_is_extracted_again(workspace, cups):
+    add(workspace.settings, "skating", cups)
+    run = extracted_here(workspace)
+    key = features_key(feature_names(run.recipe, run.selection.samples)[5])
+    intact = run.store.read(key)
+    run.store.write(key, intact[:-1] + b"?")
+    assert run_steps(run.settings, run.ticket, ["extract"]).extracted == 1
+    assert len(run.store.read(key)) == len(intact)
+    assert run.store.read(key)[-100:] == intact[-100:]
+
+
+def test_a_damaged_checkpoint_or_member_is_trained_again_to_the_same_weights(workspace, cups):
+    add(workspace.settings, "skating", cups)
+    run = trained_here(workspace)
+    intact, (measured, refit) = run.training, Member.names(run.store)
+    run.store.delete(Training.key(run.training_name))
+    run.store.delete(Member.key(refit))
+    run.store.write(CHECKPOINTS + refit, b"not a checkpoint, though longer than a checksum")
+    for sha256 in Member.load(run.store, measured).files.values():
+        run.store.write(BLOBS + sha256, b"damaged")
+    assert trained_here(workspace).training.bundle == intact.bundle
+
+
+def test_a_loss_that_is_not_a_number_gives_an_error_and_no_version(workspace, cups, webhook, caplog):
+    add(workspace.settings, "skating", cups)
+    run = extracted_here(workspace, overrides=["model.training.rate=1e30"])
+    with pytest.raises(SidespinError, match="rate"):
+        run_steps(run.settings, run.ticket)
+    assert (Training.names(run.store), read_ledger(run.store, "skating").entries) == ([], [])
+    assert "The skating run failed in train" in webhook[0]
+    assert "Resuming" not in caplog.text
+
+
+def test_a_bundle_that_does_not_reproduce_its_outputs_is_refused(candidate, tmp_path):
+    training = extracted_here(candidate).training
+    bundle = fetch_tree(candidate.store, training.bundle, tmp_path / "bundle")
+    probe = fetch_tree(candidate.store, training.probe, tmp_path / "probe")
+    recorded = json.loads((probe / "probe.json").read_text())
+    recorded["answer"]["scores"]["tes"] += 3
+    (probe / "probe.json").write_text(json.dumps(recorded))
+    with pytest.raises(EnvironmentFault, match="differs from the recorded one"):
+        check_probe(bundle, probe)
+
+
+def test_a_file_that_hangs_the_extraction_costs_that_file_only(workspace, tmp_path):
+    add(workspace.settings, "skating", [str(skating_competition(tmp_path, 1))])
+    settings = change_settings(workspace.folder, compute={"stall_seconds": 4}).settings
+    run = Run(settings, run_steps(settings, pin(settings, "skating"), ["validate"]))
+    hanging = run.selection.samples[3]
+    stored = Path(run.store.url(object_key(hanging.files["video"])))
+    stored.unlink()
+    os.mkfifo(stored)  # Whoever opens it waits for ever.
+    assert run_steps(settings, run.ticket, ["extract"]).extracted == 7
+    [row] = run.partition.left_out
+    assert (row.video, "hangs or crashes" in row.reason) == (hanging.video, True)
+
+
+def test_a_killed_extraction_worker_costs_nothing(workspace, samples):
+    add(
+        workspace.settings, "skating", [str(samples / "skating" / f"synthetic-{number}") for number in (1, 2)]
+    )
+
+    def kill_the_worker():
+        eventually(lambda: any(workspace.store.entries("features/")))
+        for process in psutil.Process().children(recursive=True):
+            if "ExtractionWorker" in " ".join(process.cmdline()):
+                process.send_signal(signal.SIGKILL)
+                killed.append(process.pid)
+
+    killed = []
+    threading.Thread(target=kill_the_worker, daemon=True).start()
+    ticket = run_steps(workspace.settings, pin(workspace.settings, "skating"), ["validate", "extract"])
+    assert killed
+    assert (ticket.extracted, Run(workspace.settings, ticket).partition.left_out) == (16, [])
+
+
+def test_a_full_disk_gives_a_clear_error_and_keeps_nothing_half_written(workspace, cups):
+    if subprocess.run(["unshare", "--map-root-user", "--mount", "true"]).returncode:
+        pytest.skip("this machine does not let a process mount a small disk of its own")
+    script = """
+        mount -t tmpfs -o size=200k tmpfs store
+        "$@"; echo "first: $?"; find store -name '.unfinished-*'
+        mount -o remount,size=20m store
+        "$@"
+    """
+    adding = [sys.executable, "-m", "sidespin", "add", "skating", *cups]
+    line = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh", *adding]
+    finished = subprocess.run(line, cwd=workspace.folder, capture_output=True, text=True)
+    assert finished.stdout.splitlines() == [
+        "first: 1",
+        "48 routines accepted, 0 quarantined. Data version 1 is the newest.",
+    ]
+    assert "No space left on device" in finished.stderr
+    assert "Traceback" not in finished.stderr

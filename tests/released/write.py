@@ -1,0 +1,56 @@
+"""Writes this release's workspace, for later releases to open: `python -m tests.released.write`."""
+
+import json
+import shutil
+import sqlite3
+import tempfile
+from contextlib import closing
+from importlib.metadata import version
+from pathlib import Path
+
+from sidespin.registry.decisions import approve
+from sidespin.registry.relocation import artifact_root, relocate
+from sidespin.sports import SPORTS
+from sidespin.steps.ingest import add
+from tests.competitions import skating_competition
+from tests.shortcuts import registered_here
+from tests.workspaces import sidespin_json, tiny_workspace
+
+SMALLEST_STROKES = {
+    "features": {"frames": 8, "body_size": 16, "hand_size": 8, "encoder_frames": 2},
+    "model": {
+        "super_image": None,
+        "multi_task": {"frames": 8, "size": 8, "channels": [2, 2, 2], "units": 4, "lstm": 4, "heads": [4]},
+        "three_classifiers": {"width": 4},
+        "pose_filters": 8,
+    },
+    "split": {"refit": False},
+}
+
+
+def main():
+    with tempfile.TemporaryDirectory() as scratch:
+        workspace = tiny_workspace(Path(scratch, "workspace"), strokes=SMALLEST_STROKES)
+        settings, new = workspace.settings, workspace.folder / "new"
+        add(settings, "skating", [str(skating_competition(Path(scratch), number)) for number in range(1, 7)])
+        match = Path(scratch, "strokes-1")
+        SPORTS["strokes"].renderer().render(match, 1)
+        add(settings, "strokes", [str(match)])
+        for sport in SPORTS:
+            registered_here(workspace, sport)
+            approve(settings, sport, 1, by="maintainers", reason="a fixture", override=True)
+        registered_here(workspace, overrides=["seed=1"])
+
+        skating_competition(new, 7, routines=2).rename(new / "skating")
+        shutil.copytree(match, new / "strokes")
+        expected = {sport: sidespin_json(workspace, "predict", sport, new / sport) for sport in SPORTS}
+        (workspace.folder / "expected.json").write_text(json.dumps(expected))
+        with closing(sqlite3.connect(Path(settings.registry, "mlflow.db"))) as database:
+            relocate(database, artifact_root(settings.registry), "file:///workspace/registry/artifacts")
+            database.execute("VACUUM")
+        archive = Path(__file__).with_name(version("sidespin"))
+        shutil.make_archive(str(archive), "xztar", workspace.folder, owner="root", group="root")
+
+
+if __name__ == "__main__":
+    main()

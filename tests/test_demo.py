@@ -1,0 +1,88 @@
+"""The demo as a user runs it, watched for network traffic, and then the models that it leaves."""
+
+import ipaddress
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+from sidespin.encoders import named_weights
+from sidespin.registry.tracking import tracking_uri
+from sidespin.workspace import Workspace
+from sidespin_models.encoders.weights import weights_folder
+from tests.workspaces import SIDESPIN, sidespin, sidespin_json, tiny_workspace
+
+PLAIN_MLFLOW = """
+import json, sys
+import mlflow, pandas
+model = mlflow.pyfunc.load_model(f"models:/sidespin-{sys.argv[1]}@champion")
+print(json.dumps(model.predict(pandas.DataFrame({"video": sys.argv[2:]}))))
+"""
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    """With the pretrained models cached, the hub is switched off, and every socket is noted."""
+    folder = tmp_path_factory.mktemp("demo")
+    for weights in named_weights(tiny_workspace(folder / "tiny").settings):
+        weights_folder(weights)
+    addresses = set()
+    with (folder / "output").open("w") as output:
+        offline = os.environ | {"HF_HUB_OFFLINE": "1"}
+        process = psutil.Popen([*SIDESPIN, "demo"], cwd=folder, env=offline, stdout=output, stderr=output)
+        while process.poll() is None:
+            addresses |= _addresses(process)
+            time.sleep(0.5)
+    text = (folder / "output").read_text()
+    assert process.returncode == 0, text
+    return SimpleNamespace(workspace=Workspace.open(folder / "sidespin-demo"), text=text, addresses=addresses)
+
+
+def _addresses(process):
+    found = set()
+    with suppress(psutil.Error):
+        pids = {process.pid, *(child.pid for child in process.children(recursive=True))}
+        sockets = (socket for socket in psutil.net_connections() if socket.pid in pids)
+        found = {end.ip for socket in sockets for end in (socket.laddr, socket.raddr) if end}
+    return {ipaddress.ip_address(address.removeprefix("::ffff:")) for address in found}
+
+
+def test_it_leaves_champions_and_a_candidate_in_few_words(demo):
+    status = sidespin_json(demo.workspace, "status")
+    assert (status["skating"]["champion"], status["strokes"]["champion"]) == (1, 1)
+    assert len(status["skating"]["versions"]) == 2
+    assert "Extracting 8 of 56 routines" in demo.text
+    assert len(demo.text.splitlines()) < 90
+    assert "Warning" not in demo.text
+
+
+def test_nothing_listens_or_connects_beyond_loopback(demo):
+    assert demo.addresses
+    assert [address for address in demo.addresses if not address.is_loopback] == []
+
+
+@pytest.mark.parametrize("sport", ["skating", "strokes"])
+def test_plain_mlflow_answers_as_predict_does(demo, sport):
+    videos = sorted((demo.workspace.folder / "new" / sport).glob("*.mp4"))[:3]
+    environment = os.environ | {"MLFLOW_TRACKING_URI": tracking_uri(demo.workspace.settings)}
+    line = [sys.executable, "-c", PLAIN_MLFLOW, sport, *videos]
+    served = subprocess.run(line, env=environment, stdout=subprocess.PIPE, check=True).stdout
+    assert json.loads(served) == sidespin_json(demo.workspace, "predict", sport, *videos)
+
+
+def test_the_champion_scores_real_footage_and_awkward_files(demo, realdata, tmp_path):
+    videos = [realdata / "footage" / "skating-axel-1080p.mp4", *sorted((realdata / "awkward").iterdir())]
+    answers = sidespin_json(demo.workspace, "predict", "skating", *videos)
+    assert [answer["video"] for answer in answers] == list(map(str, videos))
+    for answer in answers:
+        assert sum(clip["tes"] for clip in answer["timeline"]) == pytest.approx(
+            answer["scores"]["tes"], abs=0.1
+        )
+    sidespin(demo.workspace, "predict", "skating", videos[0], "--out", tmp_path / "timeline.png")
+    assert (tmp_path / "timeline.png").read_bytes().startswith(b"\x89PNG")
