@@ -14,7 +14,7 @@ _LINES = torch.tensor(
         *[(9, 10), (15, 16), (5, 9), (6, 10), (3, 4), (0, 3), (0, 4)],
     ]
 )
-_NOSE_AND_BODY = [0, *range(5, skeleton.JOINTS)]
+_NOSE, _BODY = 0, list(range(5, skeleton.JOINTS))
 _DILATIONS = (1, 2, 4)
 _TAPS, _SIGNALS_PER_FILTER = 5, 3
 _VENUE_SHARE = 0.7
@@ -84,8 +84,15 @@ def _signals(poses: Tensor) -> Tensor:
     padded = torch.cat([poses[:, :1], poses, poses[:, -1:]], dim=1)
     joints = skeleton.about_torso(0.6 * poses + 0.2 * (padded[:, :-2] + padded[:, 2:]))
     lines = joints[:, :, _LINES[:, 1]] - joints[:, :, _LINES[:, 0]]
-    [speeds] = torch.gradient(joints[:, :, _NOSE_AND_BODY[1:]], dim=1)
-    signals = [joints[:, :, _NOSE_AND_BODY], speeds, functional.normalize(lines, dim=-1), lines[..., 0].abs()]
+    [speeds] = torch.gradient(joints, dim=1)
+    signals = [
+        joints[:, :, [_NOSE, *_BODY]],
+        speeds[:, :, _BODY],
+        functional.normalize(lines, dim=-1),
+        lines[..., 0].abs(),
+    ]
+    # Filters draw their signals evenly, so the arms are listed again to be drawn more often.
+    signals += [joints[:, :, 2 * skeleton.ARMS], speeds[:, :, skeleton.ELBOWS + skeleton.WRISTS]]
     return torch.cat([signal.flatten(2) for signal in signals], dim=2)
 
 

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 PROBES = "probes"
 """The linear members take seconds, so they train as one."""
 
-_TWIN_CORRELATION = 0.8
+# Two strokes of one drill, filmed from one tripod, reach about 0.8.
+_TWIN_CORRELATION = 0.88
 _TWIN_RATE, _TWIN_MOST_STEPS = 30, 300
 
 

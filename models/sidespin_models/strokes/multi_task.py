@@ -49,7 +49,9 @@ class MultiTask(Network):
         with torch.autocast(batch["pose"].device.type, enabled=False):
             states, _ = self.lstm(batch["pose"].flatten(2))
             pose = self.projection(states.mean(dim=1))
-        shared = torch.cat([dropout(self.body(batch["body"]), _DROPOUT, dice), pose], dim=1)
+        body = self.body(batch["body"])
+        # It is dropped whole. Otherwise the heads learn the venue from it before the LSTM learns the stroke.
+        shared = torch.cat([body * dropout(torch.ones_like(body[:, :1]), _DROPOUT, dice), pose], dim=1)
         hands = dropout(self.hands(batch["hands"]), _DROPOUT, dice)
         return [self.type_head(shared), self.hand_head(hands), self.technique_head(shared)]
 

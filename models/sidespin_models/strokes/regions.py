@@ -70,7 +70,7 @@ def _spot(patches: Tensor, below_middle: float, across: float, down: float) -> T
 
 def _arms(patches: Tensor, pose: Tensor) -> Tensor:
     """The patches under the joints, `[frames, 3, width]`. The wrists' show the racket and the grip."""
-    joints = pose[:, None, skeleton.SHOULDERS + skeleton.ELBOWS + skeleton.WRISTS]
+    joints = pose[:, None, skeleton.ARMS]
     under = functional.grid_sample(patches.movedim(3, 1), joints, padding_mode="border", align_corners=False)
     under = under[:, :, 0].mT
     return torch.cat([under.mean(dim=1, keepdim=True), under[:, -2:]], dim=1)

@@ -146,8 +146,8 @@ PROFILES: dict[str, dict[str, Any]] = {
                 "stages": 3,
                 "frozen_stages": 1,
                 "grid": 3,
-                "tile": 64,
-                "training": _briefly(epochs=15, rate=1e-3),
+                "tile": 48,
+                "training": _briefly(epochs=12, rate=3e-4),
             },
             "multi_task": {
                 "frames": 16,
@@ -156,9 +156,9 @@ PROFILES: dict[str, dict[str, Any]] = {
                 "units": 32,
                 "lstm": 128,
                 "heads": [128],
-                "training": _briefly(epochs=40, rate=3e-3),
+                "training": _briefly(epochs=30, rate=2e-3),
             },
-            "three_classifiers": {"backbone": None, "training": _briefly(epochs=40, rate=2e-3)},
+            "three_classifiers": {"backbone": None, "training": _briefly(epochs=15, rate=2e-3)},
         },
     },
 }

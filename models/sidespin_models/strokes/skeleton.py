@@ -7,6 +7,7 @@ from torch import Tensor
 JOINTS = 17
 SHOULDERS, ELBOWS, WRISTS, HIPS = [5, 6], [7, 8], [9, 10], [11, 12]
 """Left, then right."""
+ARMS = SHOULDERS + ELBOWS + WRISTS
 OTHER_SIDE = [0, 2, 1, 4, 3, 6, 5, 8, 7, 10, 9, 12, 11, 14, 13, 16, 15]
 
 _FEWEST_FOUND = 0.25

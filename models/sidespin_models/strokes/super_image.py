@@ -5,6 +5,7 @@ from typing import Self
 import timm
 import torch
 from torch import Tensor, nn
+from torch.fx.experimental.optimization import fuse
 
 from sidespin_models.contract import Features
 from sidespin_models.encoders.loading import TIMM, model_type
@@ -29,12 +30,13 @@ class SuperImage(Network):
             resnet = timm.create_model(f"local-dir:{backbone.folder}", pretrained=backbone.with_weights)
         if not isinstance(resnet, timm.models.ResNet):
             raise InputError(f"{settings.backbone.name} is not a timm ResNet, which the super image needs.")
-        stem = nn.Sequential(resnet.conv1, resnet.bn1, resnet.act1, resnet.maxpool)
+        stem: nn.Module = nn.Sequential(resnet.conv1, resnet.bn1, resnet.act1, resnet.maxpool)
         stages = [resnet.layer1, resnet.layer2, resnet.layer3, resnet.layer4][: settings.stages]
         self.pixels = Pixels(resnet.pretrained_cfg["mean"], resnet.pretrained_cfg["std"])
-        self.trunk = nn.Sequential(stem, *stages).to(memory_format=torch.channels_last)
-        if settings.frozen_stages:
-            self.trunk[: 1 + settings.frozen_stages].requires_grad_(False)
+        if frozen := settings.frozen_stages:
+            # In what is never trained, each batch norm can become part of its convolution.
+            stem = fuse(nn.Sequential(stem, *stages[:frozen]).eval()).requires_grad_(False)
+        self.trunk = nn.Sequential(stem, *stages[frozen:]).to(memory_format=torch.channels_last)
         width = resnet.feature_info[settings.stages]["num_chs"]
         self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, len(table.labels)))
 

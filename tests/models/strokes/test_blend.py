@@ -57,12 +57,14 @@ def test_a_member_without_an_answer_leaves_its_weight_to_the_others(labels):
 
 def test_a_probes_held_out_answers_are_those_of_fits_without_each_fold(labels, monkeypatch):
     monkeypatch.setattr("sidespin_models.strokes.probes._PENALTIES", (0.1,))
+    monkeypatch.setattr("sidespin_models.strokes.probes._MIRROR_SHARES", (0.25,))
     labels, folds = labels[:40], torch.arange(40) % 4
     batch = {"appearance": torch.randn(40, 1, 2, 30)}
     probe = Probe("appearance", torch.nn.Flatten(), 60, CLASSES)
     held_out = probe.fit([batch], labels, folds)
 
-    described = probe.describe(batch) - probe.describe(batch).mean(dim=0)
+    described = (batch["appearance"] + 0.25 * batch["appearance"].flip(2)).flatten(1)
+    described = described - described.mean(dim=0)
     design = functional.pad(described / described.square().sum(dim=1).mean().sqrt(), (0, 1), value=0.1**0.5)
     targets = functional.one_hot(labels) - 1 / CLASSES
 
