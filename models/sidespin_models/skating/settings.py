@@ -36,7 +36,7 @@ class MixerTraining(Training):
 class RidgeSettings(Section):
     """The ridge regression on statistics of a whole routine, which stands beside the Mixer."""
 
-    share: float = Field(0.75, ge=0, lt=1, description="Its part in each score. 0 leaves the Mixer alone.")
+    share: float = Field(0.85, ge=0, lt=1, description="Its part in each score. 0 leaves the Mixer alone.")
     penalty: float = Field(0.05, gt=0, description="The L2 penalty, with statistics of about unit variance.")
     components: int = Field(128, ge=1, description="Principal components whose products are statistics.")
 
