@@ -17,6 +17,8 @@ from sidespin_models.strokes.taxonomy import Table
 from sidespin_models.training.dice import Dice
 
 _DROPOUT = 0.5
+# The LSTM is shown mostly how the joints move about the stance, at about unit size.
+_STANCE_SHARE, _POSE_GAIN = 0.8, 3.0
 
 
 class MultiTask(Network):
@@ -34,15 +36,18 @@ class MultiTask(Network):
         self.technique_head = _head([shared, *settings.heads], techniques)
 
     def inputs(self, features: Features) -> dict[str, Tensor]:
+        pose = skeleton.about_torso(torch.from_numpy(features["pose"]))
         return {
             "body": resize(torch.from_numpy(features["body"]), (self.size, self.size)),
             "hands": torch.from_numpy(features["hands"]),
-            "pose": skeleton.about_torso(torch.from_numpy(features["pose"])),
+            "pose": _POSE_GAIN * (pose - _STANCE_SHARE * pose.mean(dim=0)),
         }
 
     def augment(self, batch: Batch, dice: Dice) -> Batch:
         changes = Changes.draw(dice)
-        return batch | {name: recolour(batch[name], changes) for name in ("body", "hands")}
+        across = dice.rand(1, 1, 1, device=batch["pose"].device) < 0.5
+        pose = torch.where(across, skeleton.from_opposite_side(batch["pose"]), batch["pose"])
+        return {name: recolour(batch[name], changes) for name in ("body", "hands")} | {"pose": pose}
 
     def forward(self, batch: Batch, dice: Dice | None) -> list[Tensor]:
         # Under autocast, cuDNN would run the LSTM in fp16, without the loss scaling that this needs.
@@ -50,7 +55,7 @@ class MultiTask(Network):
             states, _ = self.lstm(batch["pose"].flatten(2))
             pose = self.projection(states.mean(dim=1))
         body = self.body(batch["body"])
-        # It is dropped whole. Otherwise the heads learn the venue from it before the LSTM learns the stroke.
+        # It is dropped whole, so that the heads must also manage with the pose alone.
         shared = torch.cat([body * dropout(torch.ones_like(body[:, :1]), _DROPOUT, dice), pose], dim=1)
         hands = dropout(self.hands(batch["hands"]), _DROPOUT, dice)
         return [self.type_head(shared), self.hand_head(hands), self.technique_head(shared)]
