@@ -31,12 +31,10 @@ def seconds(*arguments: object) -> float:
 def competition(parent: Path, number: int) -> Path:
     folder, random = parent / f"cup-{number}", np.random.default_rng(number)
     folder.mkdir(parents=True)
-    lines = ["video,date,tes,pcs"]
+    lines, date = ["video,date,tes,pcs"], np.datetime64("2000-01-01") + 30 * number
     for index, level in enumerate(random.uniform(-1, 1, ROUTINES)):
         np.save(folder / f"{index}.npy", level + random.standard_normal((40, 32), np.float32))
-        lines.append(
-            f"{index}.npy,{np.datetime64('2000-01-01') + 30 * number},{30 + 9 * level:.2f},{28 + 6 * level:.2f}"
-        )
+        lines.append(f"{index}.npy,{date},{30 + 9 * level:.2f},{28 + 6 * level:.2f}")
     (folder / "labels.csv").write_text("\n".join(lines))
     return folder
 

@@ -11,12 +11,13 @@ PAGE = Path(__file__).parent.parent / "docs" / "settings.md"
 INTRODUCTION = """\
 # Settings
 
-Settings stand in the workspace's `sidespin.yaml`, nested by the dots below. `sidespin settings` lists them with
-their values. A misspelt key is refused with the nearest right one. Relative folders start at the workspace.
+Settings stand in the workspace's `sidespin.yaml`, nested by the dots below. `sidespin settings` lists them
+with their values. A misspelt key is refused with the nearest right one. Relative folders start at the
+workspace.
 
-For one run, `sidespin run SPORT --set key=value` overrides a key of that sport's section (`--set seed=1`) or of
-`compute`. Pretrained weights are a name, or `{name: ..., revision: ...}`. A folder of weights starts with `/` or `./`.
-Secrets are never settings: see [the environment](commands.md#environment).
+For one run, `sidespin run SPORT --set key=value` overrides a key of that sport's section (`--set seed=1`) or
+of `compute`. Pretrained weights are a name, or `{name: ..., revision: ...}`. A folder of weights starts with
+`/` or `./`. Secrets are never settings: see [the environment](commands.md#environment).
 
 The `cuda` column is filled where that profile differs.
 """
