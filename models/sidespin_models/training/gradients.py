@@ -112,7 +112,9 @@ class Gradients(Generic[Batch]):
 
     def _add(self, piece: Shard, loaded: tuple[Batch, Dice] | None) -> None:
         # Layers that draw from torch's own generator at least resume exactly.
-        torch.manual_seed(piece.seeds[0] + 1)
+        torch.default_generator.manual_seed(piece.seeds[0] + 1)
+        if self.flat.is_cuda:
+            torch.cuda.default_generators[self.flat.get_device()].manual_seed(piece.seeds[0] + 1)
         shares = self.flat.new_tensor(piece.shares)
         loss = (self.task.losses(*(loaded or self._load(piece))) * shares).sum()
         loss.backward()

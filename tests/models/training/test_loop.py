@@ -78,6 +78,18 @@ def test_resuming_from_any_checkpoint_ends_as_the_unbroken_run(keep):
         assert again == log
 
 
+def test_torchs_own_dropout_resumes_exactly_too():
+    def with_dropout(session):
+        module, task = regression()
+        module[1] = nn.Sequential(nn.Flatten(), nn.Dropout(0.5))
+        train(module, task, SETTINGS, session, seed=1)
+        return module.state_dict()
+
+    saved = []
+    unbroken = with_dropout(replace(CPU, save=saved.append, checkpoint_seconds=0))
+    torch.testing.assert_close(with_dropout(replace(CPU, checkpoint=saved[0])), unbroken, rtol=0, atol=0)
+
+
 def test_it_stops_early_and_keeps_the_best_epoch():
     figures = iter([3.0, 1.0, 2.0, 1.0, 0.0, 0.0])
     module, task = regression(validate=lambda: next(figures))
