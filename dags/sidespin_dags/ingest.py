@@ -26,6 +26,9 @@ from sidespin_dags.wiring import Pipeline, task_settings
 
 log = logging.getLogger(__name__)
 
+_MOST_PER_RUN = 1024
+"""Airflow maps over no more by default. The rest wait for the next run."""
+
 
 def ingest_dag(pipeline: Pipeline) -> DAG:
     with pipeline.dag("ingest", __doc__, pipeline.schedule.ingest) as dag:
@@ -45,13 +48,13 @@ def look(sport: str) -> list[str]:
         )
         competitions = step.look(settings, sport)
     log.info("New or changed: %s.", ", ".join(competitions) or "nothing")
-    return competitions
+    return competitions[:_MOST_PER_RUN]
 
 
 @task(
     multiple_outputs=False,
     map_index_template="{{ competition }}",
-    max_active_tis_per_dag=4,
+    max_active_tis_per_dag=3,
     execution_timeout=timedelta(hours=6),
 )
 def ingest(sport: str, competition: str) -> dict[str, Any]:

@@ -11,14 +11,18 @@ with your name. `sidespin approve SPORT VERSION` and `sidespin reject SPORT VERS
 
 The wait ends when each of those versions has been decided on, has lapsed, or has been superseded by a newer
 scheduled candidate. The DAG runs when a version is registered, and on `schedule.promote` in `sidespin.yaml`,
-which finds the versions that were registered outside Airflow.
+which finds the versions that were registered outside Airflow, and is skipped if there are none.
 """
 
 import logging
 from datetime import timedelta
+from typing import Any
 
 from airflow.sdk import DAG, task
+from airflow.sdk.exceptions import AirflowSkipException
 
+from sidespin.registry.ledger import Ledger, read_ledger
+from sidespin.storage import open_store
 from sidespin_dags.wiring import Pipeline, task_settings
 
 log = logging.getLogger(__name__)
@@ -35,14 +39,19 @@ def promote_dag(pipeline: Pipeline) -> DAG:
 
 
 @task
-def candidates(sport: str) -> list[int]:
-    return _open_versions(sport)
+def candidates(sport: str, dag_run: Any = None) -> list[int]:
+    with task_settings() as settings:
+        era = read_ledger(open_store(settings.store), sport).era
+    ledger, versions = _act_on_tags(sport)
+    if not versions and ledger.era == era and dag_run.run_type == "scheduled":
+        raise AirflowSkipException("No version waits, and the champion has not changed.")
+    return versions
 
 
-@task.sensor(mode="reschedule", timeout=_LONGEST_WAIT)
+@task.sensor(mode="reschedule", timeout=_LONGEST_WAIT.total_seconds())
 def decision(sport: str, versions: list[int]) -> bool:
     """Every tag is acted on here. A newer candidate gets its own wait, in the run that follows this one."""
-    return not versions or set(versions).isdisjoint(_open_versions(sport))
+    return not versions or set(versions).isdisjoint(_act_on_tags(sport)[1])
 
 
 @task
@@ -55,7 +64,8 @@ def check_live(sport: str) -> int | None:
     return champion
 
 
-def _open_versions(sport: str) -> list[int]:
+def _act_on_tags(sport: str) -> tuple[Ledger, list[int]]:
+    """Returns the ledger afterwards, and the versions that are still open."""
     from sidespin.steps import promote as step
 
     with task_settings() as settings:
@@ -67,4 +77,4 @@ def _open_versions(sport: str) -> list[int]:
         log.info(
             "Version %d is undecided, with the verdict %s. Report: %s", version, proposal.verdict, report
         )
-    return versions
+    return ledger, versions

@@ -3,8 +3,9 @@
 import multiprocessing
 import sqlite3
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cache
+from types import SimpleNamespace
 
 import pytest
 
@@ -52,7 +53,20 @@ def waits(folder, entries, versions):
         ledger.apply(entry.model_copy(update={"number": number}))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(promote, "promote", lambda *_: ledger)
-        return not decision.function("skating", versions or candidates.function("skating"))
+        woken = SimpleNamespace(run_type="asset_triggered")
+        return not decision.function("skating", versions or candidates.function("skating", woken))
+
+
+def sweep_is_skipped(folder):
+    begun(folder)
+    from airflow.sdk.exceptions import AirflowSkipException
+
+    from sidespin_dags.promote import candidates
+
+    with suppress(AirflowSkipException):
+        candidates.function("skating", SimpleNamespace(run_type="scheduled"))
+        return False
+    return True
 
 
 class Airflow:
@@ -127,6 +141,10 @@ def test_the_form_is_pinned_and_a_run_with_nothing_to_do_skips(airflow):
 
     with pytest.raises(InputError, match="no data version 99"):
         airflow.run("retrain", "strokes", [], 99)
+
+
+def test_a_scheduled_promotion_that_finds_nothing_is_skipped(airflow):
+    assert airflow.call(sweep_is_skipped)
 
 
 def proposed(version, scheduled=True):

@@ -86,9 +86,11 @@ def up(workspace):
     try:
         eventually(lambda: process.poll() is not None or "Ctrl-C" in output.read_text(), seconds=600)
         assert process.poll() is None, output.read_text()
-        yield Up(
+        running = Up(
             process, workspace.folder / ".sidespin" / "airflow", *(f"http://127.0.0.1:{n}" for n in ports)
         )
+        eventually(running.dags, pause=1)
+        yield running
     finally:
         process.terminate()
         process.wait()

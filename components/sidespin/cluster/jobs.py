@@ -91,7 +91,7 @@ class Job:
                 "submission_id": self.name,
                 "entrypoint": shlex.join(["python", "-m", "sidespin.cluster.driver", work, code_version()]),
                 "entrypoint_num_gpus": gpus,
-                "runtime_env": {"env_vars": {REQUEST: request.encoded()}},
+                "runtime_env": {"env_vars": {REQUEST: request.encoded(), "RAY_COLOR_PREFIX": "0"}},
             },
         )
         if not answer.ok and self.details():

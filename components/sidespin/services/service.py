@@ -18,7 +18,7 @@ from sidespin_models.errors import EnvironmentFault
 LOOPBACK = "127.0.0.1"
 
 _START_SECONDS = 300
-_STOP_SECONDS = 15
+_STOP_SECONDS = 30
 
 
 @dataclass
@@ -41,7 +41,7 @@ class Service:
         self.stop()
 
     def launch(self) -> None:
-        with self.log.open("ab") as log:
+        with self.log.open("wb") as log:
             # In its own session, so that Ctrl-C reaches only us, and services stop in order.
             self.process = subprocess.Popen(
                 self.command,
@@ -69,13 +69,16 @@ class Service:
 
     def stop(self) -> None:
         family = self._family()
-        self.process.send_signal(self.stop_signal)
+        self.ask_to_stop()
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(_STOP_SECONDS)
         for process in family | self._family():
             with suppress(psutil.NoSuchProcess):
                 process.kill()
         self.process.wait()
+
+    def ask_to_stop(self) -> None:
+        self.process.send_signal(self.stop_signal)
 
     def _family(self) -> set[psutil.Process]:
         """Its descendants, and the orphans that remain in its session if it has crashed."""

@@ -14,6 +14,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
+import psutil
 from filelock import Timeout
 
 from sidespin.progress import console
@@ -28,7 +29,6 @@ from sidespin_models.errors import EnvironmentFault, InputError
 USER = "admin"
 PASSWORD_FILE = "password.json"
 
-_AIRFLOW = (sys.executable, "-m", "airflow")
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _say = partial(console.print, markup=False, emoji=False, soft_wrap=True)
 
@@ -55,11 +55,13 @@ def up(workspace: Workspace, airflow_port: int = 8080, mlflow_port: int = 5000) 
             environment["SIDESPIN_MLFLOW_UI"] = _url(mlflow_port)
             services.append(running.enter_context(_mlflow(workspace, home, environment, mlflow_port)))
         _set_up_airflow(home, environment)
-        # They stop in reverse: a task that is cancelled still needs the API server.
-        services += [running.enter_context(part) for part in _airflow(home, environment, airflow_port)]
-        running.callback(_begin_to_stop)
+        *servers, scheduler = _airflow(home, environment, airflow_port)
+        services += [running.enter_context(server) for server in servers]
         for service in services:
             service.wait_until_ready()
+        # Last to start and first to stop, as its tasks fail without the API server.
+        services.append(running.enter_context(scheduler))
+        running.callback(_begin_to_stop)
 
         # Where this output is being kept, the password stays out of it.
         secret = password if console.is_terminal else f"in {home / PASSWORD_FILE}"
@@ -81,7 +83,8 @@ def _mlflow(workspace: Workspace, home: Path, environment: Mapping[str, str], po
     return Service(
         "The MLflow UI",
         [sys.executable, "-m", "mlflow", "server", *options],
-        {**environment, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},  # Saves 2 GB.
+        # Features that sidespin does not use, the first of which takes 2 GB.
+        {**environment, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY": "false"},
         home / "services" / "mlflow.log",
         partial(answers, f"{_url(port)}/health"),
     )
@@ -90,16 +93,31 @@ def _mlflow(workspace: Workspace, home: Path, environment: Mapping[str, str], po
 def _airflow(home: Path, environment: Mapping[str, str], port: int) -> list[Service]:
     """Not `airflow standalone`, whose log servers listen on every interface."""
 
-    def part(name: str, *options: str) -> Service:
-        return Service(
+    def part(kind: type[Service], name: str, *options: str) -> Service:
+        return kind(
             f"Airflow's {name}",
-            [*_AIRFLOW, name, *options],
+            [sys.executable, "-m", "airflow", name, *options],
             environment,
             home / "services" / f"{name}.log",
             partial(answers, f"{_url(port)}/api/v2/monitor/health"),
         )
 
-    return [part("api-server"), part("dag-processor"), part("scheduler", "--skip-serve-logs")]
+    return [
+        part(Service, "api-server"),
+        part(Service, "dag-processor"),
+        part(_Scheduler, "scheduler", "--skip-serve-logs"),
+    ]
+
+
+class _Scheduler(Service):
+    def ask_to_stop(self) -> None:
+        """It would wait for the running tasks. Told to end, they clean up and are retried later."""
+        super().ask_to_stop()
+        with suppress(psutil.NoSuchProcess):
+            for worker in psutil.Process(self.process.pid).children():
+                with suppress(psutil.NoSuchProcess):
+                    for task in worker.children():
+                        task.terminate()
 
 
 def _airflow_settings(home: Path, port: int) -> dict[str, str]:
@@ -109,9 +127,10 @@ def _airflow_settings(home: Path, port: int) -> dict[str, str]:
         "AIRFLOW__API__PORT": str(port),
         "AIRFLOW__API__BASE_URL": _url(port),
         "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"{_url(port)}/execution/",
-        "AIRFLOW__CORE__PARALLELISM": "4",
         "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": f"{USER}:admin",
         "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(home / PASSWORD_FILE),
+        "AIRFLOW__CORE__PARALLELISM": "4",
+        "AIRFLOW__DAG_PROCESSOR__PRINT_STATS_INTERVAL": "0",
     }
 
 

@@ -1,0 +1,143 @@
+"""Steps as jobs on a real two-node Ray cluster, with its token, over S3 and an MLflow server."""
+
+import logging
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import psutil
+import pytest
+from safetensors.numpy import load_file
+
+from sidespin.cluster import jobs
+from sidespin.steps import run_step
+from sidespin.steps.ingest import add
+from sidespin.steps.pin import pin
+from sidespin.steps.run import Run
+from sidespin.storage.trees import fetch_tree
+from sidespin.training.members import CHECKPOINTS
+from sidespin_models.errors import EnvironmentFault, InputError
+from tests.competitions import skating_competition
+from tests.servers import eventually, free_port
+from tests.workspaces import change_settings
+
+# A task as Airflow runs one: its timeout is an alarm that raises something other than an Exception.
+TASK = """
+import signal, sys
+from sidespin.steps import run_step
+from sidespin.steps.ticket import Ticket
+from sidespin.workspace import Workspace
+
+def time_out(*_):
+    raise BaseException("timed out")
+
+signal.signal(signal.SIGALRM, time_out)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+run_step("train", Workspace.open().settings, Ticket.model_validate_json(sys.argv[1]))
+"""
+
+
+@pytest.fixture
+def workspace(stack, tmp_path):
+    compute = {"workers": 2, "checkpoint_seconds": 0}
+    skating = {"split": {"refit": False}, "model": {"training": {"epochs": 20}}}
+    return stack.workspace(tmp_path / "workspace", compute=compute, skating=skating)
+
+
+def start_task(workspace, ticket):
+    return subprocess.Popen([sys.executable, "-c", TASK, ticket.model_dump_json()], cwd=workspace.folder)
+
+
+def running_job(stack):
+    return eventually(lambda: next((job for job in stack.jobs() if job["status"] == "RUNNING"), None))
+
+
+def training_workers(stack):
+    family = psutil.Process(stack.ray.service.process.pid).children(recursive=True)
+    titles = {process: process.as_dict(["cmdline"])["cmdline"] for process in family if process.is_running()}
+    return [process for process, title in titles.items() if title and "RayTrainWorker" in title[0]]
+
+
+def weights(run, folder):
+    bundle = fetch_tree(run.store, run.training.bundle, folder)
+    files = sorted(bundle.rglob("*.safetensors"))
+    return {(path.relative_to(bundle), name): x for path in files for name, x in load_file(path).items()}
+
+
+def test_training_survives_a_killed_task_and_a_killed_worker(stack, workspace, tmp_path, caplog):
+    caplog.set_level(logging.INFO, "sidespin")
+    settings, store = workspace.settings, workspace.store
+    add(settings, "skating", [str(skating_competition(tmp_path, number)) for number in range(1, 7)])
+    ticket = run_step("extract", settings, run_step("validate", settings, pin(settings, "skating")))
+    assert ticket.extracted == 48
+    assert "Extracting 48 of 48 routines." in caplog.messages
+
+    # The task dies, its job goes on unbroken, and the retry finds it.
+    with start_task(workspace, ticket) as task:
+        name = running_job(stack)["submission_id"]
+        task.kill()
+    unbroken = Run(settings, run_step("train", settings, ticket))
+    assert f"Reattached to the Ray job {name}." in caplog.messages
+    assert [job["status"] for job in stack.jobs() if job["submission_id"][:-1] == name[:-1]] == ["SUCCEEDED"]
+
+    unbroken.plan.model_copy(update={"attempt": "second"}).save(store, "skating/second")
+    with ThreadPoolExecutor(1) as thread:
+        training = thread.submit(run_step, "train", settings, ticket.updated(plan="skating/second"))
+        eventually(lambda: training.done() or list(store.entries(CHECKPOINTS)))
+        workers = training_workers(stack)
+        assert len({worker.ppid() for worker in workers}) == 2, "each node's raylet has one"
+        workers[0].kill()
+        broken = Run(settings, training.result())
+    assert "A training worker was lost" in caplog.text
+
+    assert broken.training_name != unbroken.training_name
+    expected, found = weights(unbroken, tmp_path / "unbroken"), weights(broken, tmp_path / "broken")
+    assert expected and found.keys() == expected.keys()
+    for key, tensor in expected.items():
+        np.testing.assert_allclose(found[key], tensor, rtol=1e-5, atol=1e-6, err_msg=str(key))
+
+
+def test_cancelling_the_task_stops_its_job(stack, workspace):
+    ticket = pin(workspace.settings, "skating")
+    for attempt, cancellation in enumerate((signal.SIGTERM, signal.SIGINT, signal.SIGALRM), start=1):
+        with start_task(workspace, ticket) as task:
+            name = running_job(stack)["submission_id"]
+            task.send_signal(cancellation)
+        assert task.returncode != 0
+        assert name.endswith(f"-{attempt}")
+        eventually(lambda name=name: stack.ask_ray(name)["status"] != "RUNNING")
+        assert stack.ask_ray(name)["status"] == "STOPPED"
+
+
+def test_a_cluster_with_another_sidespin_is_refused(workspace, monkeypatch):
+    monkeypatch.setattr(jobs, "code_version", lambda: "0.0.1+older")
+    with pytest.raises(InputError, match=r"this machine has 0\.0\.1\+older\. Install the same"):
+        run_step("extract", workspace.settings, pin(workspace.settings, "skating"))
+
+
+@pytest.mark.parametrize("step", ["extract", "train", "evaluate"])
+def test_gpus_that_the_cluster_can_never_give_are_refused(workspace, step):
+    ticket = pin(workspace.settings, "skating", ["compute.device=cuda"])
+    with pytest.raises(InputError, match="can give at most 0"):
+        run_step(step, workspace.settings, ticket)
+
+
+def test_a_job_that_crashes_says_how(workspace):
+    never_validated = pin(workspace.settings, "skating")
+    with pytest.raises(EnvironmentFault, match=r"(?s)failed.*validate comes first"):
+        run_step("extract", workspace.settings, never_validated)
+
+
+def test_check_cluster(workspace, monkeypatch):
+    assert "CPUs now: 2, GPUs at most: 0" in jobs.check_cluster(workspace.settings)
+
+    monkeypatch.setenv("RAY_AUTH_TOKEN", "last-years-token")
+    with pytest.raises(InputError, match="RAY_AUTH_TOKEN") as refusal:
+        jobs.check_cluster(workspace.settings)
+    assert "last-years-token" not in str(refusal.value)
+
+    down = change_settings(workspace.folder, ray=f"http://127.0.0.1:{free_port()}")
+    with pytest.raises(EnvironmentFault, match="does not answer"):
+        jobs.check_cluster(down.settings)
