@@ -4,7 +4,6 @@ import torch
 
 from sidespin.cluster.capacity import Placement
 from sidespin.cluster.extraction import ExtractionWorker
-from sidespin.registry.tracking import Registry
 from sidespin.runner import run_steps
 from sidespin.steps.pin import pin
 from sidespin.steps.records import Training
@@ -32,8 +31,7 @@ def trained_here(workspace, sport="skating", overrides=()):
     run = extracted_here(workspace, sport, overrides)
     if not run.ticket.outcome and not Training.find(run.store, run.training_name):
         members = run.sport.family().members(run.recipe, lesson_for(run, "measured"))
-        with Registry(run.settings, sport).tracked_run(run.training_name, {}) as mlflow_run:
-            work(run, members, mlflow_run, rank=0, size=1, device=torch.device("cpu"))
+        work(run, members, rank=0, size=1, device=torch.device("cpu"))
     return run
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import BaseModel, ValidationError
 
+from sidespin.samples import Footage
 from sidespin.sports import sport_named
 from sidespin.sports.interface import Sport
 from sidespin_models.contract import Fit, Json
@@ -26,9 +27,10 @@ class Manifest(BaseModel):
     sport: str
     kind: str
     recipe: Json
+    features_revision: int
     served: FitName
-    seen: dict[FitName, list[str]]
-    """The content hashes that each fit was trained or tuned on."""
+    seen: dict[FitName, list[Footage]]
+    """What each fit was trained or tuned on, by content hash."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,11 @@ class Bundle:
     @property
     def recipe(self) -> Recipe:
         return self.sport.recipe.model_validate(self.manifest.recipe)
+
+    @property
+    def outdated(self) -> bool:
+        """Whether this release extracts other features than the bundle was trained on."""
+        return self.manifest.features_revision != self.sport.recipe.FEATURES_REVISION
 
     def load(self, fit: FitName, device: torch.device) -> Fit:
         return self.sport.family().load(self.folder / fit, self.recipe, device)

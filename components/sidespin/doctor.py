@@ -64,7 +64,10 @@ def _store(settings: Settings) -> str:
 
 
 def _inbox(settings: Settings) -> str:
-    next(open_store(settings.inbox).entries(""), None)
+    inbox = open_store(settings.inbox)
+    if not inbox.reachable():
+        raise _Caveat(f"{settings.inbox} does not exist. Make it, or correct `inbox` in sidespin.yaml.")
+    next(inbox.entries(""), None)
     return f"{settings.inbox} can be listed"
 
 

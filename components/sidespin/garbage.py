@@ -60,7 +60,10 @@ def free(settings: Settings, shown: list[Garbage], now: float | None = None) -> 
     """Delete the shown entries that are garbage still: a run may have begun while a person looked."""
     store, agreed = open_store(settings.store), set(shown)
     garbage = [item for item in find_garbage(settings, now) if item in agreed]
-    for item in sorted(garbage, key=lambda item: item.kind != "run records"):  # No record outlives its files.
+    # What refers to something goes before it, so that an interruption leaves no dangling record.
+    for item in sorted(
+        garbage, key=lambda item: (UnderWay.FOLDER not in item.entry.key, item.kind != "run records")
+    ):
         store.delete(item.entry.key)
     return garbage
 

@@ -17,7 +17,7 @@ def notify(text: str) -> None:
         return
     import requests
 
-    message = {"text": html.escape(f"sidespin: {text}", quote=False), "mrkdwn": False}
+    message: dict[str, str | bool] = {"text": html.escape(f"sidespin: {text}", quote=False), "mrkdwn": False}
     try:
         requests.post(url, json=message, timeout=10).raise_for_status()
     except requests.RequestException as error:

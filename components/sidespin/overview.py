@@ -13,7 +13,7 @@ from sidespin.registry.ledger import Standing
 from sidespin.samples import Quarantined
 from sidespin.settings import Settings
 from sidespin.sports import sport_named
-from sidespin.steps.ingest import HeldBack
+from sidespin.steps.ingest import admission_for
 from sidespin.storage import open_store
 
 
@@ -45,7 +45,7 @@ def overview(settings: Settings, sport: str) -> Overview:
     store, ledger = open_store(settings.store), reconcile(settings, sport)
     data = newest_version(store)
     archive = gather(store, sport_named(sport), settings.of(sport).labels, data.of(sport).competitions)
-    refused = [found for found in HeldBack.find_all(store, HeldBack.names(store, f"{sport}/")) if found]
+    refused = admission_for(settings, sport).refusals()
     sizes = Counter((sample.competition, sample.date) for sample in archive.samples)
     scheduled = {entry.version for entry in ledger.entries if entry.proposal and entry.proposal.scheduled}
     return Overview(

@@ -17,6 +17,10 @@ _TOLERANCE = 0.02
 """Processors differ in whether they use bfloat16."""
 
 
+class BrokenModel(EnvironmentFault):
+    """A bundle does not load, or gives other answers than it did."""
+
+
 def write_probe(bundle: Bundle, features: Features, details: Json, folder: Path) -> None:
     folder.mkdir()
     save_file(features, folder / "features.safetensors")
@@ -29,7 +33,7 @@ def check_probe(bundle: Path, probe: Path) -> None:
     finished = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
     if finished.returncode:
         cause = (finished.stderr.strip() or f"exit status {finished.returncode}").splitlines()[-1]
-        raise EnvironmentFault(
+        raise BrokenModel(
             f"The model does not load and reproduce its outputs in a fresh process: {cause} "
             "Check that this machine has the sidespin and libraries named in its lineage."
         )

@@ -16,6 +16,7 @@ from sidespin.steps.ticket import Ticket
 from sidespin.storage import open_store
 from sidespin_models.errors import InputError
 
+_ALL_STEPS = tuple(step.name for step in STEPS)
 _METRIC_TOLERANCE = 0.02
 
 
@@ -29,9 +30,7 @@ class Reproduction(BaseModel):
     metrics: dict[str, float]
 
 
-def run_steps(
-    settings: Settings, ticket: Ticket, names: Sequence[str] = tuple(step.name for step in STEPS)
-) -> Ticket:
+def run_steps(settings: Settings, ticket: Ticket, names: Sequence[str] = _ALL_STEPS) -> Ticket:
     with one_cluster():
         for name in names:
             try:
@@ -45,7 +44,7 @@ def run_steps(
 def reproduce(settings: Settings, sport: str, version: int) -> Reproduction:
     """Train a version again from its pinned data and settings, and compare. Registers nothing."""
     store = open_store(settings.store)
-    ticket = run_steps(settings, pin_reproduction(settings, sport, version), ("validate", "extract", "train"))
+    ticket = run_steps(settings, pin_reproduction(settings, sport, version), ("extract", "train"))
     if ticket.outcome:
         raise InputError(f"Version {version} cannot be reproduced. {ticket.message}")
     original = Training.load(store, read_ledger(store, sport).proposal(version).training)

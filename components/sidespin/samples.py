@@ -1,9 +1,10 @@
 """A sample is one accepted row of a sheet: a routine or a stroke."""
 
 import datetime
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -27,6 +28,24 @@ class Sample(BaseModel):
     cut: Json
     targets: Json
     details: Json
+
+    def footage(self, span: tuple[str, str]) -> "Footage":
+        """`span` names the columns at which a cut starts and ends."""
+        return Footage(self.files["video"], self.cut.get(span[0], 0), self.cut.get(span[1]))
+
+
+class Footage(NamedTuple):
+    """A stretch of a file, in the units of the sport's cuts."""
+
+    md5: str
+    start: float
+    end: float | None
+
+    def repeats(self, other: "Footage") -> bool:
+        """Whether the two share at least half of the shorter one, as after a cut has been corrected."""
+        ends = [math.inf if footage.end is None else footage.end for footage in (self, other)]
+        shared = min(ends) - max(self.start, other.start)
+        return self.md5 == other.md5 and shared >= min(ends[0] - self.start, ends[1] - other.start) / 2
 
 
 class Quarantined(BaseModel):

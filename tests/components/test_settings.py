@@ -87,7 +87,12 @@ def test_overrides_name_the_sport_or_leave_it_out(tmp_path):
 
 @pytest.mark.parametrize(
     ("override", "message"),
-    [("seed", "must read key=value"), ("sed=1", "Did you mean skating.seed"), ("store=x", "cannot override")],
+    [
+        ("seed", "must read key=value"),
+        ("sed=1", "Did you mean skating.seed"),
+        ("store=x", "cannot override"),
+        ("gate.margin=5", "cannot override"),
+    ],
 )
 def test_a_wrong_override_is_refused(override, message):
     with pytest.raises(InputError, match=message):

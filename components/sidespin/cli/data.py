@@ -11,8 +11,8 @@ from sidespin.cli.arguments import AsJson, SportName, workspace_of
 from sidespin.cli.output import print_json, print_table, say
 
 if TYPE_CHECKING:
+    from sidespin.data.admission import Intake
     from sidespin.samples import Quarantined
-    from sidespin.steps.ingest import Intake
 
 
 def add(

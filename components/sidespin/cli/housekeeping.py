@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from sidespin.cli.arguments import AsJson, workspace_of
+from sidespin.cli.arguments import AsJson, SportName, workspace_of
 from sidespin.cli.output import print_json, print_table, say
 
 
@@ -32,6 +32,17 @@ def settings(context: typer.Context, as_json: AsJson = False) -> None:
         print_json(resolved)
     else:
         print_table(("setting", "value", "meaning"), listed(resolved))
+
+
+def republish(context: typer.Context, sport: SportName, as_json: AsJson = False) -> None:
+    """Fill a new or emptied MLflow registry with the store's versions, under their own numbers."""
+    from sidespin.registry import publishing
+
+    versions = publishing.republish(workspace_of(context).settings, sport)
+    if as_json:
+        print_json({"published": versions})
+    else:
+        say(f"The registry has every {sport} version; {len(versions)} had to be published.")
 
 
 def gc(

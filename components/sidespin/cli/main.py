@@ -20,7 +20,7 @@ _GROUPS = {
     "Train": (runs.run, runs.evaluate, runs.reproduce),
     "Look": (status.status, runs.report, decisions.history, predict.predict),
     "Decide": (decisions.approve, decisions.reject, decisions.rollback, decisions.promote),
-    "Operate": (housekeeping.doctor, housekeeping.settings, housekeeping.gc),
+    "Operate": (housekeeping.doctor, housekeeping.settings, housekeeping.gc, housekeeping.republish),
 }
 for panel, commands in _GROUPS.items():
     for command in commands:

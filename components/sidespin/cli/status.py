@@ -60,10 +60,8 @@ def _show(sport: Sport, found: Overview, in_full: bool) -> None:
         ]
         print_table(("version", "standing", "verdict", *metrics), rows)
     if in_full and found.competitions:
-        rows = [
-            (competition.name, competition.date, competition.samples) for competition in found.competitions
-        ]
-        print_table(("competition", "date", f"{sport.noun}s"), rows, "Competitions")
+        cells = [(one.name, one.date, one.samples) for one in found.competitions]
+        print_table(("competition", "date", f"{sport.noun}s"), cells, "Competitions")
     if in_full:
         show_quarantine(found.quarantined)
     for number in found.waiting:

@@ -31,6 +31,10 @@ Job: TypeAlias = dict[str, Sample]
 
 _FILES_PER_CALL = 16
 _MOST_CRASHES = 3
+_TOO_LITTLE_MEMORY = (
+    "Extraction workers are being killed, which points to too little memory. "
+    "Free some, or lower compute.lanes, then run the same command again."
+)
 
 
 class ExtractionWorker:
@@ -107,6 +111,8 @@ class _Pool:
                     )
                     lanes = [self._advance(lane, ready) for lane in lanes]
                     show(len(self.finished), "")
+        except ray.exceptions.OutOfMemoryError:
+            raise EnvironmentFault(_TOO_LITTLE_MEMORY) from None
         except ray.exceptions.RayTaskError as error:
             if isinstance(error.cause, SidespinError):
                 raise error.cause from None
@@ -119,7 +125,7 @@ class _Pool:
                 reason = (
                     f"{sample.video} hangs or crashes the decoder. Encode it again, and add the new file."
                 )
-                Unusable(reason=reason).save(self.run.store, name)
+                Unusable(reason=reason, crashed_in=self.run.partition_name).save(self.run.store, name)
         return sum(self.finished.values())
 
     def _new_lane(self) -> _Lane:
@@ -146,7 +152,7 @@ class _Pool:
                 self.finished[name], lane.heard = usable, time.monotonic()
             except StopIteration:
                 lane.jobs = []
-            except (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError):
+            except ray.exceptions.RayActorError:
                 return self._replace(lane)
         elif lane.jobs and time.monotonic() - lane.heard > self.run.plan.compute.stall_seconds:
             return self._replace(lane)
@@ -169,8 +175,5 @@ class _Pool:
                 else:
                     self.crashed.append(left)
         if len(self.crashed) > _MOST_CRASHES and not any(self.finished.values()):
-            raise EnvironmentFault(
-                "Extraction workers die on every file, which points to too little memory. "
-                "Free some, or lower compute.lanes, then run the same command again."
-            )
+            raise EnvironmentFault(_TOO_LITTLE_MEMORY)
         return self._new_lane()

@@ -18,7 +18,7 @@ from sidespin_models.errors import EnvironmentFault, SidespinError
 log = logging.getLogger(__name__)
 
 
-def start_training(run: Run, members: Sequence[str], mlflow_run: str) -> Future[None]:
+def start_training(run: Run, members: Sequence[str]) -> Future[None]:
     connect(run.settings)
     compute = run.plan.compute
     placement = Capacity.of_cluster().place(run.settings, compute, len(members), compute.workers, cpus=1)
@@ -26,7 +26,7 @@ def start_training(run: Run, members: Sequence[str], mlflow_run: str) -> Future[
 
     def fit() -> None:
         try:
-            _fit_with_restarts(run, members, mlflow_run, placement)
+            _fit_with_restarts(run, members, placement)
             outcome.set_result(None)
         except Exception as error:
             outcome.set_exception(error)
@@ -36,7 +36,7 @@ def start_training(run: Run, members: Sequence[str], mlflow_run: str) -> Future[
     return outcome
 
 
-def _fit_with_restarts(run: Run, members: Sequence[str], mlflow_run: str, placement: Placement) -> None:
+def _fit_with_restarts(run: Run, members: Sequence[str], placement: Placement) -> None:
     """Ray Train's own restarts would also repeat a fault that its message already explains."""
     from ray.train import RunConfig, ScalingConfig, WorkerGroupError
     from ray.train.torch import TorchTrainer
@@ -45,7 +45,7 @@ def _fit_with_restarts(run: Run, members: Sequence[str], mlflow_run: str, placem
     compute = run.plan.compute
     # Lanes of one worker need no process group, whose rendezvous would listen on every interface.
     trainer = TorchTrainer if compute.workers > 1 else DataParallelTrainer
-    loop = partial(_worker, run.settings, run.ticket, members, mlflow_run, placement)
+    loop = partial(_worker, run.settings, run.ticket, members, placement)
     scaling = ScalingConfig(
         num_workers=placement.lanes * compute.workers,
         use_gpu=bool(placement.gpus),
@@ -73,9 +73,7 @@ def _fit_with_restarts(run: Run, members: Sequence[str], mlflow_run: str, placem
             log.warning("A training worker was lost (%.200r). Resuming from the last checkpoint.", cause)
 
 
-def _worker(
-    settings: Settings, ticket: Ticket, members: Sequence[str], mlflow_run: str, placement: Placement
-) -> None:
+def _worker(settings: Settings, ticket: Ticket, members: Sequence[str], placement: Placement) -> None:
     import ray.train.torch
     import torch
 
@@ -86,6 +84,4 @@ def _worker(
     if device.type == "cuda":
         torch.cuda.set_device(device)
     context = ray.train.get_context()
-    work(
-        Run(settings, ticket), members, mlflow_run, context.get_world_rank(), context.get_world_size(), device
-    )
+    work(Run(settings, ticket), members, context.get_world_rank(), context.get_world_size(), device)

@@ -2,12 +2,13 @@
 
 import tempfile
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from sidespin.data.dvc import StoredFile, object_key
 from sidespin.data.sources import Source
 from sidespin.data.versions import Snapshot
 from sidespin.hashing import digest, file_hash
+from sidespin.settings import Settings
 from sidespin.storage.records import Record
 from sidespin.storage.store import Entry, Store
 
@@ -23,14 +24,19 @@ class Receipt(Record):
     files: dict[str, tuple[str, StoredFile]]
     """Each file's stamp and hash, so that an unchanged one is not read again."""
 
+    def adds_to(self, earlier: Self | None) -> bool:
+        """Whether the folder holds anything that it did not hold before."""
+        before = {(path, file) for path, (_, file) in earlier.files.items()} if earlier else set()
+        return any((path, file) not in before for path, (_, file) in self.files.items())
 
-def receipt_name(sport: str, source: Source) -> str:
-    return digest(sport, source.url)
+
+def receipt_name(settings: Settings, sport: str, source: Source) -> str:
+    """A folder in the inbox stays the same one when the inbox moves."""
+    return digest(sport, source.url.removeprefix(f"{settings.inbox}/"))
 
 
-def take_snapshot(store: Store, sport: str, source: Source) -> Receipt:
+def take_snapshot(store: Store, sport: str, source: Source, earlier: Receipt | None) -> Receipt:
     """Store the source's files. The caller saves the receipt once it has dealt with them."""
-    earlier = Receipt.find(store, receipt_name(sport, source))
     known = earlier.files if earlier else {}
     files = {}
     for path, entry in source.entries.items():

@@ -60,6 +60,13 @@ def validated(store: Store, sport: Sport, settings: Section, snapshot: str) -> V
     return _validate(store, sport, settings, Snapshot.load(store, snapshot)).commit(store, name)
 
 
+def forget_file_faults(store: Store, sport: Sport, settings: Section, snapshot: str) -> None:
+    """Have unreadable files inspected again, as a busy machine may have been to blame."""
+    name = validation_name(sport, settings, snapshot)
+    if (found := Validation.find(store, name)) and found.lacks_files:
+        store.delete(Validation.key(name))
+
+
 def files_by_role(sport: Sport, video: str, files: Iterable[str]) -> dict[str, str]:
     """The video, and the sidecars that lie beside it."""
     stem = video.removesuffix(PurePosixPath(video).suffix)
@@ -151,5 +158,6 @@ def _inspect(store: Store, snapshot: Snapshot, files: Sequence[str]) -> dict[str
             paths = [loans.enter_context(store.borrowed(object_key(snapshot.files[f].md5))) for f in group]
             facts |= zip(group, inspect_files(list(zip(paths, group, strict=True))), strict=True)
         for file in group:
-            Inspection(facts=facts[file]).save(store, names[file])
+            if not facts[file].problem:
+                Inspection(facts=facts[file]).save(store, names[file])
     return facts

@@ -1,11 +1,17 @@
 """Makes MLflow's `champion` alias agree with the ledger."""
 
+from __future__ import annotations
+
 import logging
+from typing import TYPE_CHECKING
 
 from sidespin.notices import notify
 from sidespin.registry.ledger import Entry, Ledger, append, read_ledger
 from sidespin.settings import Settings
 from sidespin.storage import open_store
+
+if TYPE_CHECKING:
+    from sidespin.registry.tracking import Registry
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +30,8 @@ def reconcile(settings: Settings, sport: str) -> Ledger:
         was_live = _is_live(settings, ledger)
         alias = registry.champion()
         if alias != ledger.champion:
+            if _deleted(registry, ledger):
+                return ledger
             if was_live and not _record_move(settings, ledger, alias):
                 ledger = read_ledger(store, sport)
                 continue
@@ -44,6 +52,17 @@ def settled_ledger(settings: Settings, sport: str) -> Ledger:
     """The ledger, for commands that have no other business with MLflow: it is asked only after a crash."""
     ledger = read_ledger(open_store(settings.store), sport)
     return ledger if _is_live(settings, ledger) else reconcile(settings, sport)
+
+
+def _deleted(registry: Registry, ledger: Ledger) -> bool:
+    """Whether the champion's version is gone from MLflow. The commands that mend it must still work."""
+    if not ledger.champion or ledger.champion in registry.versions_of(
+        ledger.proposal(ledger.champion).training
+    ):
+        return False
+    remedy = f"Roll back, approve another, or see `sidespin republish {ledger.sport}`."
+    log.warning("The champion, version %d, has been deleted from MLflow. %s", ledger.champion, remedy)
+    return True
 
 
 def _is_live(settings: Settings, ledger: Ledger) -> bool:

@@ -107,8 +107,9 @@ def verify(settings: Settings, sport: str, ledger: Ledger, version: int) -> None
         bundle = Registry(settings, sport).download_bundle(version, Path(scratch))
         if digest(hash_tree(bundle)) != proposal.bundle:
             raise InputError(
-                f"The files of {sport} version {version} in MLflow are not the ones that were judged: their "
-                "hash differs. Restore them from a backup, or train a new version with --set seed=N."
+                f"The files of {sport} version {version} in MLflow are not the ones that were judged: they "
+                f"are missing, or their hash differs. Delete sidespin-{sport} there, and restore it from the "
+                f"store with `sidespin republish {sport}`."
             )
         check_probe(
             bundle, fetch_tree(store, Training.load(store, proposal.training).probe, Path(scratch, "probe"))

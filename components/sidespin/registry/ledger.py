@@ -29,6 +29,8 @@ class Proposal(BaseModel):
     judgement: str
     era: int
     """The change of champion after which it was judged. It lapses at the next."""
+    recency: tuple[int, int]
+    """Its plan's. A run that finishes late, or is run again, takes nothing over from a later one."""
     scheduled: bool
     verdict: Verdict
     metrics: dict[str, float]
@@ -70,11 +72,12 @@ class Ledger:
     sport: str
     entries: list[Entry] = field(default_factory=list)
     champions: list[int] = field(default_factory=list)
-    """Oldest first, without those that were rolled back."""
+    """Oldest first, without those that were rolled back or rejected."""
     era: int = 0
     """The number of the entry that last changed the champion."""
     scheduled: int | None = None
     """The schedule's newest candidate."""
+    scheduled_recency: tuple[int, int] = (0, 0)
     proposals: dict[int, Proposal] = field(default_factory=dict)
     _closed: dict[int, Standing] = field(default_factory=dict)
 
@@ -118,17 +121,23 @@ class Ledger:
             self.proposals[version] = entry.proposal
             self._closed.pop(version, None)
             if entry.proposal.scheduled:
-                if self.scheduled not in (None, version) and self.scheduled:
-                    self._closed.setdefault(self.scheduled, "superseded")
-                self.scheduled = version
+                self._schedule(version, entry.proposal.recency)
         elif entry.action == "rejected":
             self._closed[version] = "rejected"
+            self.champions = [kept for kept in self.champions if kept != version or kept == self.champion]
         elif entry.action == "approved":
             self._crown(entry, version, self.champions[-1:], "former")
         elif entry.action == "rolled_back":
             kept = self.champions.index(version) + 1 if version in self.champions else -1
             undone, self.champions = self.champions[kept:], self.champions[:kept]
             self._crown(entry, version, undone, "rolled_back")
+
+    def _schedule(self, version: int, recency: tuple[int, int]) -> None:
+        older = version
+        if recency >= self.scheduled_recency:
+            older, self.scheduled, self.scheduled_recency = self.scheduled or version, version, recency
+        if older != self.scheduled:
+            self._closed.setdefault(older, "superseded")
 
     def _crown(self, entry: Entry, version: int, leaving: list[int], standing: Standing) -> None:
         self._closed |= dict.fromkeys(leaving, standing)

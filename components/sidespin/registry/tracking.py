@@ -15,11 +15,15 @@ from mlflow.entities import Metric, Param
 
 from sidespin.registry.relocation import artifact_root, follow_move
 from sidespin.settings import Settings
+from sidespin.storage import open_store
+from sidespin.storage.identity import identity_of
 from sidespin_models.contract import Json
-from sidespin_models.errors import EnvironmentFault
+from sidespin_models.errors import EnvironmentFault, InputError
 
 CHAMPION = "champion"
 APPROVED_BY = "approved_by"
+_STORE = "sidespin_store"
+_BUNDLE = "model/data/bundle"
 
 
 def tracking_uri(settings: Settings) -> str:
@@ -34,21 +38,28 @@ def is_server(settings: Settings) -> bool:
 class Registry:
     def __init__(self, settings: Settings, sport: str) -> None:
         self.settings = settings
+        self.sport = sport
         self.name = f"sidespin-{sport}"
+
+    def run_of(self, training: str) -> str:
+        """The training's MLflow run."""
+        with self._client() as client:
+            experiment = self._experiment(client)
+            if earlier := client.search_runs([experiment], f"tags.training_key = '{training}'"):
+                return earlier[-1].info.run_id
+            run_id = client.create_run(
+                experiment, tags={"training_key": training}, run_name=training[:8]
+            ).info.run_id
+            client.set_terminated(run_id)
+        return run_id
 
     @contextmanager
     def tracked_run(self, training: str, parameters: Json) -> Iterator[str]:
-        """The training's MLflow run, which a resumed training continues."""
+        """Shows the training's run as running, also when the training is a resumed one."""
+        self._model()  # Another store's registry is refused before the training, not after it.
+        run_id = self.run_of(training)
         with self._client() as client:
-            experiment = self._experiment(client)
-            earlier = client.search_runs([experiment], f"tags.training_key = '{training}'")
-            run = (
-                earlier[0]
-                if earlier
-                else client.create_run(experiment, tags={"training_key": training}, run_name=training[:8])
-            )
-            run_id = run.info.run_id
-            if not run.data.params:
+            if not client.get_run(run_id).data.params:
                 client.log_batch(run_id, params=[Param(key, str(value)) for key, value in _flat(parameters)])
             client.update_run(run_id, "RUNNING")
         try:
@@ -68,9 +79,9 @@ class Registry:
         with self._client() as client:
             client.log_batch(run_id, metrics=metrics)
 
-    def log_report(self, run_id: str, path: str, page: str) -> None:
+    def log_report(self, run_id: str, name: str, page: bytes) -> None:
         with self._client() as client:
-            client.log_text(run_id, page, path)
+            client.log_text(run_id, page.decode(), f"reports/{name}")
 
     def url_of(self, run_id: str, artifact: str = "") -> str | None:
         """A page of MLflow's UI, as a browser reaches it. A SQLite registry has one only under `up`."""
@@ -83,13 +94,14 @@ class Registry:
             page = f"{address.rstrip('/')}/#/experiments/{self._experiment(client)}/runs/{run_id}"
         return f"{page}/artifacts/{artifact}" if artifact else page
 
-    def create_version(self, run_id: str, model: Path, lineage: dict[str, str]) -> None:
+    def create_version(self, run_id: str, model: Path, lineage: dict[str, str]) -> int:
         with self._client() as client:
-            with _tolerating("RESOURCE_ALREADY_EXISTS"):
-                client.create_registered_model(self.name)
+            if self._model() is None:
+                with _tolerating("RESOURCE_ALREADY_EXISTS"):
+                    client.create_registered_model(self.name, tags={_STORE: self._store_name()})
             client.log_artifacts(run_id, str(model), "model")
             source = f"{client.get_run(run_id).info.artifact_uri}/model"
-            client.create_model_version(self.name, source, run_id, tags=lineage)
+            return int(client.create_model_version(self.name, source, run_id, tags=lineage).version)
 
     def versions_of(self, training: str) -> list[int]:
         """Creating a version has no idempotency key, so a crash or a race can leave several. Oldest first."""
@@ -130,9 +142,9 @@ class Registry:
             client.delete_model_version_tag(self.name, str(version), APPROVED_BY)
 
     def champion(self) -> int | None:
-        with self._client() as client:
-            alias = client.get_registered_model(self.name).aliases.get(CHAMPION)
-        return int(alias) if alias else None
+        if (model := self._model()) is None:
+            raise self.incomplete()
+        return int(model.aliases[CHAMPION]) if CHAMPION in model.aliases else None
 
     def set_champion(self, version: int | None) -> None:
         with self._client() as client:
@@ -142,14 +154,38 @@ class Registry:
                 client.delete_registered_model_alias(self.name, CHAMPION)
 
     def download_bundle(self, version: int, folder: Path) -> Path:
-        with self._client() as client:
+        """The folder stays empty if the version or its files have been deleted."""
+        with self._client() as client, _tolerating("RESOURCE_DOES_NOT_EXIST"):
             run_id = client.get_model_version(self.name, str(version)).run_id
-            return Path(client.download_artifacts(run_id, "model/data/bundle", str(folder)))
+            if client.list_artifacts(run_id, _BUNDLE):
+                return Path(client.download_artifacts(run_id, _BUNDLE, str(folder)))
+        return folder
+
+    def incomplete(self) -> InputError:
+        return InputError(
+            f"MLflow at {self.settings.registry} lacks the {self.sport} versions that the store has. If the "
+            f"registry is new, fill it with `sidespin republish {self.sport}`; otherwise correct `registry`."
+        )
 
     def check(self) -> None:
         """Raise unless the registry answers."""
         with self._client() as client:
             client.search_registered_models(max_results=1)
+
+    def _model(self) -> Any:
+        """The registered model, if there is one. Two ledgers would keep undoing each other's alias."""
+        with self._client() as client, _tolerating("RESOURCE_DOES_NOT_EXIST"):
+            model = client.get_registered_model(self.name)
+            if model.tags.get(_STORE) != self._store_name():
+                raise InputError(
+                    f"{self.name} in MLflow at {self.settings.registry} belongs to another store than "
+                    f"{self.settings.store}. Use that store, or another registry."
+                )
+            return model
+        return None
+
+    def _store_name(self) -> str:
+        return identity_of(open_store(self.settings.store))
 
     def _experiment(self, client: Any) -> str:
         if client.get_experiment_by_name(self.name) is None:

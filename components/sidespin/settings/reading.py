@@ -52,7 +52,8 @@ def with_overrides(settings: Settings, sport: str, overrides: Sequence[str]) -> 
         if not equals or not text.strip():
             raise InputError(f"The override {override!r} must read key=value, such as seed=1.")
         path = key.strip().removeprefix(f"{sport}.").split(".")
-        if path[0] != "compute" and path[0] in Settings.model_fields:
+        # A run that could loosen its own gate would need no --override to be promoted.
+        if path[0] == "gate" or (path[0] != "compute" and path[0] in Settings.model_fields):
             raise InputError(f"A {sport} run cannot override {key}. Change it in sidespin.yaml.")
         change = _parse(text, f"The override {override!r}")
         for name in reversed(path if path[0] == "compute" else [sport, *path]):

@@ -129,6 +129,8 @@ class Sport(ABC):
     """What a sample is called."""
     athlete: ClassVar[str]
     """The column that names who performs."""
+    span: ClassVar[tuple[str, str]]
+    """The columns at which a cut starts and ends."""
     sidecars: ClassVar[Mapping[str, str]]
     """By role, the ending that replaces a video's extension."""
     settings: ClassVar[type[SportSettings]]

@@ -1,6 +1,7 @@
 """Scores the challenger, its rivals and the baseline on test samples that they have not seen."""
 
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,12 +10,12 @@ import numpy as np
 
 from sidespin.bundle import Bundle, local_device
 from sidespin.gate.contest import Contest, Rival
-from sidespin.samples import Sample, Scored
+from sidespin.samples import Footage, Sample, Scored
 from sidespin.settings import Settings
-from sidespin.steps.records import Evaluation, Partition, Training, Unusable
+from sidespin.steps.records import Evaluation, Partition, Training
 from sidespin.steps.run import Run, feature_names
 from sidespin.steps.ticket import Ticket
-from sidespin.storage.features import read_features
+from sidespin.storage.features import read_features, stored_features
 from sidespin.storage.trees import fetch_tree
 from sidespin.training.answers import answers_for
 from sidespin_models.contract import Json
@@ -58,9 +59,16 @@ def _bundle(run: Run, training: Training) -> Iterator[Bundle]:
 
 def _unseen(run: Run, bundle: Bundle, samples: Sequence[Sample]) -> list[int]:
     """The samples of which the measured fit has seen neither the footage nor another upload of it."""
-    seen = set(bundle.manifest.seen["measured"])
-    seen |= {content for pair in run.partition.twins if seen.intersection(pair) for content in pair}
-    return [index for index, sample in enumerate(samples) if sample.content not in seen]
+    seen = defaultdict(list)
+    for footage in bundle.manifest.seen["measured"]:
+        seen[footage.md5].append(footage)
+
+    def is_seen(footage: Footage) -> bool:
+        return any(map(footage.repeats, seen[footage.md5]))
+
+    twins = {footage for pair in run.partition.twins if any(map(is_seen, pair)) for footage in pair}
+    shown = (sample.footage(run.sport.span) for sample in samples)
+    return [index for index, footage in enumerate(shown) if not is_seen(footage) and footage not in twins]
 
 
 def _answers(run: Run, bundle: Bundle, samples: Sequence[Sample]) -> list[Json]:
@@ -73,12 +81,14 @@ def _answers(run: Run, bundle: Bundle, samples: Sequence[Sample]) -> list[Json]:
 def _rival(run: Run, version: int, samples: Sequence[Sample]) -> Rival:
     with _bundle(run, Training.load(run.store, run.rivals[version])) as bundle:
         if bundle.manifest.kind != run.selection.kind:
-            problem = f"it takes {bundle.manifest.kind}, and the test set is {run.selection.kind}."
-            return Rival(version=version, problem=problem)
-        names, unusable = feature_names(bundle.recipe, samples), set(Unusable.names(run.store))
-        indices = [index for index in _unseen(run, bundle, samples) if names[index] not in unusable]
+            kinds = f"it takes {bundle.manifest.kind}, and the test set is {run.selection.kind}."
+            return Rival(version=version, problem=kinds)
+        if bundle.outdated:
+            return Rival(version=version, problem="this release extracts its features differently.")
+        names, extracted = feature_names(bundle.recipe, samples), stored_features(run.store)
+        indices = [index for index in _unseen(run, bundle, samples) if names[index] in extracted]
         if not indices:
-            return Rival(version=version, problem="every test sample is one that it has seen or cannot read.")
+            return Rival(version=version, problem="it has seen every test sample that its encoders can read.")
         chosen = [samples[index] for index in indices]
         try:
             scored = Scored(chosen, _answers(run, bundle, chosen))

@@ -6,13 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from sidespin.data.archive import set_aside
-from sidespin.samples import Quarantined, Sample
+from sidespin.samples import Footage, Quarantined, Sample
 from sidespin.settings import Settings
 from sidespin.splits import MIN_SAMPLES, Split, split
 from sidespin.steps.records import Partition, Selection, Training, Unusable
 from sidespin.steps.run import Run, feature_names
 from sidespin.steps.ticket import Ticket
 from sidespin.storage.features import DamagedFeatures, features_key, read_features, stored_features
+from sidespin_models.errors import InputError
 from sidespin_models.recipe import Recipe
 
 log = logging.getLogger(__name__)
@@ -21,10 +22,10 @@ log = logging.getLogger(__name__)
 def extract(settings: Settings, ticket: Ticket) -> Ticket:
     run = Run(settings, ticket)
     partition = Partition.find(run.store, run.partition_name)
-    trained = partition and Training.find(run.store, run.training_name)
-    extracted = _fill(
-        run, run.recipe, partition.split.test if partition and trained else run.selection.samples
-    )
+    samples = run.selection.samples
+    if run.plan.training:  # Drift is measured against what it was trained on, which may have been removed.
+        samples = samples + Partition.load(run.store, run.training.partition).split.train
+    extracted = _fill(run, run.recipe, samples)
     if partition is None:
         partition = _partition(run)
         if partition is None:
@@ -39,7 +40,12 @@ def extract(settings: Settings, ticket: Ticket) -> Ticket:
     recipes = [run.sport.recipe.model_validate(s.recipe) for s in selections if s.kind == run.selection.kind]
     for recipe in recipes:
         if recipe.features != run.recipe.features:
-            extracted += _fill(run, recipe, partition.split.test)
+            try:
+                extracted += _fill(run, recipe, partition.split.test)
+            except InputError as error:
+                log.warning(
+                    "An earlier champion's encoders cannot be loaded, so it is not compared. %s", error
+                )
     return ticket.updated(extracted=extracted)
 
 
@@ -54,7 +60,12 @@ def _fill(run: Run, recipe: Recipe, samples: Sequence[Sample]) -> int:
         return None
 
     with ThreadPoolExecutor(8) as pool:
-        settled = {*pool.map(intact, stored_features(run.store) & wanted.keys()), *Unusable.names(run.store)}
+        settled = set(pool.map(intact, stored_features(run.store) & wanted.keys()))
+    for name in wanted.keys() & Unusable.names(run.store):
+        if Unusable.load(run.store, name).crashed_in in (None, run.partition_name):
+            settled.add(name)
+        else:
+            run.store.delete(Unusable.key(name))
     missing = {name: sample for name, sample in wanted.items() if name not in settled}
     if not missing:
         return 0
@@ -82,7 +93,7 @@ def _partition(run: Run) -> Partition | None:
     return Partition(split=parts, left_out=left_out + copies, twins=twins) if parts.test else None
 
 
-def _without_twins(run: Run, parts: Split) -> tuple[Split, list[Quarantined], list[tuple[str, str]]]:
+def _without_twins(run: Run, parts: Split) -> tuple[Split, list[Quarantined], list[tuple[Footage, Footage]]]:
     """Of two uploads of one performance, drop the later one if it is held out."""
     samples = parts.train + parts.validation + parts.test
     paths = [run.store.cached(features_key(name)) for name in feature_names(run.recipe, samples)]
@@ -97,5 +108,5 @@ def _without_twins(run: Run, parts: Split) -> tuple[Split, list[Quarantined], li
         part: [sample for sample in getattr(parts, part) if sample.content not in copies]
         for part in ("validation", "test")
     }
-    twins = [(copy.content, first.content) for copy, first in pairs]
+    twins = [(copy.footage(run.sport.span), first.footage(run.sport.span)) for copy, first in pairs]
     return parts.model_copy(update=kept), list(copies.values()), twins

@@ -1,236 +1,145 @@
 """Takes competitions into a new data version, from the inbox or from named folders, and out of it."""
 
-import datetime
 import difflib
 import logging
 import time
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from collections.abc import Sequence
 
-from pydantic import BaseModel
-
-from sidespin.data.archive import Archive, gather
+from sidespin.data.admission import Admission, HeldBack, Intake
 from sidespin.data.receipts import Receipt, receipt_name, take_snapshot
 from sidespin.data.sources import Source, is_clutter
-from sidespin.data.validation import UNDATED, validated
-from sidespin.data.versions import DataVersion, Holdings, Listing, Snapshot, change_data, newest_version
-from sidespin.hashing import digest
-from sidespin.notices import notify
+from sidespin.data.validation import forget_file_faults
+from sidespin.data.versions import DataVersion, Holdings, change_data, newest_version
 from sidespin.progress import tracked
-from sidespin.samples import Quarantined
 from sidespin.settings import Settings
 from sidespin.sports import sport_named
 from sidespin.storage import open_store
-from sidespin.storage.records import Record
-from sidespin.storage.store import Entry, Store
+from sidespin.storage.store import Entry
 from sidespin_models.errors import InputError
 
 log = logging.getLogger(__name__)
 
 
-class HeldBack(Record):
-    """The last upload of a competition, if it was refused. An earlier, accepted one stays in use."""
-
-    FOLDER: ClassVar[str] = "data/held-back"
-    REBUILDABLE: ClassVar[bool] = True
-
-    competition: str
-    reason: str
-    quarantined: list[Quarantined]
-
-
-class Intake(BaseModel):
-    data_version: int
-    changed: bool = False
-    accepted: int = 0
-    quarantined: list[Quarantined] = []
-    held_back: dict[str, str] = {}
-    waiting: list[str] = []
-    """Inbox competitions that are still being uploaded."""
-    warnings: list[str] = []
-
-
 def look(settings: Settings, sport: str) -> list[str]:
     """The inbox's competitions that are new or changed since they were last taken in. Reads no file."""
-    store, inbox = open_store(settings.store), open_store(settings.inbox)
+    admission, inbox = admission_for(settings, sport), open_store(settings.inbox)
+    if not inbox.reachable():
+        log.warning(
+            "The inbox %s does not exist. Make it, or correct `inbox` in sidespin.yaml.", settings.inbox
+        )
     entries: dict[str, list[Entry]] = defaultdict(list)
-    for entry in inbox.entries(f"{sport_named(sport).name}/"):
+    for entry in inbox.entries(f"{sport}/"):
         _, name, *path = entry.key.split("/")
         if path and not is_clutter(name):
             entries[name].append(entry)
     sources = {name: Source.of(inbox, f"{sport}/{name}/", found) for name, found in sorted(entries.items())}
-    receipts = Receipt.find_all(store, [receipt_name(sport, source) for source in sources.values()])
+    receipts = Receipt.find_all(admission.store, [receipt_name(settings, sport, s) for s in sources.values()])
+    again = admission.second_chances()
     return [
         name
         for (name, source), receipt in zip(sources.items(), receipts, strict=True)
-        if source.entries and (receipt is None or receipt.stamp != source.stamp)
+        if source.entries
+        and (receipt is None or receipt.stamp != source.stamp or (source.name, receipt.snapshot) in again)
     ]
 
 
 def ingest(settings: Settings, sport: str, competitions: Sequence[str]) -> Intake:
     """Take competitions from the inbox. One that is still being uploaded waits for the next look."""
-    store, inbox = open_store(settings.store), open_store(settings.inbox)
-    removed = newest_version(store).of(sport).removed
-    sources = [
-        Source.of(inbox, f"{sport}/{name}/", inbox.entries(f"{sport}/{name}/")) for name in competitions
-    ]
+    admission, inbox = admission_for(settings, sport), open_store(settings.inbox)
+    removed, again = newest_version(admission.store).of(sport).removed, admission.second_chances()
+    prefixes = [f"{sport}/{name}/" for name in competitions]
+    sources = [Source.of(inbox, prefix, inbox.entries(prefix)) for prefix in prefixes]
     newest = max((source.changed for source in sources), default=0.0)
     time.sleep(max(0.0, settings.schedule.settle_seconds - max(0.0, time.time() - newest)))
 
-    arrivals, waiting = [], []
+    arrivals, receipts, waiting = {}, {}, []
     for source in tracked(sources, "Ingesting"):
-        earlier = Receipt.find(store, receipt_name(sport, source))
-        receipt = _finished_upload(settings, sport, source)
+        name = receipt_name(settings, sport, source)
+        earlier = Receipt.find(admission.store, name)
+        receipt = _finished_upload(settings, admission, source, earlier)
         if receipt is None:
             log.info("%s is still being uploaded, and waits for the next look.", source.url)
             waiting.append(source.name)
-        elif receipt.snapshot in (earlier and earlier.snapshot, removed.get(source.name)):
-            receipt.save(store, receipt_name(sport, source))
-        else:
-            arrivals.append((source, receipt))
-    return _admit(settings, sport, arrivals).model_copy(update={"waiting": waiting})
+            continue
+        receipts[name] = receipt
+        # Clearing files out of the inbox takes nothing out of the data.
+        news = receipt.adds_to(earlier) and receipt.snapshot != removed.get(source.name)
+        if news or (source.name, receipt.snapshot) in again:
+            arrivals[source.name] = receipt.snapshot
+    return _admit(admission, arrivals, receipts).model_copy(update={"waiting": waiting})
 
 
 def add(settings: Settings, sport: str, locations: Sequence[str]) -> Intake:
     """Take competitions from folders or S3 prefixes, now."""
-    store, labels = open_store(settings.store), sport_named(sport).labels()
+    admission = admission_for(settings, sport)
     sources = list({source.url: source for source in map(Source.at, locations)}.values())
     for name, count in Counter(source.name for source in sources).items():
         if count > 1:
             raise InputError(f"{count} of these folders are called {name}. Give each its own name.")
-    arrivals, refused = [], {}
+    arrivals, receipts, refused = {}, {}, []
     for source in tracked(sources, "Ingesting"):
         try:
-            labels.read(source.folder(), labelled=True)  # Before gigabytes are copied from a wrong folder.
+            # Before gigabytes are copied from a wrong folder.
+            admission.sport.labels().read(source.folder(), labelled=True)
         except InputError as error:
-            refused[source.name] = str(error)
+            refused.append(str(error))
             continue
-        receipt = take_snapshot(store, sport, source)
-        validated(store, sport_named(sport), settings.of(sport).labels, receipt.snapshot)
-        arrivals.append((source, receipt))
-    intake = _admit(settings, sport, arrivals)
+        name = receipt_name(settings, sport, source)
+        receipts[name] = take_snapshot(admission.store, sport, source, Receipt.find(admission.store, name))
+        arrivals[source.name] = snapshot = receipts[name].snapshot
+        forget_file_faults(admission.store, admission.sport, admission.rules, snapshot)
+        admission.validation(snapshot)
+    intake = _admit(admission, arrivals, receipts)
+    if refused and arrivals:
+        refused.append(f"The other folders were taken in, as data version {intake.data_version}.")
     if refused:
-        others = (
-            f"\nThe other folders were taken in, as data version {intake.data_version}." if arrivals else ""
-        )
-        raise InputError("\n".join(refused.values()) + others)
+        raise InputError("\n".join(refused))
     return intake
 
 
 def remove(settings: Settings, sport: str, competition: str) -> DataVersion:
-    """Make a data version without the competition. Its files stay, for the versions trained on it."""
-    store = open_store(settings.store)
-    held_back = _held_back_name(sport_named(sport).name, competition)
+    """Make a data version without the competition, or dismiss one that was only ever held back.
+
+    Its files stay, for the versions that were trained on it.
+    """
+    admission = admission_for(settings, sport)
+    store, refusal = admission.store, HeldBack.key(admission.refusal_name(competition))
 
     def without(head: DataVersion) -> Holdings:
         holdings = head.of(sport)
         if competition in holdings.competitions:
-            return Holdings(
-                competitions={
-                    name: kept for name, kept in holdings.competitions.items() if name != competition
-                },
-                removed=holdings.removed | {competition: holdings.competitions[competition].snapshot},
-            )
-        if HeldBack.find(store, held_back):
+            kept = dict(holdings.competitions)
+            removed = holdings.removed | {competition: kept.pop(competition).snapshot}
+            return Holdings(competitions=kept, removed=removed)
+        if store.exists(refusal):
+            store.delete(refusal)
             return holdings
         nearest = difflib.get_close_matches(competition, holdings.competitions, n=1)
         hint = f"Did you mean {nearest[0]}?" if nearest else f"`sidespin status {sport}` lists them."
         raise InputError(f"There is no {sport} competition called {competition}. {hint}")
 
-    version = change_data(store, sport, without)
-    store.delete(HeldBack.key(held_back))
-    return version
+    return change_data(store, sport, without)
 
 
-def _finished_upload(settings: Settings, sport: str, source: Source) -> Receipt | None:
-    store = open_store(settings.store)
+def admission_for(settings: Settings, sport: str) -> Admission:
+    return Admission(open_store(settings.store), sport_named(sport), settings.of(sport).labels)
+
+
+def _finished_upload(
+    settings: Settings, admission: Admission, source: Source, earlier: Receipt | None
+) -> Receipt | None:
     if source.listed_again().stamp != source.stamp:
         return None
-    receipt = take_snapshot(store, sport, source)
-    validation = validated(store, sport_named(sport), settings.of(sport).labels, receipt.snapshot)
+    receipt = take_snapshot(admission.store, admission.sport.name, source, earlier)
     recent = time.time() - source.changed < settings.schedule.patience_seconds
-    unfinished = (validation.lacks_files and recent) or source.listed_again().stamp != source.stamp
-    return None if unfinished else receipt
+    incomplete = receipt.adds_to(earlier) and admission.validation(receipt.snapshot).lacks_files
+    return None if (incomplete and recent) or source.listed_again().stamp != source.stamp else receipt
 
 
-def _admit(settings: Settings, sport: str, arrivals: Sequence[tuple[Source, Receipt]]) -> Intake:
-    """Commit the arrivals that are not held back, as one data version."""
-    store = open_store(settings.store)
-    if not arrivals:
-        return Intake(data_version=newest_version(store).number)
-    snapshots = {source.name: receipt.snapshot for source, receipt in arrivals}
-    attempts: list[Intake] = []
-
-    def with_arrivals(head: DataVersion) -> Holdings:
-        holdings, intake = _review(settings, sport, head, snapshots)
-        attempts.append(intake)
-        return holdings
-
-    version = change_data(store, sport, with_arrivals)
-    intake = attempts[-1].model_copy(update={"data_version": version.number})
-    for source, receipt in arrivals:
-        name = _held_back_name(sport, source.name)
-        if reason := intake.held_back.get(source.name):
-            rows = [row for row in intake.quarantined if row.competition == source.name]
-            HeldBack(competition=source.name, reason=reason, quarantined=rows).save(store, name)
-            notify(f"The {sport} competition {source.name} is held back. {reason}")
-        else:
-            store.delete(HeldBack.key(name))
-        receipt.save(store, receipt_name(sport, source))
+def _admit(admission: Admission, arrivals: dict[str, str], receipts: dict[str, Receipt]) -> Intake:
+    """Receipts come last, so that after a crash the same folders are offered again."""
+    intake = admission.admit(arrivals)
+    for name, receipt in receipts.items():
+        receipt.save(admission.store, name)
     return intake
-
-
-def _review(
-    settings: Settings, sport: str, head: DataVersion, snapshots: Mapping[str, str]
-) -> tuple[Holdings, Intake]:
-    """The holdings with the arrivals that may join them, and what to tell the user."""
-    store, rules = open_store(settings.store), settings.of(sport).labels
-    present = head.of(sport).competitions
-    new = Listing(snapshot="", first_added=datetime.date.today(), first_version=head.number + 1)
-    held_back = _namesakes(store, sport, present, snapshots)
-    listings = {
-        name: present.get(name, new).model_copy(update={"snapshot": snapshot})
-        for name, snapshot in snapshots.items()
-        if name not in held_back
-    }
-    archive: Archive = gather(store, sport_named(sport), rules, present | listings)
-    held_back |= {name: reason for name, reason in archive.held_back.items() if name in listings}
-    admitted = {name: listing for name, listing in listings.items() if name not in held_back}
-
-    warnings = []
-    for name, listing in admitted.items():
-        validation = validated(store, sport_named(sport), rules, listing.snapshot)
-        warnings += validation.warnings
-        if validation.samples[0].date == UNDATED:
-            warnings.append(f"{name} has no date column, so it counts as held on {listing.first_added}.")
-    removed = {name: snapshot for name, snapshot in head.of(sport).removed.items() if name not in admitted}
-    holdings = Holdings(competitions=present | admitted, removed=removed)
-    return holdings, Intake(
-        data_version=head.number,
-        changed=holdings != head.of(sport),
-        accepted=sum(sample.competition in admitted for sample in archive.samples),
-        quarantined=[row for row in archive.quarantined if row.competition in listings],
-        held_back=held_back,
-        warnings=warnings,
-    )
-
-
-def _namesakes(
-    store: Store, sport: str, present: Mapping[str, Listing], snapshots: Mapping[str, str]
-) -> dict[str, str]:
-    """Next year's `worlds` must not replace this year's."""
-
-    def contents(snapshot: str) -> set[str]:
-        return {file.md5 for file in Snapshot.load(store, snapshot).files.values()}
-
-    return {
-        name: f"Another competition is already called {name}, and they have no file in common. "
-        f"Rename the folder, or first withdraw the other with `sidespin remove {sport} {name}`."
-        for name, snapshot in snapshots.items()
-        if name in present and not contents(snapshot) & contents(present[name].snapshot)
-    }
-
-
-def _held_back_name(sport: str, competition: str) -> str:
-    return f"{sport}/{digest(competition)}"

@@ -10,7 +10,7 @@ from sidespin.registry.ledger import Ledger, read_ledger
 from sidespin.settings import Settings
 from sidespin.settings.reading import with_overrides
 from sidespin.sports import sport_named
-from sidespin.steps.records import Plan, Selection, Training
+from sidespin.steps.records import Plan, Selection, Training, UnderWay
 from sidespin.steps.ticket import Ticket
 from sidespin.storage import open_store
 
@@ -48,8 +48,9 @@ def pin_evaluation(settings: Settings, sport: str, version: int) -> Ticket:
 
 
 def pin_reproduction(settings: Settings, sport: str, version: int) -> Ticket:
-    """Pin a second training from a version's own data and settings."""
-    training = read_ledger(open_store(settings.store), sport).proposal(version).training
+    """Pin a second training on a version's own samples and settings. It begins at `extract`."""
+    store = open_store(settings.store)
+    training = read_ledger(store, sport).proposal(version).training
     original = _plan_of(settings, training)
     plan = Plan(
         purpose="reproduction",
@@ -58,7 +59,9 @@ def pin_reproduction(settings: Settings, sport: str, version: int) -> Ticket:
         compute=settings.compute,
         attempt=uuid.uuid4().hex,
     )
-    return _issue(settings, sport, plan)
+    ticket = _issue(settings, sport, plan).updated(selection=Training.load(store, training).selection)
+    UnderWay(ticket=ticket).save(store, digest(ticket))
+    return ticket
 
 
 def _plan_of(settings: Settings, training_name: str) -> Plan:
@@ -73,7 +76,8 @@ def _plan_of(settings: Settings, training_name: str) -> Plan:
 
 def _against_champion(plan: Plan, ledger: Ledger) -> Plan:
     rivals = {version: ledger.proposal(version).training for version in ledger.champions}
-    return plan.model_copy(update={"era": ledger.era, "champion": ledger.champion, "rivals": rivals})
+    state = {"ledger_length": len(ledger.entries), "era": ledger.era, "champion": ledger.champion}
+    return plan.model_copy(update=state | {"rivals": rivals})
 
 
 def _issue(settings: Settings, sport: str, plan: Plan) -> Ticket:

@@ -3,6 +3,7 @@
 import logging
 
 from sidespin.notices import notify
+from sidespin.probe import BrokenModel
 from sidespin.registry.alias import reconcile
 from sidespin.registry.decisions import approve, verify
 from sidespin.registry.ledger import Entry, Ledger, append, read_ledger
@@ -23,7 +24,7 @@ def promote(settings: Settings, sport: str) -> Ledger:
         try:
             judgement = ledger.proposal(version).judgement
             approve(settings, sport, version, by=name, self_declared=True, judgement=judgement)
-        except InputError as error:
+        except (InputError, BrokenModel) as error:
             refusal = Entry(
                 action="tag_refused", version=version, by=name, self_declared=True, reason=str(error)
             )

@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 
 from sidespin.gate.contest import Contest
 from sidespin.gate.verdict import Check, Verdict
-from sidespin.samples import Quarantined, Sample
+from sidespin.samples import Footage, Quarantined, Sample
 from sidespin.settings import Compute
 from sidespin.splits import Split
 from sidespin.steps.ticket import Ticket
@@ -25,6 +25,7 @@ class Plan(Record):
     """The sport's section, resolved."""
     compute: Compute
     overrides: list[str] = []
+    ledger_length: int = 0
     era: int = 0
     """The ledger's last change of champion."""
     champion: int | None = None
@@ -34,6 +35,11 @@ class Plan(Record):
     """For an evaluation: the finished training to judge."""
     attempt: str | None = None
     """For a reproduction: makes its training a new one."""
+
+    @property
+    def recency(self) -> tuple[int, int]:
+        """Orders plans by when they were pinned, without a clock."""
+        return self.ledger_length, self.data_version
 
 
 class Selection(Record):
@@ -69,6 +75,8 @@ class Unusable(Record):
     REBUILDABLE: ClassVar[bool] = True
 
     reason: str
+    crashed_in: str | None = None
+    """For a hang or a crash, where the machine may be to blame: the one partition that goes without it."""
 
 
 class Partition(Record):
@@ -78,8 +86,8 @@ class Partition(Record):
     split: Split
     left_out: list[Quarantined]
     """Samples that could not be extracted, and held-out copies of another sample."""
-    twins: list[tuple[str, str]]
-    """Content hashes that show one performance."""
+    twins: list[tuple[Footage, Footage]]
+    """Pairs that show one performance."""
 
 
 class Member(Record):
@@ -115,7 +123,6 @@ class Training(Record):
     """The measured fit's, on its own test set."""
     curves: dict[str, Curve]
     """By `<fit>/<member>`."""
-    mlflow_run: str
     software: dict[str, str]
     finished: datetime.datetime
 

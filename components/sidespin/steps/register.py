@@ -1,14 +1,11 @@
 """Registers the training as an MLflow version, and appends its verdict and report."""
 
 import datetime
-import tempfile
-from pathlib import Path
 
 from sidespin.hashing import digest
 from sidespin.notices import notify
-from sidespin.probe import check_probe
 from sidespin.registry.ledger import Entry, Ledger, Proposal, append, read_ledger
-from sidespin.registry.pyfunc import save_model
+from sidespin.registry.publishing import lineage_of, publish
 from sidespin.registry.tracking import Registry
 from sidespin.report.dossier import Dossier
 from sidespin.report.page import render
@@ -16,18 +13,17 @@ from sidespin.settings import Settings
 from sidespin.steps.records import Evaluation, Judgement, Partition, Plan
 from sidespin.steps.run import Run
 from sidespin.steps.ticket import Ticket
-from sidespin.storage.trees import fetch_tree
 
 
 def register(settings: Settings, ticket: Ticket) -> Ticket:
     run, registry = Run(settings, ticket), Registry(settings, ticket.sport)
     ledger = read_ledger(run.store, ticket.sport)
-    version = ledger.version_of(run.training_name) or _new_version(run, registry)
+    version = ledger.version_of(run.training_name) or _new_version(run, registry, ledger)
     dossier = _dossier(run, ledger, version)
     reasons = [check.sentence for check in dossier.checks if check.verdict == dossier.verdict]
 
     if _adds_something(run, ledger):
-        proposal = _publish(run, registry, dossier, reasons)
+        proposal = _report(run, registry, dossier, reasons)
 
         def propose(head: Ledger) -> Entry | None:
             # A racing run may have registered the same training under another number.
@@ -57,7 +53,8 @@ def _adds_something(run: Run, ledger: Ledger) -> bool:
     if version is None:
         return True
     last, standing = ledger.proposal(version), ledger.standing(version)
-    if last.era > run.plan.era:
+    overtaken = run.plan.purpose == "schedule" and ledger.scheduled_recency > run.plan.recency
+    if overtaken or last.recency > run.plan.recency:
         return False
     if standing in ("rejected", "rolled_back"):
         return run.plan.purpose == "evaluation"
@@ -65,24 +62,24 @@ def _adds_something(run: Run, ledger: Ledger) -> bool:
     return unannounced or (last.judgement, last.era) != (run.judgement_name, run.plan.era)
 
 
-def _new_version(run: Run, registry: Registry) -> int:
-    if left_by_a_crash := registry.versions_of(run.training_name):
-        return left_by_a_crash[0]
-    lineage = _lineage(run)
-    with tempfile.TemporaryDirectory(prefix="sidespin-") as scratch:
-        bundle = fetch_tree(run.store, run.training.bundle, Path(scratch, "bundle"))
-        check_probe(bundle, fetch_tree(run.store, run.training.probe, Path(scratch, "probe")))
-        save_model(bundle, lineage, Path(scratch, "model"))
-        registry.create_version(run.training.mlflow_run, Path(scratch, "model"), lineage)
-    return registry.versions_of(run.training_name)[0]
+def _new_version(run: Run, registry: Registry, ledger: Ledger) -> int:
+    if not registry.versions_of(run.training_name):  # A run that crashed may have left one.
+        publish(run.store, registry, run.training_name)
+    version = registry.versions_of(run.training_name)[0]
+    if version in ledger.proposals:
+        raise registry.incomplete()
+    return version
 
 
-def _publish(run: Run, registry: Registry, dossier: Dossier, reasons: list[str]) -> Proposal:
+def _report(run: Run, registry: Registry, dossier: Dossier, reasons: list[str]) -> Proposal:
     """Put the report in the store and in MLflow. It counts once the ledger names it."""
-    page, name = render(dossier), f"{dossier.judged:%Y%m%d-%H%M%S}-{run.judgement_name[:8]}.html"
-    key, mlflow_run = f"reports/{run.ticket.sport}/{dossier.version}/{name}", run.training.mlflow_run
-    run.store.write(key, page.encode())
-    registry.log_report(mlflow_run, f"reports/{name}", page)
+    page, name = render(dossier).encode(), f"{dossier.judged:%Y%m%d-%H%M%S}-{run.judgement_name[:8]}.html"
+    key, mlflow_run = (
+        f"reports/{run.ticket.sport}/{dossier.version}/{name}",
+        registry.run_of(run.training_name),
+    )
+    run.store.write(key, page)
+    registry.log_report(mlflow_run, name, page)
     registry.log_metrics(mlflow_run, {0: dossier.metrics})
     registry.show_verdict(dossier.version, dossier.verdict, run.judgement_name, " ".join(reasons))
     return Proposal(
@@ -91,6 +88,7 @@ def _publish(run: Run, registry: Registry, dossier: Dossier, reasons: list[str])
         plan=run.ticket.plan,
         judgement=run.judgement_name,
         era=run.plan.era,
+        recency=run.plan.recency,
         scheduled=run.plan.purpose == "schedule",
         verdict=dossier.verdict,
         metrics=dossier.metrics,
@@ -131,19 +129,7 @@ def _dossier(run: Run, ledger: Ledger, version: int) -> Dossier:
         held_back=run.selection.held_back,
         drift=evaluation.drift,
         curves={member: curve.epochs for member, curve in run.training.curves.items()},
-        lineage=_lineage(run) | {"judged_on_data_version": str(run.plan.data_version)},
+        lineage=lineage_of(run.store, run.training_name)
+        | {"judged_on_data_version": str(run.plan.data_version)},
         recipe=run.selection.recipe,
     )
-
-
-def _lineage(run: Run) -> dict[str, str]:
-    return {
-        "data_version": str(Plan.load(run.store, run.training.plan).data_version),
-        "input_kind": run.selection.kind,
-        "seed": str(run.recipe.seed),
-        "served_fit": run.training.served,
-        "trained": f"{run.training.finished:%Y-%m-%d %H:%M} UTC",
-        "training_key": run.training_name,
-        "bundle_hash": digest(run.training.bundle),
-        **run.training.software,
-    }

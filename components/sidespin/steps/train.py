@@ -30,7 +30,7 @@ def train(settings: Settings, ticket: Ticket) -> Ticket:
         registry.tracked_run(run.training_name, parameters) as mlflow_run,
         progress("Training", len(members) * len(fits_of(run))) as show,
     ):
-        training = start_training(run, members, mlflow_run)
+        training = start_training(run, members)
         logged: dict[str, int] = {}
         latest, running = "", True
         while running:

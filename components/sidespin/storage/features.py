@@ -1,6 +1,7 @@
 """The feature cache: one checksummed safetensors file per sample."""
 
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -32,13 +33,12 @@ def write_features(store: Store, name: str, features: Features) -> None:
 
 def read_features(store: Store, name: str) -> Features:
     key = features_key(name)
-    try:
-        with safe_open(store.cached(key), "np") as file:
+    for _ in ("this machine's copy", "the store's"):
+        with suppress(SafetensorError), safe_open(store.cached(key), "np") as file:
             features = {array: file.get_tensor(array) for array in file.offset_keys()}
             if _checksum(features) == (file.metadata() or {}).get("crc32"):
                 return features
-    except SafetensorError:
-        pass
+        store.forget(key)
     store.delete(key)
     raise DamagedFeatures(f"{store.url(key)} was damaged and has been dropped. Start the run again.")
 

@@ -1,5 +1,6 @@
 """A store in a folder."""
 
+import logging
 import os
 import shutil
 import uuid
@@ -9,6 +10,8 @@ from pathlib import Path
 
 from sidespin.storage.store import Entry, Store
 from sidespin_models.errors import EnvironmentFault
+
+log = logging.getLogger(__name__)
 
 UNFINISHED = ".unfinished-"
 """Starts the name of a file that is still being written, or whose writer was killed."""
@@ -20,6 +23,9 @@ class FolderStore(Store):
 
     def url(self, key: str) -> str:
         return str(self.root / key)
+
+    def reachable(self) -> bool:
+        return self.root.is_dir()
 
     def read(self, key: str) -> bytes | None:
         try:
@@ -48,7 +54,9 @@ class FolderStore(Store):
         (self.root / key).unlink(missing_ok=True)
 
     def entries(self, prefix: str) -> Iterator[Entry]:
-        for folder, _, names in os.walk(self.root / prefix):
+        for folder, folders, names in os.walk(self.root / prefix, onerror=_raise_unless_absent):
+            for link in filter(Path.is_symlink, (Path(folder, name) for name in folders)):
+                log.warning("%s is a link to a folder, which is not followed.", link)
             for name in names:
                 path = Path(folder, name)
                 try:
@@ -93,6 +101,11 @@ class FolderStore(Store):
                 f"Could not write {self.url(key)}: {error.strerror}. Nothing half-written was kept. "
                 "Free space or fix the folder's permissions, then run the same command again."
             ) from error
+
+
+def _raise_unless_absent(error: OSError) -> None:
+    if not isinstance(error, FileNotFoundError):
+        raise error
 
 
 def _flushed(path: Path) -> Path:

@@ -21,6 +21,10 @@ class Store(ABC):
     @abstractmethod
     def url(self, key: str) -> str: ...
 
+    def reachable(self) -> bool:
+        """False for a folder that does not exist, which would look like an empty one."""
+        return True
+
     @abstractmethod
     def read(self, key: str) -> bytes | None: ...
 

@@ -1,6 +1,7 @@
 """Joins finished members into a bundle, and decides which of its fits is served."""
 
 import datetime
+import itertools
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -27,7 +28,7 @@ class LostMember(Exception):
 
 
 def commit_training(
-    run: Run, members: Sequence[str], lessons: Mapping[FitName, Lesson], mlflow_run: str, device: torch.device
+    run: Run, members: Sequence[str], lessons: Mapping[FitName, Lesson], device: torch.device
 ) -> None:
     with tempfile.TemporaryDirectory(prefix="sidespin-") as scratch:
         folder, probe = Path(scratch, "bundle"), Path(scratch, "probe")
@@ -39,15 +40,14 @@ def commit_training(
         if served == "measured" and "refit" in scored:
             shutil.rmtree(folder / "refit")
 
-        seen = {
-            fit: [s.content for part in samples_of(run, fit) for s in part] for fit in ("measured", served)
-        }
+        taught = {fit: itertools.chain(*samples_of(run, fit)) for fit in ("measured", served)}
         manifest = Manifest(
             sport=run.sport.name,
             kind=run.selection.kind,
             recipe=run.selection.recipe,
+            features_revision=run.recipe.FEATURES_REVISION,
             served=served,
-            seen=seen,
+            seen={fit: [sample.footage(run.sport.span) for sample in taught[fit]] for fit in taught},
         )
         sample = run.partition.split.test[0]
         features = read_features(run.store, feature_names(run.recipe, [sample])[0])
@@ -64,7 +64,6 @@ def commit_training(
             served_because=because,
             metrics=run.sport.scoring().metrics(scored["measured"]),
             curves={name.partition("/")[2]: Curve.load(run.store, name) for name in curves},
-            mlflow_run=mlflow_run,
             software=software() | {"device": device.type},
             finished=datetime.datetime.now(datetime.UTC),
         ).create(run.store, run.training_name)

@@ -15,9 +15,7 @@ from sidespin.training.members import fetch_member, fits_of, lesson_for, member_
 from sidespin_models.training.session import Session
 
 
-def work(
-    run: Run, members: Sequence[str], mlflow_run: str, rank: int, size: int, device: torch.device
-) -> None:
+def work(run: Run, members: Sequence[str], rank: int, size: int, device: torch.device) -> None:
     workers = run.plan.compute.workers
     lane, lanes = rank // workers, size // workers
     session = Session(device, distributed.new_subgroups(workers)[0] if workers > 1 else None)
@@ -40,7 +38,7 @@ def work(
     # The lane that finishes last builds the bundle, so that none waits for another.
     finished_members = Member.names(run.store, f"{run.training_name}/")
     if session.leader and len(finished_members) == len(members) * len(lessons):
-        commit_training(run, members, lessons, mlflow_run, device)
+        commit_training(run, members, lessons, device)
 
 
 def _dealt(members: Sequence[str], lanes: int) -> list[list[str]]:

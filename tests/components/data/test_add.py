@@ -178,3 +178,14 @@ def test_two_adds_at_once_both_land(workspace, tmp_path):
     assert [process.wait() for process in adds] == [0, 0]
     assert names(workspace) == ["cup-01", "cup-02"]
     assert newest_version(workspace.store).pointer.md5 in (workspace.folder / "data.dvc").read_text()
+
+
+def test_an_arrival_that_would_displace_competitions_in_use_is_held_back(workspace, samples, tmp_path):
+    hands = shutil.copytree(
+        samples / "strokes" / "synthetic-1", tmp_path / "hands", copy_function=shutil.copyfile
+    )
+    write_sheet(hands, [row | {"label": row["label"].split()[1]} for row in read_sheet(hands)])
+    assert add(workspace.settings, "strokes", [str(hands)]).accepted == 12
+    intake = add(workspace.settings, "strokes", [str(samples / "strokes" / f"synthetic-{n}") for n in (2, 3)])
+    assert (intake.changed, list(intake.held_back)) == (False, ["synthetic-2", "synthetic-3"])
+    assert "most rows of hands would be refused" in intake.held_back["synthetic-2"]

@@ -2,10 +2,11 @@ from pathlib import Path
 
 import pytest
 
+from sidespin.data.admission import Intake
 from sidespin.data.versions import newest_version
 from sidespin.steps.ingest import add, ingest, look, remove
-from tests.competitions import read_sheet, skating_competition, write_sheet
-from tests.workspaces import change_settings
+from tests.competitions import read_sheet, skating_competition, skating_rows, write_sheet
+from tests.workspaces import change_settings, copied
 
 
 @pytest.fixture
@@ -70,3 +71,40 @@ def test_the_inbox_does_not_undo_a_correction_added_by_hand(workspace, inbox, tm
     add(workspace.settings, "skating", [str(write_sheet(corrected, read_sheet(corrected)[:7]))])
     touch(folder)
     assert not swept(workspace).changed
+
+
+def test_moving_the_workspace_undoes_no_correction(workspace, inbox, tmp_path):
+    skating_competition(inbox, 1)
+    swept(workspace)
+    corrected = skating_competition(tmp_path, 1)
+    add(workspace.settings, "skating", [str(write_sheet(corrected, read_sheet(corrected)[:7]))])
+    assert not swept(copied(workspace, tmp_path / "moved")).changed
+
+
+def test_clearing_videos_out_of_the_inbox_takes_nothing_out_of_the_data(workspace, inbox):
+    folder = skating_competition(inbox, 1)
+    swept(workspace)
+    (folder / "00.npy").unlink()
+    assert swept(workspace) == Intake(data_version=1)
+    assert look(workspace.settings, "skating") == []
+
+
+def test_a_held_back_competition_is_taken_once_its_remedy_is_applied(workspace, inbox, tmp_path, webhook):
+    old, new = tmp_path / "worlds", inbox / "worlds"
+    for number, folder in enumerate((old, new)):
+        write_sheet(folder, skating_rows(folder, number))
+        (folder / "LICENSE.txt").write_text("the same every year")
+    add(workspace.settings, "skating", [str(old)])
+    assert list(swept(workspace).held_back) == ["worlds"]
+    add(workspace.settings, "skating", [str(skating_competition(tmp_path, 5))])
+    assert (list(swept(workspace).held_back), len(webhook)) == (["worlds"], 1)
+    remove(workspace.settings, "skating", "worlds")
+    assert swept(workspace).accepted == 8
+
+
+def test_what_cannot_be_seen_is_said(workspace, inbox, tmp_path, caplog):
+    (inbox / "linked").symlink_to(skating_competition(tmp_path, 1))
+    assert look(workspace.settings, "skating") == []
+    assert "linked is a link to a folder" in caplog.text
+    look(change_settings(workspace.folder, inbox="inbxo").settings, "skating")
+    assert "inbxo does not exist" in caplog.text

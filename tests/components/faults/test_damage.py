@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,19 +13,22 @@ import pytest
 from sidespin.cluster.lifetime import one_cluster
 from sidespin.data.dvc import object_key
 from sidespin.probe import check_probe
+from sidespin.registry.decisions import approve
 from sidespin.registry.ledger import read_ledger
 from sidespin.runner import run_steps
-from sidespin.steps.ingest import add
-from sidespin.steps.pin import pin
+from sidespin.steps.ingest import add, remove
+from sidespin.steps.pin import pin, pin_evaluation
 from sidespin.steps.records import Member, Training
 from sidespin.steps.run import Run, feature_names
 from sidespin.storage.features import features_key
 from sidespin.storage.trees import BLOBS, fetch_tree
 from sidespin.training.members import CHECKPOINTS
+from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.errors import EnvironmentFault, SidespinError
+from sidespin_models.recipe import Pretrained
 from tests.competitions import skating_competition
 from tests.servers import eventually
-from tests.shortcuts import extracted_here, trained_here
+from tests.shortcuts import extracted_here, registered_here, trained_here
 from tests.workspaces import change_settings
 
 
@@ -128,3 +132,26 @@ def test_a_full_disk_gives_a_clear_error_and_keeps_nothing_half_written(workspac
     ]
     assert "No space left on device" in finished.stderr
     assert "Traceback" not in finished.stderr
+
+
+def test_a_damaged_training_feature_does_not_block_a_fresh_verdict(candidate):
+    run = extracted_here(candidate)
+    run.store.write(features_key(feature_names(run.recipe, run.partition.split.train)[0]), b"damaged")
+    ticket = run_steps(run.settings, pin_evaluation(run.settings, "skating", 1))
+    assert (ticket.extracted, ticket.verdict) == (1, "pass")
+
+
+def test_a_champion_whose_encoder_is_gone_gives_an_inconclusive_verdict(workspace, samples, tmp_path):
+    encoder = shutil.copytree(weights_folder(Pretrained(name="timm/resnet18.a1_in1k")), tmp_path / "encoder")
+    features = {"video_encoder": str(encoder), "sound_encoder": None}
+    workspace = change_settings(workspace.folder, skating={"features": features})
+    add(workspace.settings, "skating", [str(samples / "skating" / "synthetic-1")])
+    registered_here(workspace)
+    approve(workspace.settings, "skating", 1, by="ana", reason="day one", override=True)
+
+    (encoder / "notes.txt").write_text("updated in place")
+    remove(workspace.settings, "skating", "synthetic-1")
+    add(workspace.settings, "skating", [str(samples / "skating" / "synthetic-2")])
+    ticket = registered_here(workspace)
+    assert (ticket.version, ticket.verdict) == (2, "inconclusive")
+    assert "version 1, cannot be compared" in ticket.message

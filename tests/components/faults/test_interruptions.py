@@ -63,7 +63,7 @@ def test_a_run_interrupted_in_every_step_ends_as_an_unbroken_one(tmp_path, unbro
         resumable,
         "sidespin.steps.evaluate:_drift",
         "sidespin.steps.gate:judge",
-        "sidespin.steps.register:_publish",
+        "sidespin.steps.register:_report",
     ]
     kept = set()
     for point in points:

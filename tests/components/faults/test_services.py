@@ -4,6 +4,7 @@ import subprocess
 import uuid
 
 import pytest
+from mlflow import MlflowClient
 
 from sidespin.registry.ledger import read_ledger
 from sidespin.registry.tracking import Registry
@@ -37,7 +38,10 @@ def shared(servers, cups, tmp_path, monkeypatch):
     locations = {"store": f"s3://{BUCKET}/{unique}", "registry": servers["MLflow"].url}
     workspace = tiny_workspace(tmp_path / "workspace", **locations, skating={"seed": unique.int % 2**20})
     add(workspace.settings, "skating", cups)
-    return workspace
+    yield workspace
+    client = MlflowClient(servers["MLflow"].url, servers["MLflow"].url)
+    for model in client.search_registered_models():
+        client.delete_registered_model(model.name)
 
 
 @pytest.mark.parametrize("name", ["S3", "MLflow"])

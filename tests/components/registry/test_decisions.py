@@ -12,7 +12,7 @@ from sidespin.runner import run_steps
 from sidespin.steps.pin import pin_evaluation
 from sidespin.steps.promote import check_live, promote
 from sidespin_models.errors import InputError
-from tests.shortcuts import registered_here
+from tests.shortcuts import extracted_here, registered_here
 from tests.workspaces import change_settings
 
 SPORT = "skating"
@@ -161,3 +161,10 @@ def test_a_version_carries_its_lineage_and_no_pickle(candidate):
     assert version.source.startswith(candidate.folder.as_uri())
     files = [path for path in Path(candidate.settings.registry).rglob("model/data/**/*") if path.is_file()]
     assert {path.suffix for path in files} == {".json", ".safetensors"}
+
+
+def test_an_old_run_that_is_run_again_displaces_no_newer_candidate(candidates):
+    old = extracted_here(candidates).ticket.updated(outcome=None)
+    registered_here(change_settings(candidates.folder, skating={"seed": 3}))
+    assert run_steps(candidates.settings, old, ["register"]).version == 1
+    assert [standings(candidates)[version] for version in (1, 4)] == ["superseded", "waiting"]

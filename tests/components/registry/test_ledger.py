@@ -32,3 +32,10 @@ def test_the_champion_is_the_last_one_approved_or_rolled_back_to(decisions):
         assert len(set(ledger.champions)) == len(ledger.champions)
         if action == "rolled_back" and before != version:
             assert before not in ledger.champions
+
+
+def test_a_rejected_former_champion_is_not_gone_back_to():
+    ledger = Ledger("skating")
+    for action, version in [("approved", 1), ("approved", 2), ("approved", 3), ("rejected", 2)]:
+        ledger.apply(Entry(action=action, version=version))
+    assert ledger.champions == [1, 3]

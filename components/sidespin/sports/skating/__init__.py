@@ -15,6 +15,7 @@ class Skating(Sport):
     name = "skating"
     noun = "routine"
     athlete = "skater"
+    span = ("start", "end")
     sidecars: ClassVar[Mapping[str, str]] = {"audio": ".audio.npy"}
     settings = SkatingSettings
     recipe = SkatingRecipe

@@ -15,6 +15,7 @@ class Strokes(Sport):
     name = "strokes"
     noun = "stroke"
     athlete = "player"
+    span = ("begin", "end")
     sidecars: ClassVar[Mapping[str, str]] = {"pose": ".pose.npy"}
     settings = StrokesSettings
     recipe = StrokesRecipe
