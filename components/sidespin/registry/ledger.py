@@ -134,7 +134,7 @@ class Ledger:
 
     def _schedule(self, version: int, recency: tuple[int, int]) -> None:
         older = version
-        if recency >= self.scheduled_recency:
+        if recency > self.scheduled_recency:
             older, self.scheduled, self.scheduled_recency = self.scheduled or version, version, recency
         if older != self.scheduled:
             self._closed.setdefault(older, "superseded")

@@ -53,7 +53,7 @@ def _adds_something(run: Run, ledger: Ledger) -> bool:
     if version is None:
         return True
     last, standing = ledger.proposal(version), ledger.standing(version)
-    overtaken = run.plan.purpose == "schedule" and ledger.scheduled_recency > run.plan.recency
+    overtaken = run.plan.purpose == "schedule" and ledger.scheduled_recency >= run.plan.recency
     if overtaken or last.recency > run.plan.recency:
         return False
     if standing in ("rejected", "rolled_back"):

@@ -43,7 +43,7 @@ def test_a_damaged_cache_entry_is_extracted_again(workspace, cups):
     run = extracted_here(workspace)
     key = features_key(feature_names(run.recipe, run.selection.samples)[5])
     intact = run.store.read(key)
-    run.store.write(key, intact[:-1] + b"?")
+    run.store.write(key, intact[:-1] + bytes([intact[-1] ^ 1]))
     assert run_steps(run.settings, run.ticket, ["extract"]).extracted == 1
     assert len(run.store.read(key)) == len(intact)
     assert run.store.read(key)[-100:] == intact[-100:]
