@@ -1,7 +1,6 @@
 """The files under infra/, and the programs that read them."""
 
 import os
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -12,7 +11,7 @@ INFRA = ROOT / "infra"
 
 
 def tool(name):
-    return shutil.which(name, path=ROOT / ".tools" / "infra" / "bin") or program(name)
+    return program(name, ROOT / ".tools" / "infra" / "bin")
 
 
 def compose_config(folder, *files):

@@ -28,7 +28,7 @@ def test_sidespin_moves_aliases_and_approvers_only_tag(stack, services, tmp_path
         monkeypatch.setenv(name, services["airflow-scheduler"]["environment"][name])
 
     with postgres() as database, minio(tmp_path) as s3, mlflow(stack, services, database, s3) as url:
-        registry = Registry(Settings(registry=url), "skating")
+        registry = Registry(Settings(store=str(tmp_path / "store"), registry=url), "skating")
         (tmp_path / "model/data/bundle").mkdir(parents=True)
         (tmp_path / "model/data/bundle/weights").write_text("weights")
         with registry.tracked_run("key", {"seed": 0}) as run:
