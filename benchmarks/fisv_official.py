@@ -8,19 +8,24 @@ from sidespin.samples import Scored
 from sidespin.splits import split
 from sidespin.sports.settings import SplitSettings
 from sidespin.sports.skating import scoring
+from sidespin_models.skating.settings import RidgeSettings
+
+OFFICIAL_RIDGE = RidgeSettings(share=0.9, components=256)
+"""All that the recipe for the official split changes in the `cpu` profile."""
 
 
 def main() -> None:
     with from_command_line(__doc__) as fisv:
         train, test = ([s for s in fisv.samples if s.details["split"] == part] for part in ("train", "test"))
         window = split(fisv.samples, SplitSettings(use_column=False), "skater")
+        model = RECIPE.model.model_copy(update={"ridge": OFFICIAL_RIDGE})
         trials = {
-            "official": (train, [], test),
-            "newest competitions": (window.train, window.validation, window.test),
+            "official": (RECIPE.model_copy(update={"model": model}), train, [], test),
+            "newest competitions": (RECIPE, window.train, window.validation, window.test),
         }
         rows = []
-        for name, (train, validation, test) in trials.items():
-            scored = fisv.scored(fisv.fit(RECIPE, train, validation), test)
+        for name, (recipe, train, validation, test) in trials.items():
+            scored = fisv.scored(fisv.fit(recipe, train, validation), test)
             baseline = Scored(test, scoring.baseline(train + validation, test))
             rows.append(
                 {"Test set": name, "Routines": len(test), "Model": "training mean"} | figures(baseline)

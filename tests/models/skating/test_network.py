@@ -40,9 +40,9 @@ def outcomes(network, run_scan, lengths):
 
 def assert_near(ours, plain):
     """To the precision of bfloat16."""
-    floor = 0.01 * torch.stack([theirs.norm() for theirs in plain]).median()
+    floor = 0.02 * torch.stack([theirs.norm() for theirs in plain]).median()
     for mine, theirs in zip(ours, plain, strict=True):
-        assert (mine - theirs).norm() < 0.08 * theirs.norm() + 4 * floor
+        assert (mine - theirs).norm() < 0.04 * theirs.norm() + floor
 
 
 @settings(max_examples=15)
