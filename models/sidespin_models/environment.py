@@ -14,9 +14,10 @@ _NO_TELEMETRY = {
 # PyTorch's threads spin for milliseconds while they wait for each other, which on a busy machine keeps
 # the awaited thread off its core and makes training many times slower.
 _BRIEF_SPIN = {"GOMP_SPINCOUNT": "2000"}
+_QUIET = {"HF_HUB_VERBOSITY": "error"}
 
 
 def prepare_environment() -> None:
     """A variable that the user has set is left as it is."""
-    for name, value in (_NO_TELEMETRY | _BRIEF_SPIN).items():
+    for name, value in (_NO_TELEMETRY | _BRIEF_SPIN | _QUIET).items():
         os.environ.setdefault(name, value)

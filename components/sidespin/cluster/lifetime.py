@@ -45,24 +45,33 @@ def connect(settings: Settings) -> None:
 
     if ray.is_initialized():
         return
-    if not local:
-        ray.init(address="auto", logging_level=logging.ERROR)
+    if local:
+        _start(lifetime)
     else:
-        scratch = lifetime.enter_context(
-            tempfile.TemporaryDirectory(prefix="ray-", ignore_cleanup_errors=True)
-        )
-        runtime_env = {"env_vars": {"HOME": str(Path.home())}}
-        with private_home(Path(scratch)):
-            ray.init(
-                address="local",
-                include_dashboard=False,
-                log_to_driver=False,
-                logging_level=logging.ERROR,
-                object_store_memory=100 * 2**20,  # Only names travel through it.
-                runtime_env=runtime_env,
-                _temp_dir=scratch,
-            )
+        ray.init(address="auto", logging_level=logging.ERROR)
     lifetime.callback(ray.shutdown)
+
+
+def _start(lifetime: ExitStack) -> None:
+    import psutil
+    import ray
+
+    from sidespin.cluster.reaper import reaped_if_killed
+
+    scratch = lifetime.enter_context(tempfile.TemporaryDirectory(prefix="ray-", ignore_cleanup_errors=True))
+    runtime_env = {"env_vars": {"HOME": str(Path.home())}}
+    others = set(psutil.Process().children(recursive=True))
+    with private_home(Path(scratch)):
+        ray.init(
+            address="local",
+            include_dashboard=False,
+            log_to_driver=False,
+            logging_level=logging.ERROR,
+            object_store_memory=100 * 2**20,  # Only names travel through it.
+            runtime_env=runtime_env,
+            _temp_dir=scratch,
+        )
+    lifetime.enter_context(reaped_if_killed(set(psutil.Process().children(recursive=True)) - others, scratch))
 
 
 @contextmanager

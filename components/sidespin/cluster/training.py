@@ -69,8 +69,8 @@ def _fit_with_restarts(run: Run, members: Sequence[str], placement: Placement) -
                     f"Training failed {compute.restarts + 1} times. What it finished is kept, so run the "
                     f"same command again once the cause is gone.\n{error}"
                 ) from None
-            cause = next(iter(error.worker_failures.values()), error)
-            log.warning("A training worker was lost (%.200r). Resuming from the last checkpoint.", cause)
+            cause = type(next(iter(error.worker_failures.values()), error)).__name__
+            log.warning("A training worker was lost (%s). Resuming from the last checkpoint.", cause)
 
 
 def _worker(settings: Settings, ticket: Ticket, members: Sequence[str], placement: Placement) -> None:

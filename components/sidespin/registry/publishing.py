@@ -58,10 +58,11 @@ def republish(settings: Settings, sport: str) -> list[int]:
                 f"MLflow has already used the number {version} of {registry.name}. Delete that registered "
                 "model there, and republish again: the store holds every version."
             )
-        mlflow_run = registry.run_of(proposal.training)
+        mlflow_run, report = registry.run_of(proposal.training), Path(proposal.report).name
         registry.log_metrics(mlflow_run, {0: proposal.metrics})
-        registry.log_report(mlflow_run, Path(proposal.report).name, store.read(proposal.report) or b"")
-        registry.show_verdict(version, proposal.verdict, proposal.judgement, "")
+        registry.log_report(mlflow_run, report, store.read(proposal.report) or b"")
+        url = registry.url_of(mlflow_run, f"reports/{report}")
+        registry.show_verdict(version, proposal.verdict, proposal.judgement, "", url)
         created.append(version)
     if ledger.champion:
         registry.set_champion(ledger.champion)

@@ -92,7 +92,8 @@ class Registry:
             return None
         with self._client() as client:
             page = f"{address.rstrip('/')}/#/experiments/{self._experiment(client)}/runs/{run_id}"
-        return f"{page}/artifacts/{artifact}" if artifact else page
+        # Without the query, MLflow opens in its layout for language models, which hides the registry.
+        return (f"{page}/artifacts/{artifact}" if artifact else page) + "?workflowType=machine_learning"
 
     def create_version(self, run_id: str, model: Path, lineage: dict[str, str]) -> int:
         with self._client() as client:
@@ -114,16 +115,18 @@ class Registry:
             with self._client() as client, _tolerating("RESOURCE_DOES_NOT_EXIST"):
                 client.delete_model_version(self.name, str(version))
 
-    def show_verdict(self, version: int, verdict: str, judgement: str, description: str) -> None:
+    def show_verdict(self, version: int, verdict: str, judgement: str, why: str, report: str | None) -> None:
         """An approval of the earlier verdict does not carry over."""
         self.clear_approval(version)
+        paragraphs = [
+            f"Verdict: {verdict}. {_quoted(why)}",  # MLflow renders Markdown, and `why` may quote users.
+            report and f"[Read the report]({report})",
+            f"To approve, add the tag `{APPROVED_BY}` with your name." if verdict == "pass" else None,
+        ]
         with self._client() as client, _tolerating("RESOURCE_DOES_NOT_EXIST"):
             client.set_model_version_tag(self.name, str(version), "verdict", verdict)
             client.set_model_version_tag(self.name, str(version), "evaluation", judgement)
-            # MLflow renders Markdown, and the sentences may quote users' labels.
-            client.update_model_version(
-                self.name, str(version), f"Verdict: **{verdict}**\n\n{_quoted(description)}"
-            )
+            client.update_model_version(self.name, str(version), "\n\n".join(filter(None, paragraphs)))
 
     def approvals(self) -> dict[int, str]:
         """The `approved_by` tags by version, newest version first."""

@@ -81,7 +81,8 @@ def _report(run: Run, registry: Registry, dossier: Dossier, reasons: list[str]) 
     run.store.write(key, page)
     registry.log_report(mlflow_run, name, page)
     registry.log_metrics(mlflow_run, {0: dossier.metrics})
-    registry.show_verdict(dossier.version, dossier.verdict, run.judgement_name, " ".join(reasons))
+    url = registry.url_of(mlflow_run, f"reports/{name}")
+    registry.show_verdict(dossier.version, dossier.verdict, run.judgement_name, " ".join(reasons), url)
     return Proposal(
         training=run.training_name,
         bundle=digest(run.training.bundle),
@@ -94,7 +95,7 @@ def _report(run: Run, registry: Registry, dossier: Dossier, reasons: list[str]) 
         metrics=dossier.metrics,
         tested_on=list(dossier.earlier_uses),
         report=key,
-        report_url=registry.url_of(mlflow_run, f"reports/{name}"),
+        report_url=url,
         mlflow_run=mlflow_run,
         mlflow_url=registry.url_of(mlflow_run),
     )

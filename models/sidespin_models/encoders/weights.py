@@ -14,13 +14,16 @@ def is_folder(weights: Pretrained) -> bool:
 
 
 def current_revision(weights: Pretrained) -> str:
-    """The commit that the name stands for today, or a hash of the folder's content."""
+    """The commit that the name stands for in the cache, else on the hub; or a hash of a folder's content."""
     if is_folder(weights):
         return _content_hash(_existing_folder(weights))
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     with _explained(weights):
-        return Path(hf_hub_download(weights.name, "config.json", revision=weights.revision)).parent.name
+        config = try_to_load_from_cache(weights.name, "config.json", revision=weights.revision)
+        if not isinstance(config, str):
+            config = hf_hub_download(weights.name, "config.json", revision=weights.revision)
+    return Path(config).parent.name
 
 
 def weights_folder(weights: Pretrained) -> Path:

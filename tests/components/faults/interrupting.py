@@ -32,7 +32,7 @@ def interrupt(workspace, arguments, number, at):
         assert "Traceback" not in process.stderr.read()
         assert process.wait() == (130 if number == signal.SIGINT else -number)
     with suppress(AssertionError):
-        eventually(lambda: not _alive(children), seconds=60)
+        eventually(lambda: not _alive(children), seconds=40)
     assert _alive(children) == []
 
 
