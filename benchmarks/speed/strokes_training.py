@@ -1,4 +1,4 @@
-"""An epoch of each stroke network, beside a plain eager loop over the same network and the same files."""
+"""An epoch of each stroke network, beside a plain eager loop over the same architecture and files."""
 
 import copy
 import os
@@ -8,8 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import timm
 import torch
 from safetensors.numpy import save_file
+from torch import Tensor, nn
+from torch.nn import functional
 from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms import v2
 
@@ -21,14 +24,17 @@ from sidespin_models.strokes import members
 from sidespin_models.strokes.batches import Batch, mirrored, moved
 from sidespin_models.strokes.network import Backbone, Network
 from sidespin_models.strokes.settings import PROFILES, StrokeFeatures, StrokesRecipe
-from sidespin_models.strokes.taxonomy import STROKES
+from sidespin_models.strokes.super_image import SuperImage
+from sidespin_models.strokes.taxonomy import PARTS, STROKES, Table
 from sidespin_models.strokes.teaching import training_task
+from sidespin_models.strokes.three_classifiers import TemporalHeads
 from sidespin_models.training.dice import Dice
 from sidespin_models.training.features import FeatureShelf, read_features
 from sidespin_models.training.loop import train
 from sidespin_models.training.session import Session
 from sidespin_models.training.settings import Training
 
+_STEM_LAYERS = 4
 TITLES = {
     "super_image": "01 super image",
     "multi_task": "02 multi-task",
@@ -60,6 +66,42 @@ class PlainClips(Dataset[tuple[Batch, int]]):
         return clip, index % len(STROKES)
 
 
+class PlainHeads(Network):
+    """The `cpu` profile's run 05, written as three networks that are called in turn."""
+
+    def __init__(self, joined: TemporalHeads) -> None:
+        super().__init__(Table(), frames := joined.frames)
+        self._inputs = joined.inputs
+        encoded_width, width = joined.projections.in_features, joined.projections.out_features // len(PARTS)
+        self.projections = nn.ModuleList(nn.Linear(encoded_width, width) for _ in PARTS)
+        self.positions = nn.ParameterList(torch.zeros(frames, width) for _ in PARTS)
+        self.convolutions = nn.ModuleList(nn.Conv1d(width, width, 3, padding=1) for _ in PARTS)
+        self.heads = nn.ModuleList(nn.Linear(2 * width, values) for values in self.decoder.sizes)
+
+    def inputs(self, features: Features) -> Batch:
+        return self._inputs(features)
+
+    def forward(self, batch: Batch, dice: Dice | None) -> list[Tensor]:
+        frames, logits = functional.dropout1d(batch["appearance"][:, :, 0].mT, 0.3).mT, []
+        for part, head in enumerate(self.heads):
+            hidden = functional.gelu(self.projections[part](frames) + self.positions[part]).mT
+            hidden = functional.gelu(hidden + self.convolutions[part](hidden))
+            logits.append(head(torch.cat([hidden.mean(dim=2), hidden.amax(dim=2)], dim=1)))
+        return logits
+
+
+def plain_network(network: Network, backbone: Backbone | None) -> Network:
+    """The same architecture, without the folded batch norms and the joined layers."""
+    if isinstance(network, TemporalHeads):
+        return PlainHeads(network)
+    network = copy.deepcopy(network)
+    if isinstance(network, SuperImage) and backbone and network.settings.frozen_stages:
+        layers = list(timm.create_model(f"local-dir:{backbone.folder}", pretrained=True).children())
+        network.trunk = nn.Sequential(*layers[: _STEM_LAYERS + network.settings.stages])
+        network.trunk[: _STEM_LAYERS + network.settings.frozen_stages].requires_grad_(False)
+    return network
+
+
 def comparisons(device: torch.device) -> Iterator[Comparison]:
     gpu = device.type == "cuda"
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(torch.get_num_threads()) as readers:
@@ -82,9 +124,11 @@ def comparisons(device: torch.device) -> Iterator[Comparison]:
             network = members.build_network(name, recipe, plan, backbone)
             settings = getattr(recipe.model, name).training.model_copy(update={"epochs": 1})
             clips = PlainClips(paths, network, rand_augment=name != "multi_task")
-            ways = {"plain": _plain(network, clips, settings, device, tuned=False)}
+            ways = {"plain": _plain(plain_network(network, backbone), clips, settings, device, tuned=False)}
             if gpu:
-                ways["best stock"] = _plain(network, clips, settings, device, tuned=True)
+                ways["best stock"] = _plain(
+                    plain_network(network, backbone), clips, settings, device, tuned=True
+                )
             ways["sidespin"] = _ours(network, paths, settings, device, readers)
             yield Comparison(
                 f"Training epoch, run {TITLES[name]}", len(paths), "clips", time_ways(ways, device)
@@ -106,9 +150,9 @@ def _ours(
 
 def _plain(
     network: Network, clips: PlainClips, settings: Training, device: torch.device, tuned: bool
-) -> Callable[[], None]:
+) -> Callable[[], object]:
     """`tuned` adds what stock PyTorch offers: bf16, compilation and the fused optimizer."""
-    network = copy.deepcopy(network).train()
+    network.train()
     if tuned:
         network.place(device)
     network.to(device)

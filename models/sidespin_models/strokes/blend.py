@@ -15,7 +15,7 @@ from torch import Tensor
 _LOWEST = math.log(1e-4)
 # Each estimate starts from a prior, and moves as far as the held-out clips justify.
 _TEMPERATURE_DOUBT, _WEIGHT_DOUBT, _SHARPNESS_DOUBT = 0.5, 0.5, 0.2
-_UNPROVEN_SKILL, _UNPROVEN_CLIPS = 0.1, 20
+_LEAST_SKILL, _CLIPS_FOR_HALF_TRUST = 0.02, 200
 
 
 class Voice(BaseModel):
@@ -36,7 +36,6 @@ class Blend(BaseModel):
         held_out = {name: answers.double() for name, answers in held_out.items()}
         temperatures = [_temperature(answers, labels) for answers in held_out.values()]
         answers = torch.stack(list(map(_calibrate, held_out.values(), temperatures)))
-        # A member earns its say by the share of the uncertainty that it removes.
         priors = torch.tensor([2 * math.log(_skill(each, labels)) for each in answers]).double()
 
         def cost(shifts: Tensor) -> Tensor:
@@ -96,9 +95,13 @@ def _temperature(answers: Tensor, labels: Tensor) -> float:
 
 
 def _skill(answers: Tensor, labels: Tensor) -> float:
-    gains = 1 - _surprises(answers, labels) / math.log(max(answers.shape[1], 2))
-    skill = (gains.sum().item() + _UNPROVEN_SKILL * _UNPROVEN_CLIPS) / (len(gains) + _UNPROVEN_CLIPS)
-    return max(skill, 0.01)
+    """The share of the uncertainty that a member removes, discounted as far as that is unproven."""
+    classes, judged = answers.shape[1], labels[~answers[:, 0].isnan()]
+    gains = 1 - _surprises(answers, labels) / math.log(max(classes, 2))
+    skill = max(gains.sum().item() / max(len(gains), 1), _LEAST_SKILL)
+    # A competition full of serves flatters a member that leans to serves, so a class counts up to its share.
+    evidence = 1 + judged.bincount().clamp(max=math.ceil(len(judged) / classes)).sum().item()
+    return skill * evidence / (evidence + _CLIPS_FOR_HALF_TRUST)
 
 
 @torch.enable_grad()

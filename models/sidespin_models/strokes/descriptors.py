@@ -38,7 +38,7 @@ class PoseDescriptor(nn.Module):
         shape = (len(_DILATIONS), filters, signals)
         used = torch.rand(*shape, 1, generator=random).argsort(dim=2) < _SIGNALS_PER_FILTER
         taps = torch.randn(*shape, _TAPS, generator=random) * used
-        self.register_buffer("filters", functional.normalize(taps, dim=(2, 3)).half())
+        self.register_buffer("filters", (taps / taps.norm(dim=(2, 3), keepdim=True)).half())
         self.register_buffer("thresholds", 0.8 * torch.randn(*shape[:2], generator=random))
         self.register_buffer("centre", torch.zeros(signals))
         self.register_buffer("spread", torch.ones(signals))
