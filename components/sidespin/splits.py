@@ -103,7 +103,7 @@ def _carve(samples: list[Sample], share: float, athlete: str) -> tuple[list[Samp
 
     Groups are taken in the order of their hashes, so the same ones stay held out as data is added.
     """
-    most = min(len(samples) // 2, len(samples) - _MIN_TRAIN)
+    most = min(int(2 * share * len(samples)), len(samples) - _MIN_TRAIN)
     groupings: tuple[Callable[[Sample], str], ...] = (
         lambda sample: str(sample.details.get(athlete, sample.files["video"])).casefold(),
         lambda sample: sample.files["video"],
