@@ -116,7 +116,10 @@ def figures(scored: Scored) -> dict[str, str]:
         "Absolute error": "{loss:.2f}",
         "Spearman within events": "{within_event_spearman:.2f}",
     }
-    return {name: wording.format_map(undefined | metrics) for name, wording in wordings.items()}
+    return {
+        name: wording.format_map(undefined | metrics).replace("nan", "-")
+        for name, wording in wordings.items()
+    }
 
 
 def print_table(rows: Sequence[dict]) -> None:

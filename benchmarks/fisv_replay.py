@@ -67,7 +67,7 @@ def on_shuffled_labels(fisv: FisV, parts: Split, seed: int) -> Model:
 
 
 def replay(fisv: FisV) -> list[dict]:
-    """A row per round. The shuffled challenger meets no champion, which is its best chance."""
+    """A row per round. The shuffled challenger is judged twice: as the real one is, and as a first model."""
     names = list(dict.fromkeys(sample.competition for sample in fisv.samples))
     champions: list[Champion] = []
     rows = []
@@ -75,14 +75,16 @@ def replay(fisv: FisV) -> list[dict]:
         parts = split([s for s in fisv.samples if s.competition in names[:count]], SplitSettings(), "skater")
         challenger = fisv.fit(RECIPE, parts.train, parts.validation)
         checks = checks_for(fisv, challenger, parts, champions)
-        if overall(checks) == "pass":
-            champions.append(promoted(fisv, challenger, parts))
+        shuffled = on_shuffled_labels(fisv, parts, seed=count)
         row: dict = {
             "newest": names[count - 1],
             "verdict": overall(checks),
             "held by": ", ".join(check.name for check in checks if check.verdict != "pass"),
-            "shuffled": overall(checks_for(fisv, on_shuffled_labels(fisv, parts, count), parts, [])),
+            "shuffled": overall(checks_for(fisv, shuffled, parts, champions)),
+            "shuffled, no champion": overall(checks_for(fisv, shuffled, parts, [])),
         }
+        if row["verdict"] == "pass":
+            champions.append(promoted(fisv, challenger, parts))
         coming = [sample for sample in fisv.samples if sample.competition in names[count : count + 1]]
         if coming and champions:
             row |= {
@@ -99,8 +101,8 @@ def main() -> None:
         rows = replay(fisv)
     print_table(rows)
     table = pd.DataFrame(rows)
-    print(f"Promoted: {(table['verdict'] == 'pass').sum()} of {ROUNDS}.")
-    print(f"Passed with shuffled labels: {(table['shuffled'] == 'pass').sum()} of {ROUNDS}.")
+    for column in ("verdict", "shuffled", "shuffled, no champion"):
+        print(f"Passes under '{column}': {(table[column] == 'pass').sum()} of {ROUNDS}.")
     scored = table.dropna()
     for unit, weights in (("competition", None), ("routine", scored["next routines"])):
         ours, stale = (np.average(scored[name], weights=weights) for name in ("champion", "never retrained"))
