@@ -25,12 +25,16 @@ class Champion:
     served: Model
 
 
-def checks_for(fisv: FisV, challenger: Model, parts: Split, champions: Sequence[Champion]) -> list[Check]:
+def rivals_on(fisv: FisV, parts: Split, champions: Sequence[Champion]) -> list[Rival]:
     rivals = []
     for version, champion in enumerate(champions, 1):
         unseen = [i for i, sample in enumerate(parts.test) if sample.content not in champion.measured.seen]
         answers = fisv.scored(champion.measured, [parts.test[i] for i in unseen]).answers
         rivals.append(Rival(version=version, indices=unseen, answers=list(answers)))
+    return rivals
+
+
+def checks_for(fisv: FisV, challenger: Model, parts: Split, rivals: list[Rival]) -> list[Check]:
     taught = parts.train + parts.validation
     known = {sample.details["skater"].casefold() for sample in taught}
     contest = Contest(
@@ -74,13 +78,14 @@ def replay(fisv: FisV) -> list[dict]:
     for count in track(range(len(names) - ROUNDS + 1, len(names) + 1), "Replaying", transient=True):
         parts = split([s for s in fisv.samples if s.competition in names[:count]], SplitSettings(), "skater")
         challenger = fisv.fit(RECIPE, parts.train, parts.validation)
-        checks = checks_for(fisv, challenger, parts, champions)
+        rivals = rivals_on(fisv, parts, champions)
+        checks = checks_for(fisv, challenger, parts, rivals)
         shuffled = on_shuffled_labels(fisv, parts, seed=count)
         row: dict = {
             "newest": names[count - 1],
             "verdict": overall(checks),
             "held by": ", ".join(check.name for check in checks if check.verdict != "pass"),
-            "shuffled": overall(checks_for(fisv, shuffled, parts, champions)),
+            "shuffled": overall(checks_for(fisv, shuffled, parts, rivals)),
             "shuffled, no champion": overall(checks_for(fisv, shuffled, parts, [])),
         }
         if row["verdict"] == "pass":

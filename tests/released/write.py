@@ -17,10 +17,10 @@ from tests.shortcuts import registered_here
 from tests.workspaces import sidespin_json, tiny_workspace
 
 SMALLEST_STROKES = {
-    "features": {"frames": 8, "body_size": 16, "hand_size": 8, "encoder_frames": 2},
+    "features": {"frames": 16, "body_size": 16, "hand_size": 8, "encoder_frames": 2},
     "model": {
         "super_image": None,
-        "multi_task": {"frames": 8, "size": 8, "channels": [2, 2, 2], "units": 4, "lstm": 4, "heads": [4]},
+        "multi_task": {"frames": 16, "size": 8, "channels": [2, 2, 2], "units": 4, "lstm": 4, "heads": [4]},
         "three_classifiers": {"width": 4},
         "pose_filters": 8,
     },

@@ -49,6 +49,10 @@ def test_a_first_model_needs_skill_and_no_more():
     assert judged(answers=answers(lambda _: 1.0)[::-1])[0] == "fail"
 
 
+def test_ranking_well_with_a_larger_error_than_no_video_does_not_pass():
+    assert judged(lambda _: 40.0)[0] == "inconclusive"
+
+
 def test_telling_segments_apart_is_no_skill():
     verdict, checks = judged(answers=scoring.baseline(SAMPLES, SAMPLES))
     assert (verdict, checks["skill"].numbers["within_event_spearman"]) == ("fail", 0)

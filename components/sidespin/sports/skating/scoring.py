@@ -55,7 +55,7 @@ def baseline(train: Sequence[Sample], samples: Sequence[Sample]) -> list[Json]:
 
 
 def skill(scored: Scored, baseline: Scored) -> Check:
-    """Whether routines are ranked within their events better than chance would rank them."""
+    """Whether routines are ranked within events better than by chance, and scored better than without video."""
     spearman, freedom = _within_events(scored)
     truth, predicted = _main_scores(scored)
     loss, baseline_loss = losses(scored).mean(), losses(baseline).mean()
@@ -67,12 +67,17 @@ def skill(scored: Scored, baseline: Scored) -> Check:
         return Check(name="skill", verdict="inconclusive", sentence=sentence, numbers=numbers)
 
     needed = _Z_ONE_PERCENT / np.sqrt(freedom)
-    verdict: Verdict = "pass" if spearman > needed else "inconclusive" if spearman > 0 else "fail"
+    ranks = spearman > needed
+    # Skaters recur across the test competitions, so luck alone ranks well about twice as often as meant.
+    verdict: Verdict = (
+        "pass" if ranks and loss < baseline_loss else "inconclusive" if spearman > 0 else "fail"
+    )
     return Check(
         name="skill",
         verdict=verdict,
         sentence=f"It ranks routines within events with a Spearman of {spearman:.2f}, "
-        f"{'above' if verdict == 'pass' else 'short of'} the {needed:.2f} that rules out chance; {beside}.",
+        f"{'above' if ranks else 'short of'} the {needed:.2f} that rules out chance; "
+        f"{'but ' if ranks and verdict != 'pass' else ''}{beside}.",
         numbers={"within_event_spearman": spearman, "needed": needed} | numbers,
     )
 
