@@ -47,6 +47,7 @@ def main():
         (workspace.folder / "expected.json").write_text(json.dumps(expected))
         with closing(sqlite3.connect(Path(settings.registry, "mlflow.db"))) as database:
             relocate(database, artifact_root(settings.registry), "file:///workspace/registry/artifacts")
+            relocate(database, str(Path.cwd()), "/workspace")  # MLflow's unused default experiment.
             database.execute("VACUUM")
         archive = Path(__file__).with_name(version("sidespin"))
         shutil.make_archive(str(archive), "xztar", workspace.folder, owner="root", group="root")
