@@ -55,7 +55,7 @@ def baseline(train: Sequence[Sample], samples: Sequence[Sample]) -> list[Json]:
 
 
 def skill(scored: Scored, baseline: Scored) -> Check:
-    """Whether routines are ranked within events better than by chance, and scored better than without video."""
+    """Whether routines are ranked within events better than by chance, and scored better than blind."""
     spearman, freedom = _within_events(scored)
     truth, predicted = _main_scores(scored)
     loss, baseline_loss = losses(scored).mean(), losses(baseline).mean()
