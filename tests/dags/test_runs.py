@@ -32,10 +32,10 @@ def run_dag(folder, work, *arguments):
 def ingest_while_one_is_unreadable(folder, competition):
     from sidespin.steps import ingest
 
-    def take_snapshot(store, sport, source, real=ingest.take_snapshot):
+    def take_snapshot(store, sport, source, earlier, real=ingest.take_snapshot):
         if source.name == competition:
             raise EnvironmentFault("The disk has failed.")
-        return real(store, sport, source)
+        return real(store, sport, source, earlier)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(ingest, "take_snapshot", take_snapshot)
@@ -148,7 +148,9 @@ def test_a_scheduled_promotion_that_finds_nothing_is_skipped(airflow):
 
 
 def proposed(version, scheduled=True):
-    proposal = Proposal.model_construct(era=0, scheduled=scheduled, verdict="pass", report_url=None)
+    proposal = Proposal.model_construct(
+        era=0, recency=(version, 1), scheduled=scheduled, verdict="pass", report_url=None
+    )
     return Entry(action="proposed", version=version, proposal=proposal)
 
 

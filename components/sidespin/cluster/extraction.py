@@ -111,7 +111,7 @@ class _Pool:
                     )
                     lanes = [self._advance(lane, ready) for lane in lanes]
                     show(len(self.finished), "")
-        except ray.exceptions.OutOfMemoryError:
+        except (ray.exceptions.OutOfMemoryError, ray.exceptions.RayActorError):  # The latter while loading.
             raise EnvironmentFault(_TOO_LITTLE_MEMORY) from None
         except ray.exceptions.RayTaskError as error:
             if isinstance(error.cause, SidespinError):
