@@ -1,5 +1,7 @@
 """The `sidespin` command. Each command imports what it needs when it runs, so that help is quick."""
 
+import atexit
+import gc
 import logging
 import signal
 import sys
@@ -41,6 +43,9 @@ def choose_workspace(
 
 
 def main() -> None:
+    # Searching the libraries' many objects for garbage would take a third of a quick command's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for logger in map(logging.getLogger, ("sidespin", "sidespin_models")):
         logger.handlers, logger.propagate = [Speaker()], False
         logger.setLevel(logging.INFO)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import stats
+import scipy  # Loads scipy.stats on first use, which `status` never comes to.
 
 from sidespin.gate.verdict import Check, Verdict
 from sidespin.samples import Sample, Scored
@@ -125,4 +125,4 @@ def _within_events(scored: Scored) -> tuple[float, int]:
 def _spearman(truth: np.ndarray, predicted: np.ndarray) -> float:
     if np.ptp(truth) == 0 or np.ptp(predicted) == 0:
         return float("nan")
-    return float(stats.spearmanr(truth, predicted).statistic)
+    return float(scipy.stats.spearmanr(truth, predicted).statistic)
