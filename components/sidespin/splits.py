@@ -11,8 +11,8 @@ from sidespin.samples import Sample
 from sidespin.sports.settings import SplitSettings
 from sidespin_models.errors import InputError
 
-MIN_SAMPLES = 5
-_MIN_TRAIN = 4
+MIN_SAMPLES = 4
+_MIN_TRAIN = 3
 _TEST_SHARE = 0.25
 _VALIDATION_SHARE = 0.15
 

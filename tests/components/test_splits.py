@@ -55,7 +55,7 @@ def test_every_sample_lands_once_and_there_is_enough_to_train_and_test(sizes):
     assert sorted(s.content for s in parts.train + parts.validation + parts.test) == sorted(
         s.content for s in samples
     )
-    assert len(parts.train) >= 4
+    assert len(parts.train) >= 3
     assert 1 <= len(parts.test) <= len(samples) / 2
     if parts.method == "competition":
         assert max(one.date for one in parts.train + parts.validation) < min(one.date for one in parts.test)

@@ -27,8 +27,9 @@ def validate(settings: Settings, ticket: Ticket) -> Ticket:
     kind = run.pinned.input_kind or max(kinds, key=kinds.__getitem__, default="")
     if kinds[kind] < MIN_SAMPLES:
         found = ", ".join(f"{count} of {name}" for name, count in kinds.items()) or "none"
+        wanted = run.pinned.input_kind or "one kind"
         message = (
-            f"Training needs {MIN_SAMPLES} valid {run.sport.noun}s of {kind or 'one kind'}, and there "
+            f"Training needs {MIN_SAMPLES} valid {run.sport.noun}s of {wanted}, and there "
             f"are {found}. Add a competition with `sidespin add {ticket.sport} FOLDER`."
         )
         return ticket.updated(outcome="not_enough_data", message=message)

@@ -30,16 +30,24 @@ def contest_of(workspace, ticket):
 
 
 def test_too_little_data_says_what_to_do(workspace, tmp_path):
-    added(workspace, skating_competition(tmp_path, 1, routines=4))
+    added(workspace, skating_competition(tmp_path, 1, routines=3))
     ticket = run_steps(workspace.settings, pin(workspace.settings, "skating"))
     assert (ticket.outcome, ticket.version) == ("not_enough_data", None)
     assert "sidespin add skating" in ticket.message
 
 
 def test_one_small_competition_gives_an_inconclusive_model(workspace, tmp_path):
-    added(workspace, skating_competition(tmp_path, 1, routines=5))
+    added(workspace, skating_competition(tmp_path, 1, routines=4))
     ticket = registered_here(workspace)
     assert (ticket.version, ticket.verdict) == (1, "inconclusive")
+
+
+def test_four_strokes_give_an_inconclusive_model(workspace, samples, tmp_path):
+    folder = shutil.copytree(
+        samples / "strokes" / "synthetic-1", tmp_path / "match", copy_function=shutil.copyfile
+    )
+    add(workspace.settings, "strokes", [str(write_sheet(folder, read_sheet(folder)[::3]))])
+    assert registered_here(workspace, "strokes").verdict == "inconclusive"
 
 
 def test_the_refit_has_seen_everything_and_is_served(candidate):
