@@ -36,7 +36,7 @@ def sidespin(workspace, *arguments, status=0, **options):
     """Run a command in its own process."""
     finished = subprocess.run(command(workspace, *arguments), capture_output=True, text=True, **options)
     assert finished.returncode == status, finished.stdout + finished.stderr
-    assert "Traceback" not in finished.stderr, finished.stderr
+    assert "Traceback" not in finished.stderr and "leaked" not in finished.stderr, finished.stderr
     return finished
 
 

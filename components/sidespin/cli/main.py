@@ -43,9 +43,7 @@ def choose_workspace(
 
 
 def main() -> None:
-    # Searching the libraries' many objects for garbage would take a third of a quick command's time.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    _collect_rarely()
     for logger in map(logging.getLogger, ("sidespin", "sidespin_models")):
         logger.handlers, logger.propagate = [Speaker()], False
         logger.setLevel(logging.INFO)
@@ -58,3 +56,13 @@ def main() -> None:
     except OSError as error:
         complain(f"{error}. Once that is mended, run the same command again.")
         sys.exit(1)
+
+
+def _collect_rarely() -> None:
+    """Searching the libraries' many objects for garbage would take a third of a quick command's time."""
+    gc.set_threshold(100_000)
+
+    @atexit.register
+    def skip_last_collection() -> None:
+        if "triton" not in sys.modules:  # It would list its uncollected objects as leaks.
+            gc.freeze()
