@@ -35,14 +35,16 @@ def evaluate(settings: Settings, ticket: Ticket) -> Ticket:
         samples = [test[index] for index in _unseen(run, bundle, test)]
         answers = _answers(run, bundle, samples)
 
-    rivals = {version: _rival(run, version, samples) for version in run.rivals}
+    extracted = stored_features(run.store)
+    rivals = {version: _rival(run, version, samples, extracted) for version in run.rivals}
+    champion = rivals.pop(run.plan.champion, None) if run.plan.champion else None
     contest = Contest(
         samples=samples,
         answers=answers,
         baseline_answers=scoring.baseline(taught.train + taught.validation, samples),
         slices=_slices(run, taught.train + taught.validation, samples),
-        champion=next((rival for rival in rivals.values() if rival.version == run.plan.champion), None),
-        former_champions=[rival for rival in rivals.values() if rival.version != run.plan.champion],
+        champion=champion,
+        former_champions=list(rivals.values()),
         held_out=run.partition.split.method != "athlete",
     )
     metrics = scoring.metrics(contest.challenger) if samples else {}
@@ -78,14 +80,14 @@ def _answers(run: Run, bundle: Bundle, samples: Sequence[Sample]) -> list[Json]:
     return answers_for(run.store, fit, bundle.recipe, samples)
 
 
-def _rival(run: Run, version: int, samples: Sequence[Sample]) -> Rival:
+def _rival(run: Run, version: int, samples: Sequence[Sample], extracted: set[str]) -> Rival:
     with _bundle(run, Training.load(run.store, run.rivals[version])) as bundle:
         if bundle.manifest.kind != run.selection.kind:
             kinds = f"it takes {bundle.manifest.kind}, and the test set is {run.selection.kind}."
             return Rival(version=version, problem=kinds)
         if bundle.outdated:
             return Rival(version=version, problem="this release extracts its features differently.")
-        names, extracted = feature_names(bundle.recipe, samples), stored_features(run.store)
+        names = feature_names(bundle.recipe, samples)
         indices = [index for index in _unseen(run, bundle, samples) if names[index] in extracted]
         if not indices:
             return Rival(version=version, problem="it has seen every test sample that its encoders can read.")
