@@ -2,10 +2,15 @@
 
 import json
 import shutil
+import time
 from pathlib import Path
 
+import mlflow
+import pandas as pd
 import pytest
+import torch
 
+from sidespin.garbage import DAY, find_garbage
 from sidespin.overview import overview
 from sidespin.registry.decisions import approve, rollback
 from sidespin.runner import run_steps
@@ -14,11 +19,60 @@ from sidespin.steps.promote import check_live
 from sidespin.workspace import Workspace
 from tests.workspaces import dvc_pull, sidespin_json
 
+HERE = Path(__file__).parent
 
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("*.tar.xz")), ids=lambda path: path.name)
-def workspace(request, tmp_path):
-    shutil.unpack_archive(request.param, tmp_path, filter="data")
+
+@pytest.fixture(params=sorted(path.name.removesuffix(".tar.xz") for path in HERE.glob("*.tar.xz")))
+def release(request):
+    return request.param
+
+
+@pytest.fixture
+def workspace(release, tmp_path):
+    shutil.unpack_archive(HERE / f"{release}.tar.xz", tmp_path, filter="data")
     return Workspace.open(tmp_path)
+
+
+def leaves(document, path=()):
+    """Every number and text of a JSON document, by its path."""
+    if not isinstance(document, dict | list):
+        return {path: document}
+    items = document.items() if isinstance(document, dict) else enumerate(document)
+    return {place: leaf for key, value in items for place, leaf in leaves(value, (*path, key)).items()}
+
+
+@pytest.mark.parametrize("sport", ["skating", "strokes"])
+def test_its_models_load_through_plain_mlflow_and_give_the_recorded_answers(
+    release, workspace, sport, monkeypatch
+):
+    # The answers were recorded in fp32. A processor with bfloat16 moves probabilities by up to 0.015.
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    sidespin_json(workspace, "promote", sport)  # Tells the registry where the workspace now lies.
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{workspace.settings.registry}/mlflow.db")
+    monkeypatch.chdir(workspace.folder / "new" / sport)
+    recorded = json.loads((HERE / f"{release}.json").read_text())[sport]
+
+    model = mlflow.pyfunc.load_model(f"models:/sidespin-{sport}@champion")
+    found = leaves(model.predict(pd.DataFrame({"video": [answer["video"] for answer in recorded]})))
+
+    expected = leaves(recorded)
+    assert {path: found.get(path) for path in expected} == pytest.approx(expected, abs=2e-4)
+
+
+@pytest.mark.parametrize("sport", ["skating", "strokes"])
+def test_nothing_in_it_is_extracted_or_trained_again(workspace, sport):
+    def features():
+        return {entry.key: entry.stamp for entry in workspace.store.entries("features/")}
+
+    before = features()
+    run = sidespin_json(workspace, "run", sport)
+    assert (run["outcome"], run["version"]) == ("up_to_date", 1)
+    assert sidespin_json(workspace, "evaluate", sport, 1)["extracted"] == 0
+    assert features() == before
+
+    garbage = find_garbage(workspace.settings, now=time.time() + 30 * DAY)
+    assert before.keys().isdisjoint(item.entry.key for item in garbage)
 
 
 @pytest.mark.parametrize(("sport", "numbers"), [("skating", "scores"), ("strokes", "probabilities")])
@@ -26,7 +80,7 @@ def test_its_champions_give_the_same_answers(workspace, sport, numbers):
     expected = json.loads((workspace.folder / "expected.json").read_text())[sport]
     found = sidespin_json(workspace, "predict", sport, workspace.folder / "new" / sport)
     for before, now in zip(expected, found, strict=True):
-        assert now[numbers] == pytest.approx(before[numbers], abs=0.1)
+        assert now[numbers] == pytest.approx(before[numbers], abs=0.03)
     assert check_live(workspace.settings, sport) == 1
 
 
