@@ -16,12 +16,12 @@ from sidespin.hashing import digest
 from sidespin.samples import Sample, Scored
 from sidespin.sports.skating import labels, scoring
 from sidespin.sports.skating.settings import ScoreLimits
-from sidespin_models.contract import Example, Lesson
+from sidespin_models.interface import Example, TrainingData
 from sidespin_models.skating import family
 from sidespin_models.skating.fit import CARD, SkatingFit
 from sidespin_models.skating.settings import PROFILES, SkatingRecipe
-from sidespin_models.training.features import read_features
-from sidespin_models.training.session import Session
+from sidespin_models.training.context import TrainContext
+from sidespin_models.training.dataset import load_features
 
 RECIPE = SkatingRecipe(**PROFILES["cpu"]).for_kind("features[1024]")
 
@@ -82,11 +82,13 @@ class FisV:
                 [Example(self._features(s), s.targets, s.details, s.competition, s.date) for s in part]
                 for part in (train, validation)
             ]
-            lesson = Lesson(train=examples[0], validation=examples[1])
+            lesson = TrainingData(train=examples[0], validation=examples[1])
             members = {member: folder / member for member in family.members(recipe, lesson)}
             for member, out in members.items():
                 earlier = measured.folder / member if measured else None
-                family.train(member, recipe, replace(lesson, measured=earlier), Session(self.device), out)
+                family.train(
+                    member, recipe, replace(lesson, measured=earlier), TrainContext(self.device), out
+                )
             family.assemble(members, recipe, lesson, self.device, folder)
         return Model(folder, frozenset(sample.content for sample in [*train, *validation]))
 
@@ -94,7 +96,7 @@ class FisV:
         fit = SkatingFit.load(model.folder, self.device)
         if ridge_share is not None:
             fit.ridge_share = ridge_share
-        return Scored(samples, fit.predict((read_features(self._features(s)), s.details) for s in samples))
+        return Scored(samples, fit.predict((load_features(self._features(s)), s.details) for s in samples))
 
 
 @contextmanager

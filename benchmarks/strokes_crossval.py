@@ -19,11 +19,19 @@ from safetensors.numpy import save_file
 from sklearn.model_selection import GroupKFold
 
 from sidespin.sports.strokes.scoring import Calls
-from sidespin_models.contract import Example, Extractor, Fit, Json, Lesson, Recording, Unusable
+from sidespin_models.interface import (
+    Example,
+    ExtractionFailure,
+    Extractor,
+    Json,
+    Model,
+    Recording,
+    TrainingData,
+)
 from sidespin_models.strokes import family
 from sidespin_models.strokes.settings import PROFILES, StrokesRecipe
-from sidespin_models.training.features import read_features
-from sidespin_models.training.session import Session
+from sidespin_models.training.context import TrainContext
+from sidespin_models.training.dataset import load_features
 
 ROWS = {
     "super_image": "01 super image",
@@ -54,28 +62,28 @@ def extract_event(event: Path, extractor: Extractor, cache: Path, pose_files: bo
             recordings.append(Recording(video, str(video), sidecars, {features.name: cut}))
     cache.mkdir(parents=True, exist_ok=True)
     for result in extractor.extract(recordings):
-        if isinstance(result, Unusable):
+        if isinstance(result, ExtractionFailure):
             raise SystemExit(result.reason)
         save_file(result.features, cache / result.key)
     return examples
 
 
-def fit(recipe: StrokesRecipe, lesson: Lesson, device: torch.device, folder: Path) -> Fit:
+def fit(recipe: StrokesRecipe, lesson: TrainingData, device: torch.device, folder: Path) -> Model:
     """Train every member and assemble them. For a refit, `lesson.measured` is an earlier call's folder."""
 
-    def lesson_for(part: str) -> Lesson:
+    def lesson_for(part: str) -> TrainingData:
         (folder / part).mkdir(parents=True)
         return replace(lesson, measured=lesson.measured and lesson.measured / part)
 
     members = {name: folder / name for name in family.members(recipe, lesson)}
     for name, out in members.items():
-        family.train(name, recipe, lesson_for(name), Session(device), out)
+        family.train(name, recipe, lesson_for(name), TrainContext(device), out)
     family.assemble(members, recipe, lesson_for("fit"), device, folder / "fit")
     return family.load(folder / "fit", recipe, device)
 
 
-def predict(model: Fit, examples: Sequence[Example]) -> list[Json]:
-    return model.predict((read_features(example.features), {}) for example in examples)
+def predict(model: Model, examples: Sequence[Example]) -> list[Json]:
+    return model.predict((load_features(example.features), {}) for example in examples)
 
 
 def answer_fold(
@@ -86,8 +94,10 @@ def answer_fold(
     train = [example for example in seen if example.competition not in latest]
     validation = [example for example in seen if example.competition in latest]
     with tempfile.TemporaryDirectory() as scratch:
-        fit(recipe, Lesson(train, validation), device, Path(scratch, "measured"))
-        served = fit(recipe, Lesson(seen, [], Path(scratch, "measured")), device, Path(scratch, "served"))
+        fit(recipe, TrainingData(train, validation), device, Path(scratch, "measured"))
+        served = fit(
+            recipe, TrainingData(seen, [], Path(scratch, "measured")), device, Path(scratch, "served")
+        )
         return predict(served, unseen)
 
 

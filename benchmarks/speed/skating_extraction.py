@@ -14,9 +14,9 @@ import transformers
 from benchmarks.speed.skating_footage import looped, source_footage
 from benchmarks.speed.skating_stock import StockExtractor, StockPictures
 from benchmarks.speed.timing import Comparison, time_ways
-from sidespin_models.contract import Extracted, Recording
 from sidespin_models.encoders.precision import fast_dtype
 from sidespin_models.encoders.timesformer import TimeSformer
+from sidespin_models.interface import Extracted, Recording
 from sidespin_models.media.video import Video
 from sidespin_models.recipe import Pretrained
 from sidespin_models.skating.extraction import SkatingExtractor

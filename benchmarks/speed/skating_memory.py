@@ -13,10 +13,10 @@ from tempfile import TemporaryDirectory
 import torch
 
 from benchmarks.speed.skating_footage import looped
-from sidespin_models.contract import Extracted, Recording
+from sidespin_models.interface import Extracted, Recording
 from sidespin_models.skating.extraction import SkatingExtractor
 from sidespin_models.skating.feature_settings import CPU_FEATURES, SkatingFeatures
-from sidespin_models.skating.rendering import render
+from sidespin_models.skating.synthetic import render
 
 
 def peak_megabytes(path: Path) -> float:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from benchmarks.speed.timing import Comparison, time_ways
-from sidespin_models.contract import Example, Features
+from sidespin_models.interface import Example, Features
 from sidespin_models.skating.grid import RUNS_PER_CLIP
 from sidespin_models.skating.mixer import Mixer, mixer_task, without_onednn
 from sidespin_models.skating.network import MemoryUnit, Scan
@@ -21,9 +21,9 @@ from sidespin_models.skating.routine import Batch
 from sidespin_models.skating.scan import training_scan
 from sidespin_models.skating.settings import PROFILES, SkatingModel
 from sidespin_models.skating.syllabus import COMPONENTS, TOTALS, Syllabus
+from sidespin_models.training.context import TrainContext
 from sidespin_models.training.dice import Dice
 from sidespin_models.training.loop import train
-from sidespin_models.training.session import Session
 
 
 class PlainLoop(nn.Module):
@@ -151,7 +151,7 @@ def _epoch(
 
     def ours() -> None:
         with without_onednn():
-            train(mixer, task, training, Session(device), seed=0, stop_after=1)
+            train(mixer, task, training, TrainContext(device), seed=0, stop_after=1)
 
     ways = {"plain": plain, "sidespin": ours}
     return Comparison(f"Skating-Mixer epoch, {what}", len(syllabus), "routines", time_ways(ways, device))

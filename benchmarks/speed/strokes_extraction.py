@@ -15,9 +15,9 @@ from PIL import Image
 from benchmarks.speed.skating_footage import looped, source_footage
 from benchmarks.speed.strokes_weights import random_dinov2, random_rt_detr, random_vitpose
 from benchmarks.speed.timing import Comparison, time_ways
-from sidespin_models.contract import Recording
 from sidespin_models.encoders.loading import load_transformer
 from sidespin_models.encoders.weights import weights_folder
+from sidespin_models.interface import Recording
 from sidespin_models.media.video import Video
 from sidespin_models.recipe import Pretrained
 from sidespin_models.strokes.clips import spread

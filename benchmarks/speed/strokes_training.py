@@ -18,8 +18,8 @@ from torchvision.transforms import v2
 
 from benchmarks.speed.strokes_weights import random_resnet, random_videomae
 from benchmarks.speed.timing import Comparison, time_ways
-from sidespin_models.contract import Features
 from sidespin_models.encoders.weights import weights_folder
+from sidespin_models.interface import Features
 from sidespin_models.strokes import members
 from sidespin_models.strokes.batches import Batch, mirrored, moved
 from sidespin_models.strokes.network import Backbone, Network
@@ -28,11 +28,11 @@ from sidespin_models.strokes.super_image import SuperImage
 from sidespin_models.strokes.taxonomy import PARTS, STROKES, Table
 from sidespin_models.strokes.teaching import training_task
 from sidespin_models.strokes.three_classifiers import TemporalHeads
+from sidespin_models.training.context import TrainContext
+from sidespin_models.training.dataset import FeatureDataset, load_features
 from sidespin_models.training.dice import Dice
-from sidespin_models.training.features import FeatureShelf, read_features
 from sidespin_models.training.loop import train
-from sidespin_models.training.session import Session
-from sidespin_models.training.settings import Training
+from sidespin_models.training.settings import TrainerSettings
 
 _STEM_LAYERS = 4
 TITLES = {
@@ -57,7 +57,7 @@ class PlainClips(Dataset[tuple[Batch, int]]):
     def __getitem__(self, index: int) -> tuple[Batch, int]:
         phase, mirror = torch.rand(2).tolist()
         clip = {}
-        for name, values in self.inputs(read_features(self.paths[index])).items():
+        for name, values in self.inputs(load_features(self.paths[index])).items():
             values = values[((torch.arange(self.frames) + phase) * len(values) / self.frames - 1e-3).long()]
             values = mirrored(name, values[None])[0] if mirror < 0.5 else values
             if values.dtype == torch.uint8:
@@ -116,7 +116,7 @@ def comparisons(device: torch.device) -> Iterator[Comparison]:
         paths = [folder / f"clip-{number}" for number in range(256 if gpu else 128)]
         for number, path in enumerate(paths):
             save_file(_random_clip(recipe.features, 768 if gpu else 384, number), path)
-        plan = members.Plan(labels=STROKES, shapes={k: v.shape for k, v in read_features(paths[0]).items()})
+        plan = members.Plan(labels=STROKES, shapes={k: v.shape for k, v in load_features(paths[0]).items()})
 
         for name in members.NETWORKS:
             weights = members.pretrained(name, recipe)
@@ -138,18 +138,18 @@ def comparisons(device: torch.device) -> Iterator[Comparison]:
 def _ours(
     network: Network,
     paths: Sequence[Path],
-    settings: Training,
+    settings: TrainerSettings,
     device: torch.device,
     readers: ThreadPoolExecutor,
 ) -> Callable[[], object]:
     network.place(device)
     labels = torch.arange(len(paths)) % len(STROKES)
-    task = training_task(network, FeatureShelf(paths, network.inputs), labels, device, readers)
-    return lambda: train(network, task, settings, Session(device), seed=0)
+    task = training_task(network, FeatureDataset(paths, network.inputs), labels, device, readers)
+    return lambda: train(network, task, settings, TrainContext(device), seed=0)
 
 
 def _plain(
-    network: Network, clips: PlainClips, settings: Training, device: torch.device, tuned: bool
+    network: Network, clips: PlainClips, settings: TrainerSettings, device: torch.device, tuned: bool
 ) -> Callable[[], object]:
     """`tuned` adds what stock PyTorch offers: bf16, compilation and the fused optimizer."""
     network.train()

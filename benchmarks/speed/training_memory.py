@@ -13,10 +13,10 @@ import numpy as np
 import torch
 from safetensors.numpy import save_file
 
-from sidespin_models.contract import Example, Lesson
+from sidespin_models.interface import Example, TrainingData
 from sidespin_models.skating import family
 from sidespin_models.skating.settings import SkatingRecipe
-from sidespin_models.training.session import Session
+from sidespin_models.training.context import TrainContext
 
 MODEL = {"mixer": {"width": 32, "knots": 8}, "training": {"epochs": 1}}
 
@@ -25,9 +25,9 @@ def peak_megabytes(features: Path, routines: int) -> float:
     recipe, device = SkatingRecipe.model_validate({"model": MODEL}), torch.device("cpu")
     scores = np.random.default_rng(0).uniform(20, 40, routines).tolist()
     examples = [Example(features, {"tes": x, "pcs": x}, {}, "cup", datetime.date.min) for x in scores]
-    lesson, folder = Lesson(examples, []), features.parent / str(routines)
+    lesson, folder = TrainingData(examples, []), features.parent / str(routines)
     [member] = family.members(recipe, lesson)
-    family.train(member, recipe, lesson, Session(device), folder / member)
+    family.train(member, recipe, lesson, TrainContext(device), folder / member)
     family.assemble({member: folder / member}, recipe, lesson, device, folder)
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
 

@@ -11,8 +11,8 @@ from pydantic import BaseModel, ValidationError
 from sidespin.samples import Footage
 from sidespin.sports import sport_named
 from sidespin.sports.interface import Sport
-from sidespin_models.contract import Fit, Json
-from sidespin_models.errors import EnvironmentFault
+from sidespin_models.errors import InfrastructureError
+from sidespin_models.interface import Json, Model
 from sidespin_models.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Bundle:
         try:
             return cls(folder, Manifest.model_validate_json((folder / MANIFEST).read_bytes()))
         except ValidationError as error:
-            raise EnvironmentFault(
+            raise InfrastructureError(
                 f"{folder / MANIFEST} is damaged, or was written by a later sidespin. Try upgrading."
             ) from error
 
@@ -67,7 +67,7 @@ class Bundle:
         """Whether this release extracts other features than the bundle was trained on."""
         return self.manifest.features_revision != self.sport.recipe.FEATURES_REVISION
 
-    def load(self, fit: FitName, device: torch.device) -> Fit:
+    def load(self, fit: FitName, device: torch.device) -> Model:
         return self.sport.family().load(self.folder / fit, self.recipe, device)
 
 

@@ -14,7 +14,7 @@ from sidespin.settings import Settings
 from sidespin.sports import SPORTS
 from sidespin.storage import open_store
 from sidespin_models.encoders.weights import weights_folder
-from sidespin_models.errors import EnvironmentFault, SidespinError
+from sidespin_models.errors import InfrastructureError, SidespinError
 from sidespin_models.recipe import Pretrained
 
 _CODECS = ("h264", "hevc", "vp9", "av1", "mpeg2video", "aac")
@@ -55,7 +55,7 @@ def _store(settings: Settings) -> str:
     store, key = open_store(settings.store), f"doctor/{uuid.uuid4().hex}"
     try:
         if not store.create(key, b"first") or store.create(key, b"second") or store.read(key) != b"first":
-            raise EnvironmentFault(
+            raise InfrastructureError(
                 f"{settings.store} ignores conditional writes, which the ledger relies on."
             )
     finally:
@@ -95,7 +95,9 @@ def _cuda(settings: Settings) -> str:
     if torch.cuda.is_available():
         return f"{torch.cuda.device_count()} x {torch.cuda.get_device_name()}"
     if settings.ray == "local" and settings.compute.device == "cuda":
-        raise EnvironmentFault("compute.device is cuda, but PyTorch finds no GPU. Check the NVIDIA driver.")
+        raise InfrastructureError(
+            "compute.device is cuda, but PyTorch finds no GPU. Check the NVIDIA driver."
+        )
     if settings.ray == "local" and settings.profile == "cuda":
         raise _Caveat("PyTorch finds no GPU, and the cuda profile is very slow without one.")
     return "no GPU on this machine"

@@ -16,8 +16,8 @@ from sidespin.sports.interface import Predicted, Sport
 from sidespin.steps.records import Training
 from sidespin.storage import open_store
 from sidespin.storage.trees import fetch_tree
-from sidespin_models.contract import Extractor, Fit, Json, Recording, Unusable
 from sidespin_models.errors import InputError
+from sidespin_models.interface import ExtractionFailure, Extractor, Json, Model, Recording
 from sidespin_models.media.inspection import inspect_files
 from sidespin_models.recipe import VIDEO
 
@@ -94,7 +94,7 @@ class Predictor:
         return self.bundle.sport.family().extractor(self.bundle.recipe, self.device)
 
     @cached_property
-    def fit(self) -> Fit:
+    def fit(self) -> Model:
         return self.bundle.load(self.bundle.manifest.served, self.device)
 
     def predict(self, requests: Sequence[Request]) -> list[Predicted]:
@@ -106,7 +106,7 @@ class Predictor:
         with progress("Scoring", len(requests)) as show:
             for result in self.extractor.extract(_recordings(requests, cuts)):
                 index = int(result.key)
-                if isinstance(result, Unusable):
+                if isinstance(result, ExtractionFailure):
                     raise InputError(result.reason)
                 answers[index] = self.fit.predict([(result.features, details[index])])[0]
                 show(len(answers), "")

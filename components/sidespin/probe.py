@@ -10,14 +10,14 @@ from typing import Any
 from safetensors.numpy import load_file, save_file
 
 from sidespin.bundle import Bundle, local_device
-from sidespin_models.contract import Features, Json
-from sidespin_models.errors import EnvironmentFault
+from sidespin_models.errors import InfrastructureError
+from sidespin_models.interface import Features, Json
 
 _TOLERANCE = 0.02
 """Processors differ in whether they use bfloat16."""
 
 
-class BrokenModel(EnvironmentFault):
+class BrokenModel(InfrastructureError):
     """A bundle does not load, or gives other answers than it did."""
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from sidespin_models.contract import Json
+from sidespin_models.interface import Json
 
 
 class Sample(BaseModel):

@@ -16,8 +16,8 @@ from sidespin.sports import SPORTS
 from sidespin.storage import open_store
 from sidespin.storage.folder import FolderStore
 from sidespin.storage.store import Store
-from sidespin_models.contract import Json
 from sidespin_models.errors import InputError
+from sidespin_models.interface import Json
 
 SETTINGS_FILE = "sidespin.yaml"
 

@@ -9,5 +9,5 @@ class InputError(SidespinError):
     """The user's input or request is wrong. Trying again will not help."""
 
 
-class EnvironmentFault(SidespinError):
+class InfrastructureError(SidespinError):
     """A service, a device or a disk failed. Trying again may help."""

@@ -14,7 +14,7 @@ from sidespin.registry.ledger import Entry, Ledger, Proposal
 from sidespin.services.rehearsal import rehearsal
 from sidespin.steps.records import Plan
 from sidespin.workspace import Workspace
-from sidespin_models.errors import EnvironmentFault, InputError
+from sidespin_models.errors import InfrastructureError, InputError
 from tests.competitions import skating_competition
 from tests.workspaces import tiny_workspace
 
@@ -34,7 +34,7 @@ def ingest_while_one_is_unreadable(folder, competition):
 
     def take_snapshot(store, sport, source, earlier, real=ingest.take_snapshot):
         if source.name == competition:
-            raise EnvironmentFault("The disk has failed.")
+            raise InfrastructureError("The disk has failed.")
         return real(store, sport, source, earlier)
 
     with pytest.MonkeyPatch.context() as patch:
@@ -122,7 +122,7 @@ def test_a_competition_that_fails_fails_the_run_but_blocks_no_other(airflow):
     before = airflow.announcements()
     for number in (4, 5):
         skating_competition(airflow.inbox, number)
-    with pytest.raises(EnvironmentFault, match="The disk has failed"):
+    with pytest.raises(InfrastructureError, match="The disk has failed"):
         airflow.call(ingest_while_one_is_unreadable, "cup-04")
     assert "cup-05" in newest_version(airflow.workspace.store).of("skating").competitions
     assert airflow.announcements() == before + 1

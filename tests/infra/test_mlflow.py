@@ -14,7 +14,7 @@ from sidespin.registry.tracking import APPROVED_BY, CHAMPION, Registry
 from sidespin.services.service import LOOPBACK, Service, answers
 from sidespin.settings import Settings
 from sidespin.settings.reading import read_settings
-from sidespin_models.errors import EnvironmentFault
+from sidespin_models.errors import InfrastructureError
 from tests.infra.stack import ROOT
 from tests.servers import BUCKET, free_port, minio, postgres, program, s3_client
 
@@ -59,7 +59,7 @@ def test_sidespin_moves_aliases_and_approvers_only_tag(stack, services, tmp_path
         assert (registry.approvals(), registry.champion()) == ({}, 1)
 
         monkeypatch.setenv("MLFLOW_TRACKING_PASSWORD", "not-the-password")
-        with pytest.raises(EnvironmentFault, match="credentials"):
+        with pytest.raises(InfrastructureError, match="credentials"):
             registry.check()
 
 

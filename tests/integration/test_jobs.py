@@ -18,7 +18,7 @@ from sidespin.steps.pin import pin
 from sidespin.steps.run import Run
 from sidespin.storage.trees import fetch_tree
 from sidespin.training.members import CHECKPOINTS
-from sidespin_models.errors import EnvironmentFault, InputError
+from sidespin_models.errors import InfrastructureError, InputError
 from tests.competitions import skating_competition
 from tests.servers import eventually, free_port
 from tests.workspaces import change_settings
@@ -126,7 +126,7 @@ def test_gpus_that_the_cluster_can_never_give_are_refused(workspace, step):
 
 def test_a_job_that_crashes_says_how(workspace):
     never_validated = pin(workspace.settings, "skating")
-    with pytest.raises(EnvironmentFault, match=r"(?s)failed.*validate comes first"):
+    with pytest.raises(InfrastructureError, match=r"(?s)failed.*validate comes first"):
         run_step("extract", workspace.settings, never_validated)
 
 
@@ -139,5 +139,5 @@ def test_check_cluster(workspace, monkeypatch):
     assert "last-years-token" not in str(refusal.value)
 
     down = change_settings(workspace.folder, ray=f"http://127.0.0.1:{free_port()}")
-    with pytest.raises(EnvironmentFault, match="does not answer"):
+    with pytest.raises(InfrastructureError, match="does not answer"):
         jobs.check_cluster(down.settings)

@@ -7,13 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
-from sidespin_models.contract import Recording
+from sidespin_models.interface import Recording
 from sidespin_models.media.video import Video
 from sidespin_models.media.writer import write_video
+from sidespin_models.near_duplicates import correlation, find_near_duplicates, movement
 from sidespin_models.skating import family
-from sidespin_models.skating.rendering import DEMO_FEATURES, render
 from sidespin_models.skating.settings import SkatingRecipe
-from sidespin_models.twins import correlation, find_twins, movement
+from sidespin_models.skating.synthetic import DEMO_FEATURES, render
 
 
 def stored(folder, sequences):
@@ -26,7 +26,7 @@ def stored(folder, sequences):
 
 def twins_among(folder, held_out, others):
     paths = stored(folder, [*held_out, *others])
-    return find_twins(
+    return find_near_duplicates(
         paths[: len(held_out)], paths[len(held_out) :], lambda features: features["video"], 0.75
     )
 
@@ -81,7 +81,10 @@ def fisv(realdata, tmp_path):
 
 
 def test_the_only_twins_in_fisv_are_124_and_417(fisv):
-    assert [(i + 1, j + 1) for i, j in family.twins(fisv, fisv) if i != j] == [(124, 417), (417, 124)]
+    assert [(i + 1, j + 1) for i, j in family.near_duplicates(fisv, fisv) if i != j] == [
+        (124, 417),
+        (417, 124),
+    ]
 
 
 def test_among_rendered_routines_only_a_recut_and_reencoded_copy_is_a_twin(tmp_path):
@@ -97,4 +100,4 @@ def test_among_rendered_routines_only_a_recut_and_reencoded_copy_is_a_twin(tmp_p
     for result in family.extractor(recipe, torch.device("cpu")).extract(recordings):
         save_file(result.features, tmp_path / result.key)
     paths = [recording.path.with_suffix("") for recording in recordings]
-    assert [(i, j) for i, j in family.twins(paths, paths) if i < j] == [(0, 16)]
+    assert [(i, j) for i, j in family.near_duplicates(paths, paths) if i < j] == [(0, 16)]

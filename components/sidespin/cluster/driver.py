@@ -20,8 +20,8 @@ from sidespin.settings import Settings
 from sidespin.steps import step_named
 from sidespin.steps.run import Run
 from sidespin.steps.ticket import Ticket
-from sidespin_models.contract import Json
 from sidespin_models.errors import InputError, SidespinError
+from sidespin_models.interface import Json
 
 REQUEST = "SIDESPIN_REQUEST"
 SURVEY = "survey"

@@ -20,8 +20,8 @@ from sidespin.steps.records import Unusable
 from sidespin.steps.run import Run
 from sidespin.storage import open_store
 from sidespin.storage.features import write_features
-from sidespin_models.contract import Extracted, Recording
-from sidespin_models.errors import EnvironmentFault, SidespinError
+from sidespin_models.errors import InfrastructureError, SidespinError
+from sidespin_models.interface import Extracted, Recording
 from sidespin_models.recipe import Recipe
 
 log = logging.getLogger(__name__)
@@ -112,7 +112,7 @@ class _Pool:
                     lanes = [self._advance(lane, ready) for lane in lanes]
                     show(len(self.finished), "")
         except (ray.exceptions.OutOfMemoryError, ray.exceptions.RayActorError):  # The latter while loading.
-            raise EnvironmentFault(_TOO_LITTLE_MEMORY) from None
+            raise InfrastructureError(_TOO_LITTLE_MEMORY) from None
         except ray.exceptions.RayTaskError as error:
             if isinstance(error.cause, SidespinError):
                 raise error.cause from None
@@ -175,5 +175,5 @@ class _Pool:
                 else:
                     self.crashed.append(left)
         if len(self.crashed) > _MOST_CRASHES and not any(self.finished.values()):
-            raise EnvironmentFault(_TOO_LITTLE_MEMORY)
+            raise InfrastructureError(_TOO_LITTLE_MEMORY)
         return self._new_lane()

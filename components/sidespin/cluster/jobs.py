@@ -27,8 +27,8 @@ from sidespin.settings import Settings
 from sidespin.steps import Step
 from sidespin.steps.run import Run
 from sidespin.steps.ticket import Ticket
-from sidespin_models.contract import Json
-from sidespin_models.errors import EnvironmentFault, InputError, SidespinError
+from sidespin_models.errors import InfrastructureError, InputError, SidespinError
+from sidespin_models.interface import Json
 
 log = logging.getLogger(__name__)
 chatter = logging.getLogger("job")
@@ -102,7 +102,7 @@ class Job:
 
     def _follow(self) -> Json:
         patiently = Retrying(
-            retry=retry_if_exception_type(EnvironmentFault),
+            retry=retry_if_exception_type(InfrastructureError),
             stop=stop_after_delay(_OUTAGE_SECONDS),
             wait=wait_fixed(_POLL_SECONDS),
             reraise=True,
@@ -120,10 +120,10 @@ class Job:
         if last.result is not None:
             return last.result
         if last.fault:
-            raise (InputError if last.users_fault else EnvironmentFault)(last.text)
+            raise (InputError if last.users_fault else InfrastructureError)(last.text)
         ending = "was stopped" if details["status"] == "STOPPED" else "failed"
         cause = "\n".join(str(details.get("message") or "").splitlines()[-12:])
-        raise EnvironmentFault(
+        raise InfrastructureError(
             f"The Ray job {self.name} {ending}. Its finished work is kept, so run it again.\n{cause}"
         )
 
@@ -149,7 +149,7 @@ class Job:
             return requests.request(method, url, headers=headers, timeout=(10, 120), **options)
         except requests.RequestException as error:
             # The error's own text may show the token.
-            raise EnvironmentFault(
+            raise InfrastructureError(
                 f"Ray at {self.address} does not answer ({type(error).__name__}). Check that it is up, "
                 "and that `ray` in sidespin.yaml is its dashboard's URL."
             ) from None
@@ -161,7 +161,9 @@ class Job:
             with suppress(requests.JSONDecodeError):
                 return answer.json()
         problem = answer.text.strip().rpartition("\n")[2][:300]
-        raise EnvironmentFault(f"Ray's Jobs API at {self.address} answered {answer.status_code}: {problem}")
+        raise InfrastructureError(
+            f"Ray's Jobs API at {self.address} answered {answer.status_code}: {problem}"
+        )
 
 
 def _current_attempt(address: str, name: str) -> tuple[Job, bool]:

@@ -13,7 +13,7 @@ from sidespin.cluster.lifetime import connect
 from sidespin.settings import Settings
 from sidespin.steps.run import Run
 from sidespin.steps.ticket import Ticket
-from sidespin_models.errors import EnvironmentFault, SidespinError
+from sidespin_models.errors import InfrastructureError, SidespinError
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +65,7 @@ def _fit_with_restarts(run: Run, members: Sequence[str], placement: Placement) -
                 if isinstance(fault, SidespinError):
                     raise fault from None
             if not restarts_left:
-                raise EnvironmentFault(
+                raise InfrastructureError(
                     f"Training failed {compute.restarts + 1} times. What it finished is kept, so run the "
                     f"same command again once the cause is gone.\n{error}"
                 ) from None

@@ -9,7 +9,7 @@ import pandas as pd
 from great_expectations.data_context.types.base import ProgressBarsConfig
 
 from sidespin.sports.interface import Rule
-from sidespin_models.contract import Json
+from sidespin_models.interface import Json
 
 
 def broken_rules(rows: Sequence[Json], rules: Sequence[Rule]) -> dict[int, str]:

@@ -16,9 +16,9 @@ from sidespin.sheets.schema import Row
 from sidespin.sports.interface import Sport
 from sidespin.storage.records import Record
 from sidespin.storage.store import Store
-from sidespin_models.contract import Json
 from sidespin_models.errors import InputError
-from sidespin_models.media.facts import Facts
+from sidespin_models.interface import Json
+from sidespin_models.media.info import MediaInfo
 from sidespin_models.recipe import Section
 
 REVISION = 1
@@ -32,7 +32,7 @@ class Inspection(Record):
     FOLDER: ClassVar[str] = "data/inspections"
     REBUILDABLE: ClassVar[bool] = True
 
-    facts: Facts
+    facts: MediaInfo
 
 
 class Validation(Record):
@@ -75,7 +75,9 @@ def files_by_role(sport: Sport, video: str, files: Iterable[str]) -> dict[str, s
     return {"video": video} | {role: beside[ending] for ending, role in roles.items() if ending in beside}
 
 
-def file_problem(sport: Sport, row: Row, files: Mapping[str, str], facts: Mapping[str, Facts]) -> str | None:
+def file_problem(
+    sport: Sport, row: Row, files: Mapping[str, str], facts: Mapping[str, MediaInfo]
+) -> str | None:
     """Why a row's files cannot be used. `files` is by role, `facts` by file."""
     for file in files.values():
         if problem := facts[file].problem:
@@ -143,7 +145,7 @@ def _quarantined(snapshot: Snapshot, row: Row, reason: str) -> Quarantined:
     return Quarantined(competition=snapshot.competition, video=video, where=row.where, reason=reason)
 
 
-def _inspect(store: Store, snapshot: Snapshot, files: Sequence[str]) -> dict[str, Facts]:
+def _inspect(store: Store, snapshot: Snapshot, files: Sequence[str]) -> dict[str, MediaInfo]:
     from sidespin_models.media.inspection import inspect_files
 
     names = {

@@ -3,7 +3,7 @@
 from pydantic import BaseModel, ConfigDict
 
 from sidespin.samples import Sample, Scored
-from sidespin_models.contract import Json
+from sidespin_models.interface import Json
 
 
 class Rival(BaseModel):

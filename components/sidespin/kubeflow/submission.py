@@ -19,7 +19,7 @@ from sidespin.kubeflow import pipelines
 from sidespin.settings import Settings
 from sidespin.settings.reading import with_overrides
 from sidespin.sports import sport_named
-from sidespin_models.errors import EnvironmentFault, InputError
+from sidespin_models.errors import InfrastructureError, InputError
 
 TOKEN = "SIDESPIN_KUBEFLOW_TOKEN"
 
@@ -110,6 +110,6 @@ def _client(host: str, namespace: str | None) -> Iterator[Any]:
             raise InputError(f"{answer}\nSet {TOKEN}, and name your own --namespace.") from None
         if error.status == 404:
             raise InputError(f"{answer}\n{_CHECK_HOST}.") from None
-        raise (InputError if error.status == 400 else EnvironmentFault)(answer) from None
+        raise (InputError if error.status == 400 else InfrastructureError)(answer) from None
     except HTTPError as error:
-        raise EnvironmentFault(f"Kubeflow at {host} does not answer: {error}. {_CHECK_HOST}.") from None
+        raise InfrastructureError(f"Kubeflow at {host} does not answer: {error}. {_CHECK_HOST}.") from None

@@ -10,8 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from sidespin.gate.verdict import Verdict
 from sidespin.storage.records import Record
 from sidespin.storage.store import Store
-from sidespin_models.contract import Json
-from sidespin_models.errors import EnvironmentFault, InputError
+from sidespin_models.errors import InfrastructureError, InputError
+from sidespin_models.interface import Json
 
 Standing = Literal[
     "champion", "waiting", "refused", "superseded", "lapsed", "former", "rejected", "rolled_back"
@@ -153,7 +153,7 @@ def read_ledger(store: Store, sport: str) -> Ledger:
         Entry.load_all(store, [_name(sport, n + 1) for n in range(last)]), start=1
     ):
         if entry.number != number:
-            raise EnvironmentFault(
+            raise InfrastructureError(
                 f"{store.url(Entry.key(_name(sport, number)))} is out of place. Restore it."
             )
         ledger.apply(entry)

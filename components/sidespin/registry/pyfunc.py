@@ -13,7 +13,7 @@ from mlflow.types.schema import AnyType
 from sidespin.bundle import Bundle
 from sidespin.lineage import library_versions
 from sidespin.prediction import Predictor, as_json, file_request
-from sidespin_models.contract import Json
+from sidespin_models.interface import Json
 
 _TYPES = {"number": "double", "time": "double", "integer": "long"}
 

@@ -17,8 +17,8 @@ from sidespin.registry.relocation import artifact_root, follow_move
 from sidespin.settings import Settings
 from sidespin.storage import open_store
 from sidespin.storage.identity import identity_of
-from sidespin_models.contract import Json
-from sidespin_models.errors import EnvironmentFault, InputError
+from sidespin_models.errors import InfrastructureError, InputError
+from sidespin_models.interface import Json
 
 CHAMPION = "champion"
 APPROVED_BY = "approved_by"
@@ -65,7 +65,7 @@ class Registry:
         try:
             yield run_id
         except BaseException:
-            with suppress(EnvironmentFault), self._client() as client:
+            with suppress(InfrastructureError), self._client() as client:
                 client.set_terminated(run_id, "FAILED")
             raise
         with self._client() as client:
@@ -204,7 +204,7 @@ class Registry:
                 tracking_uri(self.settings), None if is_server(self.settings) else self.settings.registry
             )
         except MlflowException as error:
-            raise EnvironmentFault(
+            raise InfrastructureError(
                 f"MLflow at {self.settings.registry} failed: {str(error.message).splitlines()[0][:300]} "
                 "Check that it is up and that the credentials hold, then run the same command again."
             ) from error

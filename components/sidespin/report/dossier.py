@@ -9,7 +9,7 @@ from sidespin.samples import Quarantined
 from sidespin.splits import Split
 from sidespin.sports.interface import Sport
 from sidespin.sports.settings import GateSettings
-from sidespin_models.contract import Json
+from sidespin_models.interface import Json
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from sidespin.services.signals import exit_on
 from sidespin.steps.ingest import Intake
 from sidespin.steps.ticket import Ticket
 from sidespin.workspace import Workspace
-from sidespin_models.errors import EnvironmentFault, InputError
+from sidespin_models.errors import InfrastructureError, InputError
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Rehearsal:
         for fault in filter(None, faults):
             raise fault.__cause__ if isinstance(fault.__cause__, InputError) else fault
         if run.state != "success":
-            raise EnvironmentFault(f"The DAG {dag.dag_id} failed. {self.log.name} says why.")
+            raise InfrastructureError(f"The DAG {dag.dag_id} failed. {self.log.name} says why.")
         return results
 
 

@@ -13,7 +13,7 @@ from typing import Self
 import psutil
 import requests
 
-from sidespin_models.errors import EnvironmentFault
+from sidespin_models.errors import InfrastructureError
 
 LOOPBACK = "127.0.0.1"
 
@@ -89,9 +89,9 @@ class Service:
                     family |= {process, *process.children(recursive=True)}
         return family
 
-    def _fault(self, problem: str) -> EnvironmentFault:
+    def _fault(self, problem: str) -> InfrastructureError:
         last_lines = "\n".join(self.log.read_text(errors="replace").splitlines()[-8:])
-        return EnvironmentFault(f"{self.name} {problem}. Its log, {self.log}, ends:\n{last_lines}")
+        return InfrastructureError(f"{self.name} {problem}. Its log, {self.log}, ends:\n{last_lines}")
 
 
 def answers(url: str) -> bool:

@@ -24,7 +24,7 @@ from sidespin.services.service import LOOPBACK, Service, answers
 from sidespin.services.signals import exit_on
 from sidespin.sports import SPORTS
 from sidespin.workspace import Workspace
-from sidespin_models.errors import EnvironmentFault, InputError
+from sidespin_models.errors import InfrastructureError, InputError
 
 USER = "admin"
 PASSWORD_FILE = "password.json"
@@ -138,7 +138,7 @@ def _set_up_airflow(home: Path, environment: Mapping[str, str]) -> None:
     script = [sys.executable, "-m", "sidespin.services.airflow_setup"]
     finished = subprocess.run(script, env=environment, cwd=home, capture_output=True, text=True, check=False)
     if finished.returncode:
-        fault = InputError if finished.returncode == 2 else EnvironmentFault
+        fault = InputError if finished.returncode == 2 else InfrastructureError
         cause = finished.stderr.strip().rpartition("\n")[2]
         raise fault(f"Airflow could not be set up in {home}. {cause}")
 

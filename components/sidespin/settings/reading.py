@@ -12,8 +12,8 @@ from pydantic_core import ErrorDetails
 
 from sidespin.settings import Settings
 from sidespin.sports import SPORTS
-from sidespin_models.contract import Json
 from sidespin_models.errors import InputError
+from sidespin_models.interface import Json
 
 
 class _Loader(yaml.SafeLoader):

@@ -11,8 +11,8 @@ from sidespin.sheets.files import Listing
 from sidespin.sheets.grid import DELIMITERS, MAX_SHEET_BYTES, Broken, Line, csv_lines, decode
 from sidespin.sheets.header import Header, Titles, squash
 from sidespin.sheets.schema import Column, Folder, Row, Sheet
-from sidespin_models.contract import Json
 from sidespin_models.errors import InputError
+from sidespin_models.interface import Json
 
 SHEET_NAMES = ("labels.csv", "labels.xlsx")
 SUMMARIES = ("total", "totals", "sum", "average", "mean")

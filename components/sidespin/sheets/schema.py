@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from sidespin_models.contract import Json
+from sidespin_models.interface import Json
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from sidespin.samples import Sample, Scored
     from sidespin.sheets.schema import Column, Folder, Row, Sheet
     from sidespin.sports.settings import SportSettings
-    from sidespin_models.contract import Family, Json
-    from sidespin_models.media.facts import Facts
+    from sidespin_models.interface import Json, ModelFamily
+    from sidespin_models.media.info import MediaInfo
     from sidespin_models.recipe import Recipe
 
 
@@ -48,10 +48,10 @@ class Labels(Protocol):
 
     def rules(self, settings: Any) -> Sequence[Rule]: ...
 
-    def misfit(self, row: Row, facts: Mapping[str, Facts]) -> str | None:
+    def misfit(self, row: Row, facts: Mapping[str, MediaInfo]) -> str | None:
         """Why the row does not fit its readable files (given by role), if it does not."""
 
-    def kind(self, facts: Mapping[str, Facts]) -> str:
+    def kind(self, facts: Mapping[str, MediaInfo]) -> str:
         """Which kind of input these files are. A model takes one kind."""
 
     def review(self, samples: Sequence[Sample], settings: Any) -> dict[int, str]:
@@ -142,7 +142,7 @@ class Sport(ABC):
     def labels(self) -> Labels: ...
 
     @abstractmethod
-    def family(self) -> Family: ...
+    def family(self) -> ModelFamily: ...
 
     @abstractmethod
     def scoring(self) -> Scoring: ...

@@ -18,8 +18,8 @@ from sidespin.steps.ticket import Ticket
 from sidespin.storage.features import read_features, stored_features
 from sidespin.storage.trees import fetch_tree
 from sidespin.training.answers import answers_for
-from sidespin_models.contract import Json
 from sidespin_models.errors import InputError
+from sidespin_models.interface import Json
 
 _MOST_FOR_DRIFT = 600
 

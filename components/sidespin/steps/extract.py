@@ -98,7 +98,7 @@ def _without_twins(run: Run, parts: Split) -> tuple[Split, list[Quarantined], li
     samples = parts.train + parts.validation + parts.test
     paths = [run.store.cached(features_key(name)) for name in feature_names(run.recipe, samples)]
     first_held_out = len(parts.train)
-    found = run.sport.family().twins(paths[first_held_out:], paths)
+    found = run.sport.family().near_duplicates(paths[first_held_out:], paths)
     pairs = [(samples[first_held_out + i], samples[j]) for i, j in found if j < first_held_out + i]
     copies = {
         copy.content: set_aside(copy, f"It shows the same performance as {first.competition}/{first.video}.")

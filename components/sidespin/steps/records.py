@@ -11,7 +11,7 @@ from sidespin.splits import Split
 from sidespin.steps.ticket import Ticket
 from sidespin.storage.records import Record
 from sidespin.storage.trees import Tree
-from sidespin_models.contract import Json
+from sidespin_models.interface import Json
 
 
 class Plan(Record):

@@ -9,13 +9,13 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from sidespin.storage.store import Store
-from sidespin_models.contract import Features
-from sidespin_models.errors import EnvironmentFault
+from sidespin_models.errors import InfrastructureError
+from sidespin_models.interface import Features
 
 FEATURES = "features/"
 
 
-class DamagedFeatures(EnvironmentFault):
+class DamagedFeatures(InfrastructureError):
     """The entry has been dropped, so the next extraction makes it again."""
 
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from sidespin.storage.store import Entry, Store
-from sidespin_models.errors import EnvironmentFault
+from sidespin_models.errors import InfrastructureError
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +81,9 @@ class FolderStore(Store):
 
     def cached(self, key: str) -> Path:
         if not self.exists(key):
-            raise EnvironmentFault(f"{self.url(key)} is missing. Restore it from a backup, or add it again.")
+            raise InfrastructureError(
+                f"{self.url(key)} is missing. Restore it from a backup, or add it again."
+            )
         return self.root / key
 
     def forget(self, key: str) -> None:
@@ -97,7 +99,7 @@ class FolderStore(Store):
             finally:
                 draft.unlink(missing_ok=True)
         except OSError as error:
-            raise EnvironmentFault(
+            raise InfrastructureError(
                 f"Could not write {self.url(key)}: {error.strerror}. Nothing half-written was kept. "
                 "Free space or fix the folder's permissions, then run the same command again."
             ) from error

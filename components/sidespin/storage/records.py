@@ -8,7 +8,7 @@ from typing import ClassVar, Literal, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from sidespin.storage.store import Store
-from sidespin_models.errors import EnvironmentFault
+from sidespin_models.errors import InfrastructureError
 
 
 class Record(BaseModel):
@@ -42,9 +42,11 @@ class Record(BaseModel):
             url = store.url(cls.key(name))
             if any(fault["loc"] == ("format",) for fault in error.errors()):
                 found = json.loads(content)["format"]
-                raise EnvironmentFault(f"{url} has format {found}. Upgrade sidespin to read it.") from error
+                raise InfrastructureError(
+                    f"{url} has format {found}. Upgrade sidespin to read it."
+                ) from error
             if not cls.REBUILDABLE:
-                raise EnvironmentFault(f"{url} is damaged. Restore it from a backup.") from error
+                raise InfrastructureError(f"{url} is damaged. Restore it from a backup.") from error
             store.delete(cls.key(name))
             return None
 
@@ -53,7 +55,7 @@ class Record(BaseModel):
         record = cls.find(store, name)
         if record is None:
             remedy = "Start the run again." if cls.REBUILDABLE else "Restore it from a backup."
-            raise EnvironmentFault(f"{store.url(cls.key(name))} is missing. {remedy}")
+            raise InfrastructureError(f"{store.url(cls.key(name))} is missing. {remedy}")
         return record
 
     @classmethod

@@ -15,7 +15,7 @@ from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_rand
 
 from sidespin.hashing import digest
 from sidespin.storage.store import Entry, Store
-from sidespin_models.errors import EnvironmentFault
+from sidespin_models.errors import InfrastructureError
 
 
 class S3Store(Store):
@@ -114,7 +114,7 @@ class S3Store(Store):
         try:
             yield
         except (Boto3Error, BotoCoreError, ClientError) as error:
-            raise EnvironmentFault(
+            raise InfrastructureError(
                 f"S3 failed on {self.url(key)}: {error}. Check the bucket, AWS_ENDPOINT_URL and the "
                 "credentials, then run the same command again."
             ) from error

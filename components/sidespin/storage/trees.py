@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from sidespin.hashing import file_hash
 from sidespin.storage.store import Store
-from sidespin_models.errors import EnvironmentFault
+from sidespin_models.errors import InfrastructureError
 
 Tree: TypeAlias = dict[str, str]
 """SHA-256 by relative path."""
@@ -13,7 +13,7 @@ Tree: TypeAlias = dict[str, str]
 BLOBS = "blobs/"
 
 
-class DamagedTree(EnvironmentFault):
+class DamagedTree(InfrastructureError):
     """A stored file is missing, or is not what was written."""
 
 

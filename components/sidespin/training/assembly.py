@@ -20,7 +20,7 @@ from sidespin.storage.features import read_features
 from sidespin.storage.trees import store_tree
 from sidespin.training.answers import answers_for
 from sidespin.training.members import fetch_member, member_name, samples_of
-from sidespin_models.contract import Lesson
+from sidespin_models.interface import TrainingData
 
 
 class LostMember(Exception):
@@ -28,7 +28,7 @@ class LostMember(Exception):
 
 
 def commit_training(
-    run: Run, members: Sequence[str], lessons: Mapping[FitName, Lesson], device: torch.device
+    run: Run, members: Sequence[str], lessons: Mapping[FitName, TrainingData], device: torch.device
 ) -> None:
     with tempfile.TemporaryDirectory(prefix="sidespin-") as scratch:
         folder, probe = Path(scratch, "bundle"), Path(scratch, "probe")
@@ -70,7 +70,7 @@ def commit_training(
 
 
 def _assemble(
-    run: Run, fit: FitName, members: Sequence[str], lesson: Lesson, device: torch.device, out: Path
+    run: Run, fit: FitName, members: Sequence[str], lesson: TrainingData, device: torch.device, out: Path
 ) -> Scored:
     """Write one fit, and score it on the test set."""
     family, test = run.sport.family(), run.partition.split.test

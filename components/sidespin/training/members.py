@@ -14,11 +14,11 @@ from sidespin.steps.records import Curve, Member
 from sidespin.steps.run import Run, feature_names
 from sidespin.storage.features import checked_path
 from sidespin.storage.trees import DamagedTree, fetch_tree, store_tree
-from sidespin_models.contract import Example, Lesson
+from sidespin_models.interface import Example, TrainingData
 
 if TYPE_CHECKING:
     from sidespin.samples import Sample
-    from sidespin_models.training.session import Session
+    from sidespin_models.training.context import TrainContext
 
 CHECKPOINTS = "runs/checkpoints/"
 _SECONDS_BETWEEN_CURVES = 2
@@ -40,7 +40,7 @@ def samples_of(run: Run, fit: FitName) -> tuple[list[Sample], list[Sample]]:
     )
 
 
-def lesson_for(run: Run, fit: FitName) -> Lesson:
+def lesson_for(run: Run, fit: FitName) -> TrainingData:
     train, validation = (
         [
             Example(
@@ -50,7 +50,7 @@ def lesson_for(run: Run, fit: FitName) -> Lesson:
         ]
         for samples in samples_of(run, fit)
     )
-    return Lesson(train, validation)
+    return TrainingData(train, validation)
 
 
 def member_name(run: Run, fit: FitName, member: str) -> str:
@@ -67,7 +67,9 @@ def fetch_member(run: Run, name: str, folder: Path) -> Path | None:
         return None
 
 
-def train_member(run: Run, fit: FitName, member: str, lesson: Lesson, session: Session, out: Path) -> None:
+def train_member(
+    run: Run, fit: FitName, member: str, lesson: TrainingData, session: TrainContext, out: Path
+) -> None:
     """Every worker of the session calls this; its leader alone writes to the store."""
     name = member_name(run, fit, member)
     journal = _Journal(run, name)
@@ -80,7 +82,7 @@ def train_member(run: Run, fit: FitName, member: str, lesson: Lesson, session: S
     )
     out.mkdir(parents=True, exist_ok=True)
     run.sport.family().train(member, run.recipe, lesson, session, out)
-    if session.leader:
+    if session.is_rank_zero:
         journal.save_curve()
         Member(files=store_tree(run.store, out)).create(run.store, name)
         run.store.delete(CHECKPOINTS + name)

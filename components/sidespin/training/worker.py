@@ -12,13 +12,13 @@ from sidespin.steps.records import Member
 from sidespin.steps.run import Run
 from sidespin.training.assembly import commit_training
 from sidespin.training.members import fetch_member, fits_of, lesson_for, member_name, train_member
-from sidespin_models.training.session import Session
+from sidespin_models.training.context import TrainContext
 
 
 def work(run: Run, members: Sequence[str], rank: int, size: int, device: torch.device) -> None:
     workers = run.plan.compute.workers
     lane, lanes = rank // workers, size // workers
-    session = Session(device, distributed.new_subgroups(workers)[0] if workers > 1 else None)
+    session = TrainContext(device, distributed.new_subgroups(workers)[0] if workers > 1 else None)
     lessons = {fit: lesson_for(run, fit) for fit in fits_of(run)}
 
     for member in _dealt(members, lanes)[lane]:
@@ -37,7 +37,7 @@ def work(run: Run, members: Sequence[str], rank: int, size: int, device: torch.d
 
     # The lane that finishes last builds the bundle, so that none waits for another.
     finished_members = Member.names(run.store, f"{run.training_name}/")
-    if session.leader and len(finished_members) == len(members) * len(lessons):
+    if session.is_rank_zero and len(finished_members) == len(members) * len(lessons):
         commit_training(run, members, lessons, device)
 
 
@@ -50,7 +50,7 @@ def _dealt(members: Sequence[str], lanes: int) -> list[list[str]]:
     return hands
 
 
-def _meet(session: Session) -> None:
+def _meet(session: TrainContext) -> None:
     """A lane's workers must agree on what the store holds, so they look while their leader does not write."""
     if session.group is not None:
         distributed.barrier(session.group)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sidespin_models.errors import EnvironmentFault, InputError
+from sidespin_models.errors import InfrastructureError, InputError
 
 
 class Tokens:
@@ -51,7 +51,7 @@ class Batcher:
                 tokens = self._tokens([item for item, _ in batch])
             except torch.OutOfMemoryError as error:
                 if self.size == 1:
-                    raise EnvironmentFault(
+                    raise InfrastructureError(
                         "The GPU has too little free memory to encode even one input. "
                         "End other work on it, or name a smaller encoder."
                     ) from error

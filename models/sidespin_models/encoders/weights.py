@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from sidespin_models.errors import EnvironmentFault, InputError
+from sidespin_models.errors import InfrastructureError, InputError
 from sidespin_models.recipe import Pretrained
 
 
@@ -81,7 +81,7 @@ def _explained(weights: Pretrained) -> Iterator[None]:
             "Check the name in sidespin.yaml; a folder must start with / or ./"
         ) from error
     except OSError as error:
-        raise EnvironmentFault(
+        raise InfrastructureError(
             f"Could not download {weights.name}: {str(error).splitlines()[0]} "
             "Check the connection to huggingface.co, or name a folder that holds the weights."
         ) from error

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
-from sidespin_models.errors import EnvironmentFault
+from sidespin_models.errors import InfrastructureError
 from sidespin_models.media.arrays import is_array, open_array
-from sidespin_models.media.facts import Facts
+from sidespin_models.media.info import MediaInfo
 from sidespin_models.media.unreadable import Unreadable
 
 PATIENCE = 120.0
@@ -19,7 +19,7 @@ PATIENCE = 120.0
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
 
 
-def inspect_files(files: Sequence[tuple[Path, str]]) -> list[Facts]:
+def inspect_files(files: Sequence[tuple[Path, str]]) -> list[MediaInfo]:
     """The facts of each (path, user's name), in order. Faults of the machine are raised."""
     with closing(_Inspector()) as inspector:
         return [
@@ -28,11 +28,11 @@ def inspect_files(files: Sequence[tuple[Path, str]]) -> list[Facts]:
         ]
 
 
-def _array_facts(path: Path, name: str) -> Facts:
+def _array_facts(path: Path, name: str) -> MediaInfo:
     try:
-        return Facts(shape=open_array(path, name).shape)
+        return MediaInfo(shape=open_array(path, name).shape)
     except Unreadable as error:
-        return Facts(problem=error.problem)
+        return MediaInfo(problem=error.problem)
 
 
 class _Inspector:
@@ -44,7 +44,7 @@ class _Inspector:
     def __init__(self) -> None:
         self._child: subprocess.Popen[str] | None = None
 
-    def video_facts(self, path: Path, name: str) -> Facts:
+    def video_facts(self, path: Path, name: str) -> MediaInfo:
         request = {"path": str(path.absolute()), "timeout": PATIENCE + path.stat().st_size / 1e6}
         child = self._child = self._child or subprocess.Popen(
             [sys.executable, "-P", "-m", "sidespin_models.media.inspection_child"],
@@ -59,16 +59,16 @@ class _Inspector:
         if line := child.stdout.readline():
             reply = json.loads(line)
             if "fault" in reply:
-                raise EnvironmentFault(f"Could not read {name}: {reply['fault']}. Check the disk.")
-            return Facts(**reply)
+                raise InfrastructureError(f"Could not read {name}: {reply['fault']}. Check the disk.")
+            return MediaInfo(**reply)
 
         status = child.wait()
         self.close()
         if status == -signal.SIGALRM:
-            return Facts(problem="The video makes the decoder hang. Export it again, as H.264.")
+            return MediaInfo(problem="The video makes the decoder hang. Export it again, as H.264.")
         if -status in _CRASHES:
-            return Facts(problem="The video crashes the decoder. Export it again, as H.264.")
-        raise EnvironmentFault(
+            return MediaInfo(problem="The video crashes the decoder. Export it again, as H.264.")
+        raise InfrastructureError(
             f"The process that was checking {name} ended with status {status}. "
             "Check that the machine has memory to spare, and try again."
         )

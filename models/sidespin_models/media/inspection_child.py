@@ -9,12 +9,12 @@ from pathlib import Path
 from queue import SimpleQueue
 
 from sidespin_models.media.audio import sound_blocks
-from sidespin_models.media.facts import Facts
+from sidespin_models.media.info import MediaInfo
 from sidespin_models.media.unreadable import Unreadable
 from sidespin_models.media.video import Video
 
 
-def video_facts(path: Path) -> Facts:
+def video_facts(path: Path) -> MediaInfo:
     """Read every packet, and decode the start, a keyframe in the middle, the end and a second of sound."""
     try:
         video = Video(path, path.name)
@@ -23,8 +23,8 @@ def video_facts(path: Path) -> Facts:
         list(video.frames_at([middle, video.seconds], short_side=32))
         list(sound_blocks(video, 0, 1))
     except Unreadable as error:
-        return Facts(problem=error.problem)
-    return Facts(
+        return MediaInfo(problem=error.problem)
+    return MediaInfo(
         seconds=video.seconds,
         frames=video.frame_count,
         width=video.width,

@@ -15,11 +15,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sidespin_models.contract import Extracted, Json, Recording, Unusable
 from sidespin_models.encoders.batching import Batcher, Tokens
 from sidespin_models.encoders.precision import fast_dtype
 from sidespin_models.encoders.runs import run_encoder
 from sidespin_models.encoders.sound import sound_encoder
+from sidespin_models.interface import Extracted, ExtractionFailure, Json, Recording
 from sidespin_models.media.arrays import is_array
 from sidespin_models.media.audio import sound_windows
 from sidespin_models.media.crops import centre_crops
@@ -67,7 +67,7 @@ class _Piece:
     tokens: Tokens
 
 
-_Reader = Generator[_Piece | _Routine | Extracted | Unusable]
+_Reader = Generator[_Piece | _Routine | Extracted | ExtractionFailure]
 """A cut's pieces and then the routine that they belong to, or a result that needs no encoder."""
 
 
@@ -92,7 +92,7 @@ class SkatingExtractor:
             encode_sound = sound_encoder(settings.sound_encoder, CLIP_SECONDS, device, dtype)
             self._batchers["audio"] = Batcher(encode_sound, 64 if gpu else 4, padded=False)
 
-    def extract(self, recordings: Iterable[Recording]) -> Iterator[Extracted | Unusable]:
+    def extract(self, recordings: Iterable[Recording]) -> Iterator[Extracted | ExtractionFailure]:
         """Results come in the order they finish. A file must stay in place until its last one."""
         for batcher in self._batchers.values():
             batcher.discard()  # An earlier call may have been abandoned.
@@ -152,7 +152,7 @@ def _or_unusable(key: str, reader: _Reader) -> _Reader:
     try:
         yield from reader
     except Unreadable as error:
-        yield Unusable(key, str(error))
+        yield ExtractionFailure(key, str(error))
 
 
 def _span(video: Video, cut: Json) -> tuple[float, float]:

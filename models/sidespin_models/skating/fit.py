@@ -10,8 +10,8 @@ from pydantic import BaseModel, ValidationError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from sidespin_models.contract import Features, Json
 from sidespin_models.errors import InputError
+from sidespin_models.interface import Features, Json
 from sidespin_models.skating.mixer import Mixer
 from sidespin_models.skating.ridge import Ridge
 from sidespin_models.skating.routine import Batch, Routine

@@ -5,15 +5,15 @@ from contextlib import AbstractContextManager
 import torch
 from torch import Tensor, nn
 
-from sidespin_models.contract import Lesson
+from sidespin_models.interface import TrainingData
 from sidespin_models.skating.network import Scan, SkatingMixer
 from sidespin_models.skating.routine import Batch, Standardiser
 from sidespin_models.skating.scan import EagerScan, training_scan
 from sidespin_models.skating.settings import MixerSize, SkatingModel
 from sidespin_models.skating.syllabus import Experience, Syllabus
+from sidespin_models.training.context import TrainContext
 from sidespin_models.training.dice import Dice
 from sidespin_models.training.loop import Task, train
-from sidespin_models.training.session import Session
 
 
 class Mixer(nn.Module):
@@ -101,7 +101,11 @@ def without_onednn() -> AbstractContextManager:
 
 
 def train_mixer(
-    lesson: Lesson, settings: SkatingModel, session: Session, seed: int, stop_after: int | None = None
+    lesson: TrainingData,
+    settings: SkatingModel,
+    session: TrainContext,
+    seed: int,
+    stop_after: int | None = None,
 ) -> tuple[Mixer, int]:
     """The trained Mixer, and the epoch that its weights are from."""
     syllabus = Syllabus(lesson.train, settings)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sidespin_models.contract import Features, Json, Recording
+from sidespin_models.interface import Features, Json, Recording
 from sidespin_models.media.arrays import open_array
 from sidespin_models.media.unreadable import Unreadable
 

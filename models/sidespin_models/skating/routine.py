@@ -8,8 +8,8 @@ import torch
 from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
 
-from sidespin_models.contract import Features
 from sidespin_models.errors import InputError
+from sidespin_models.interface import Features
 
 RUNS_PER_STEP = 4
 

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from sidespin_models.recipe import VIDEO, Recipe, Section
 from sidespin_models.skating.feature_settings import CPU_FEATURES, SkatingFeatures
-from sidespin_models.training.settings import Training
+from sidespin_models.training.settings import TrainerSettings
 
 
 class MixerSize(Section):
@@ -19,7 +19,7 @@ class MixerSize(Section):
     )
 
 
-class MixerTraining(Training):
+class MixerTraining(TrainerSettings):
     """How Skating-Mixer is trained."""
 
     epochs: int = Field(200, ge=1, description="Passes over the training routines, at most.")

@@ -7,10 +7,10 @@ import torch
 from pydantic import BaseModel, ConfigDict
 from torch import Tensor
 
-from sidespin_models.contract import Example, Json
+from sidespin_models.interface import Example, Json
 from sidespin_models.skating.routine import Layout, Routine
 from sidespin_models.skating.settings import SkatingModel
-from sidespin_models.training.features import FeatureShelf
+from sidespin_models.training.dataset import FeatureDataset
 
 TOTALS = ("tes", "pcs")
 COMPONENTS = ("skating_skills", "transitions", "performance", "composition", "interpretation", "presentation")
@@ -58,7 +58,7 @@ class Syllabus:
         self.examples = examples
         self.half_life_years = settings.half_life_years
         prepare = functools.partial(Routine.of, vectors_per_clip=settings.vectors_per_clip)
-        self.shelf = FeatureShelf([example.features for example in examples], prepare)
+        self.shelf = FeatureDataset([example.features for example in examples], prepare)
         self.experience = experience or self._survey()
 
     def __len__(self) -> int:

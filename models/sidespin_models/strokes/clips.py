@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sidespin_models.contract import Json, Recording, Unusable
+from sidespin_models.interface import ExtractionFailure, Json, Recording
 from sidespin_models.media.arrays import open_array
 from sidespin_models.media.unreadable import Unreadable
 from sidespin_models.media.video import Video
@@ -39,7 +39,7 @@ def spread(count: int, over: int) -> np.ndarray:
     return ((np.arange(count) + 0.5) * over / count).astype(int)
 
 
-def read_clips(recording: Recording, settings: StrokeFeatures) -> Generator[Clip | Unusable]:
+def read_clips(recording: Recording, settings: StrokeFeatures) -> Generator[Clip | ExtractionFailure]:
     """One result per cut. Only the frames of clips that are under way are held."""
     unanswered = dict.fromkeys(recording.cuts)
     try:
@@ -47,10 +47,10 @@ def read_clips(recording: Recording, settings: StrokeFeatures) -> Generator[Clip
             del unanswered[result.key]
             yield result
     except Unreadable as error:
-        yield from (Unusable(key, str(error)) for key in unanswered)
+        yield from (ExtractionFailure(key, str(error)) for key in unanswered)
 
 
-def _read(recording: Recording, settings: StrokeFeatures) -> Generator[Clip | Unusable]:
+def _read(recording: Recording, settings: StrokeFeatures) -> Generator[Clip | ExtractionFailure]:
     video = Video(recording.path, recording.name)
     poses = _pose_file(recording, video) if "pose" in recording.sidecars else None
     clips = []
@@ -58,7 +58,7 @@ def _read(recording: Recording, settings: StrokeFeatures) -> Generator[Clip | Un
         try:
             clips.append(_plan(key, cut, video, poses, settings.frames))
         except Unreadable as error:
-            yield Unusable(key, str(error))
+            yield ExtractionFailure(key, str(error))
     yield from _fill(clips, video, min(settings.picture_size, video.width, video.height))
 
 

@@ -11,8 +11,8 @@ from pydantic import BaseModel
 from safetensors.torch import load_file
 from torch import Tensor
 
-from sidespin_models.contract import Features, Json, Lesson
 from sidespin_models.errors import InputError
+from sidespin_models.interface import Features, Json, TrainingData
 from sidespin_models.strokes import members
 from sidespin_models.strokes.blend import Blend, most_confident
 from sidespin_models.strokes.settings import PAPER_ENSEMBLES, StrokesRecipe
@@ -28,7 +28,7 @@ class Manifest(BaseModel):
     blend: Blend
 
 
-def assemble(trained: Iterable[Path], lesson: Lesson, out: Path) -> None:
+def assemble(trained: Iterable[Path], lesson: TrainingData, out: Path) -> None:
     """A refit has no validation clips, so its members keep the voices that the measured fit gave them."""
     syllabus = Syllabus(lesson)
     folders = {file.parent.name: file.parent for job in trained for file in job.glob(f"*/{HELD_OUT}")}

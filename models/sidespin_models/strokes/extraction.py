@@ -22,8 +22,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sidespin_models.contract import Extracted, Features, Recording, Unusable
-from sidespin_models.errors import EnvironmentFault, InputError
+from sidespin_models.errors import InfrastructureError, InputError
+from sidespin_models.interface import Extracted, ExtractionFailure, Features, Recording
 from sidespin_models.media.interleaving import interleave
 from sidespin_models.strokes import skeleton
 from sidespin_models.strokes.clips import Clip, read_clips, spread
@@ -55,16 +55,20 @@ class StrokeExtractor:
     def _estimator(self) -> PoseEstimator | None:
         return PoseEstimator(self._settings.pose, self._device) if self._settings.pose else None
 
-    def extract(self, recordings: Iterable[Recording]) -> Iterator[Extracted | Unusable]:
+    def extract(self, recordings: Iterable[Recording]) -> Iterator[Extracted | ExtractionFailure]:
         """Results come in the order they finish. A file must stay in place until its last one."""
         threads = _GPU_READERS if self._device.type == "cuda" else 1
         readers = (read_clips(recording, self._settings) for recording in recordings)
         with closing(interleave(readers, threads, ahead=threads)) as arrivals:
             try:
                 for clip in arrivals:
-                    yield clip if isinstance(clip, Unusable) else Extracted(clip.key, self._features(clip))
+                    yield (
+                        clip
+                        if isinstance(clip, ExtractionFailure)
+                        else Extracted(clip.key, self._features(clip))
+                    )
             except torch.OutOfMemoryError as error:
-                raise EnvironmentFault(
+                raise InfrastructureError(
                     "The GPU has too little free memory for one clip. End other work on it, or lower "
                     "features.frames and features.detector_frames."
                 ) from error

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sidespin_models.contract import Extractor, Features, Fit, Lesson
+from sidespin_models.interface import Extractor, Features, Model, TrainingData
 from sidespin_models.strokes.settings import StrokesRecipe
 
 if TYPE_CHECKING:
     import torch
 
-    from sidespin_models.training.session import Session
+    from sidespin_models.training.context import TrainContext
 
 PROBES = "probes"
 """The linear members take seconds, so they train as one."""
@@ -30,10 +30,10 @@ def extractor(recipe: StrokesRecipe, device: torch.device) -> Extractor:
     return StrokeExtractor(recipe.features, device)
 
 
-def twins(held_out: Sequence[Path], others: Sequence[Path]) -> list[tuple[int, int]]:
-    from sidespin_models.twins import find_twins
+def near_duplicates(held_out: Sequence[Path], others: Sequence[Path]) -> list[tuple[int, int]]:
+    from sidespin_models.near_duplicates import find_near_duplicates
 
-    return find_twins(held_out, others, scene_by_time, _TWIN_CORRELATION)
+    return find_near_duplicates(held_out, others, scene_by_time, _TWIN_CORRELATION)
 
 
 def scene_by_time(features: Features) -> np.ndarray:
@@ -50,7 +50,7 @@ def summary(features: Features) -> np.ndarray:
     return features["appearance"][:, 0, 0].mean(axis=0, dtype=np.float32)
 
 
-def members(recipe: StrokesRecipe, lesson: Lesson) -> list[str]:
+def members(recipe: StrokesRecipe, lesson: TrainingData) -> list[str]:
     from sidespin_models.strokes.members import NETWORKS
     from sidespin_models.strokes.teaching import Syllabus
 
@@ -60,24 +60,24 @@ def members(recipe: StrokesRecipe, lesson: Lesson) -> list[str]:
     return [*(name for name in NETWORKS if getattr(recipe.model, name) and syllabus.can_teach(name)), PROBES]
 
 
-def train(member: str, recipe: StrokesRecipe, lesson: Lesson, session: Session, out: Path) -> None:
+def train(member: str, recipe: StrokesRecipe, lesson: TrainingData, session: TrainContext, out: Path) -> None:
     from sidespin_models.strokes.teaching import teach_network, teach_probes
 
     if member != PROBES:
         teach_network(member, recipe, lesson, session, out)
-    elif session.leader:
+    elif session.is_rank_zero:
         teach_probes(recipe, lesson, session.device, out)
 
 
 def assemble(
-    members: Mapping[str, Path], recipe: StrokesRecipe, lesson: Lesson, device: torch.device, out: Path
+    members: Mapping[str, Path], recipe: StrokesRecipe, lesson: TrainingData, device: torch.device, out: Path
 ) -> None:
     from sidespin_models.strokes import ensemble
 
     ensemble.assemble(members.values(), lesson, out)
 
 
-def load(folder: Path, recipe: StrokesRecipe, device: torch.device) -> Fit:
+def load(folder: Path, recipe: StrokesRecipe, device: torch.device) -> Model:
     from sidespin_models.strokes.ensemble import Ensemble
 
     return Ensemble(folder, recipe, device)

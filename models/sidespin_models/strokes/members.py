@@ -22,7 +22,7 @@ from sidespin_models.strokes.super_image import SuperImage
 from sidespin_models.strokes.taxonomy import Table
 from sidespin_models.strokes.three_classifiers import TemporalHeads, VideoClassifiers
 from sidespin_models.training.checkpoint import snapshot
-from sidespin_models.training.features import FeatureShelf
+from sidespin_models.training.dataset import FeatureDataset
 
 Member: TypeAlias = Network | Probe
 Record = TypeVar("Record", bound=BaseModel)
@@ -109,13 +109,13 @@ def read_record(kind: type[Record], path: Path) -> Record:
         ) from error
 
 
-def in_batches(clips: Sequence[Batch] | FeatureShelf[Batch], device: torch.device) -> Iterator[Batch]:
+def in_batches(clips: Sequence[Batch] | FeatureDataset[Batch], device: torch.device) -> Iterator[Batch]:
     for start in range(0, len(clips), CLIPS_AT_ONCE):
         indices = range(start, min(start + CLIPS_AT_ONCE, len(clips)))
         yield moved(stack([clips[index] for index in indices]), device)
 
 
-def ask(member: Member, clips: Sequence[Batch] | FeatureShelf[Batch], device: torch.device) -> Tensor:
+def ask(member: Member, clips: Sequence[Batch] | FeatureDataset[Batch], device: torch.device) -> Tensor:
     """Log-probabilities `[clips, labels]`, on the CPU, for the member's `inputs`."""
     answers = [member.log_probabilities(batch).cpu() for batch in in_batches(clips, device)]
     return torch.cat([torch.empty(0, member.classes), *answers])

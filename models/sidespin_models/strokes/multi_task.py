@@ -6,7 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from sidespin_models.contract import Features
+from sidespin_models.interface import Features
 from sidespin_models.strokes import skeleton
 from sidespin_models.strokes.augmentation import Changes, recolour
 from sidespin_models.strokes.batches import Batch

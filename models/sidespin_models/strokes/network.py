@@ -8,8 +8,8 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from sidespin_models.contract import Features
 from sidespin_models.encoders.precision import fast_dtype
+from sidespin_models.interface import Features
 from sidespin_models.strokes.batches import Batch, mirror_some, sub_clips
 from sidespin_models.strokes.decoding import PriorDecoder
 from sidespin_models.strokes.taxonomy import Table

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from sidespin_models.contract import Features
+from sidespin_models.interface import Features
 from sidespin_models.strokes.batches import Batch, mirrored
 
 # How far a stroke's mirror image counts as that stroke depends on the players and on where the camera stands.

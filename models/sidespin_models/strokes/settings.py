@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from sidespin_models.recipe import Pretrained, Recipe, Section
-from sidespin_models.training.settings import Training
+from sidespin_models.training.settings import TrainerSettings
 
 PAPER_ENSEMBLES = {
     "ensemble_03": ("super_image", "three_classifiers"),
@@ -47,8 +47,8 @@ class SuperImageSettings(Section):
     focus: float = Field(2.0, ge=0, description="The focal loss's exponent. 0 gives cross-entropy.")
     operations: int = Field(2, ge=0, le=14, description="RandAugment operations per clip.")
     magnitude: int = Field(9, ge=0, le=30, description="RandAugment's strength, out of 30.")
-    training: Training = Field(
-        Training(epochs=30, batch=16, rate=2e-4, weight_decay=0.05, clip_norm=5.0),
+    training: TrainerSettings = Field(
+        TrainerSettings(epochs=30, batch=16, rate=2e-4, weight_decay=0.05, clip_norm=5.0),
         description="How it is trained.",
     )
 
@@ -63,8 +63,8 @@ class MultiTaskSettings(Section):
     units: int = Field(500, ge=1, description="Outputs of each 3D-CNN.")
     lstm: int = Field(128, ge=2, description="Width of the pose LSTM, which is projected to half of that.")
     heads: tuple[PositiveInt, ...] = Field((1024, 128), description="Hidden widths of each head.")
-    training: Training = Field(
-        Training(epochs=60, batch=16, rate=3e-4, weight_decay=0.05, clip_norm=5.0),
+    training: TrainerSettings = Field(
+        TrainerSettings(epochs=60, batch=16, rate=3e-4, weight_decay=0.05, clip_norm=5.0),
         description="How it is trained.",
     )
 
@@ -75,8 +75,8 @@ class ThreeClassifiersSettings(Section):
         description="A VideoMAE. With null, each classifier is a temporal head on the frozen encoder.",
     )
     width: int = Field(64, ge=1, description="Width of a temporal head.")
-    training: Training = Field(
-        Training(epochs=15, batch=8, rate=5e-5, weight_decay=0.05, clip_norm=5.0),
+    training: TrainerSettings = Field(
+        TrainerSettings(epochs=15, batch=8, rate=5e-5, weight_decay=0.05, clip_norm=5.0),
         description="How they are trained.",
     )
 
@@ -123,7 +123,9 @@ class StrokesRecipe(Recipe):
 
 def _briefly(epochs: int, rate: float) -> dict[str, Any]:
     # A few validation clips would choose an epoch by chance, and then flatter it in calibration.
-    return Training(epochs=epochs, rate=rate, weight_decay=0.05, clip_norm=5.0, keep="last").model_dump()
+    return TrainerSettings(
+        epochs=epochs, rate=rate, weight_decay=0.05, clip_norm=5.0, keep="last"
+    ).model_dump()
 
 
 PROFILES: dict[str, dict[str, Any]] = {

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.fx.experimental.optimization import fuse
 
-from sidespin_models.contract import Features
 from sidespin_models.encoders.loading import TIMM, model_type
 from sidespin_models.errors import InputError
+from sidespin_models.interface import Features
 from sidespin_models.strokes.augmentation import Changes, rand_augment
 from sidespin_models.strokes.batches import Batch
 from sidespin_models.strokes.network import Backbone, Network

@@ -12,18 +12,18 @@ from safetensors.torch import save_file
 from torch import Tensor
 from torch.nn import functional
 
-from sidespin_models.contract import Example, Lesson
 from sidespin_models.encoders.weights import weights_folder
+from sidespin_models.interface import Example, TrainingData
 from sidespin_models.strokes import members
 from sidespin_models.strokes.batches import Batch, moved, stack
 from sidespin_models.strokes.descriptors import PoseDescriptor
 from sidespin_models.strokes.network import Backbone, Network
 from sidespin_models.strokes.settings import StrokesRecipe
 from sidespin_models.strokes.taxonomy import Table
+from sidespin_models.training.context import TrainContext
+from sidespin_models.training.dataset import FeatureDataset
 from sidespin_models.training.dice import Dice
-from sidespin_models.training.features import FeatureShelf
 from sidespin_models.training.loop import Task, train
-from sidespin_models.training.session import Session
 
 HELD_OUT = "held_out.safetensors"
 
@@ -35,7 +35,7 @@ _POSES_TO_ADAPT_TO = 256
 class Syllabus:
     """A lesson's clips in one list, training clips first, with what each member can learn from."""
 
-    def __init__(self, lesson: Lesson) -> None:
+    def __init__(self, lesson: TrainingData) -> None:
         self.examples: list[Example] = [*lesson.train, *lesson.validation]
         self.training = range(len(lesson.train))
         self.validation = range(len(lesson.train), len(self.examples))
@@ -57,8 +57,8 @@ class Syllabus:
         covered = torch.isin(self.labels[self.training], posed).float().mean().item()
         return len(posed) >= _FEWEST_CLIPS and covered >= _COVERED_SHARE
 
-    def shelf(self, member: members.Member, rows: Sequence[int]) -> FeatureShelf[Batch]:
-        return FeatureShelf([self.examples[row].features for row in rows], member.inputs)
+    def shelf(self, member: members.Member, rows: Sequence[int]) -> FeatureDataset[Batch]:
+        return FeatureDataset([self.examples[row].features for row in rows], member.inputs)
 
     def folds(self, rows: Sequence[int]) -> Tensor:
         """Whole competitions, if there are enough of them."""
@@ -72,7 +72,9 @@ class Syllabus:
         save_file({"answers": members.with_gaps(answers, rows, len(self.examples))}, folder / HELD_OUT)
 
 
-def teach_network(name: str, recipe: StrokesRecipe, lesson: Lesson, session: Session, out: Path) -> None:
+def teach_network(
+    name: str, recipe: StrokesRecipe, lesson: TrainingData, session: TrainContext, out: Path
+) -> None:
     """A refit goes on from the measured network, unless the classes have changed."""
     syllabus, device = Syllabus(lesson), session.device
     settings = getattr(recipe.model, name).training
@@ -100,13 +102,13 @@ def teach_network(name: str, recipe: StrokesRecipe, lesson: Lesson, session: Ses
     with ThreadPoolExecutor(torch.get_num_threads()) as readers:
         task = training_task(network, syllabus.shelf(network, rows), syllabus.labels[rows], device, readers)
         train(network, replace(task, validate=validate) if held_out else task, settings, session, recipe.seed)
-    if session.leader:
+    if session.is_rank_zero:
         members.save_member(network, syllabus.plan, backbone, out / name)
         syllabus.save_held_out(members.ask(network, validation, device), held_out, out / name)
 
 
 def training_task(
-    network: Network, clips: FeatureShelf[Batch], labels: Tensor, device: torch.device, readers: Executor
+    network: Network, clips: FeatureDataset[Batch], labels: Tensor, device: torch.device, readers: Executor
 ) -> Task[tuple[Batch, Tensor]]:
     """A GPU is fed by several threads, a batch ahead. On a CPU they would only take turns with the step."""
     gpu = device.type == "cuda"
@@ -121,7 +123,7 @@ def training_task(
     return Task(len(clips), load, losses, prefetch=gpu)
 
 
-def teach_probes(recipe: StrokesRecipe, lesson: Lesson, device: torch.device, out: Path) -> None:
+def teach_probes(recipe: StrokesRecipe, lesson: TrainingData, device: torch.device, out: Path) -> None:
     """They learn from the validation clips too, as their calibration leaves out one fold at a time."""
     syllabus = Syllabus(lesson)
     for name in filter(syllabus.can_teach, members.PROBES):

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from sidespin_models.contract import Features
 from sidespin_models.encoders.loading import load_transformer, model_type, preprocessing
 from sidespin_models.errors import InputError
+from sidespin_models.interface import Features
 from sidespin_models.strokes.augmentation import Changes, rand_augment
 from sidespin_models.strokes.batches import Batch
 from sidespin_models.strokes.descriptors import without_venue

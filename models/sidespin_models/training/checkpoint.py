@@ -7,7 +7,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from sidespin_models.errors import EnvironmentFault
+from sidespin_models.errors import InfrastructureError
 
 FORMAT = 1
 
@@ -61,7 +61,7 @@ def pack(module: nn.Module, optimizer: torch.optim.Optimizer, progress: Progress
 def restore(checkpoint: bytes, module: nn.Module, optimizer: torch.optim.Optimizer) -> Progress:
     tensors = safetensors.torch.load(checkpoint)
     if tensors["format"] != FORMAT:
-        raise EnvironmentFault("The checkpoint was written by another release of sidespin. Delete it.")
+        raise InfrastructureError("The checkpoint was written by another release of sidespin. Delete it.")
 
     def section(prefix: str) -> dict[str, Tensor]:
         return {name.removeprefix(prefix): tensors[name] for name in tensors if name.startswith(prefix)}

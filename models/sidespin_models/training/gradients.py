@@ -8,9 +8,9 @@ from typing import Generic, TypeVar
 import torch
 from torch import Tensor, distributed, nn
 
-from sidespin_models.errors import EnvironmentFault
+from sidespin_models.errors import InfrastructureError
+from sidespin_models.training.context import TrainContext
 from sidespin_models.training.dice import Dice
-from sidespin_models.training.session import Session
 
 Batch = TypeVar("Batch")
 
@@ -52,7 +52,7 @@ class Shard:
 class Gradients(Generic[Batch]):
     """Keeps all gradients and the loss in one flat tensor, so that a step needs one exchange."""
 
-    def __init__(self, parameters: Sequence[nn.Parameter], task: Task[Batch], session: Session) -> None:
+    def __init__(self, parameters: Sequence[nn.Parameter], task: Task[Batch], session: TrainContext) -> None:
         self.task = task
         self.session = session
         self.piece = task.samples
@@ -103,7 +103,7 @@ class Gradients(Generic[Batch]):
         except torch.OutOfMemoryError as error:
             self.piece = min(self.piece, len(shard.indices)) // 2
             if self.piece == 0:
-                raise EnvironmentFault(
+                raise InfrastructureError(
                     f"{self.session.device} ran out of memory training on a single sample. "
                     "Free the device, or choose a smaller model."
                 ) from error

@@ -10,9 +10,9 @@ from torch import distributed, nn
 from sidespin_models.errors import InputError
 from sidespin_models.training import checkpoint
 from sidespin_models.training.checkpoint import Progress
+from sidespin_models.training.context import TrainContext
 from sidespin_models.training.gradients import Gradients, Shard, Task
-from sidespin_models.training.session import Session
-from sidespin_models.training.settings import Training
+from sidespin_models.training.settings import TrainerSettings
 
 __all__ = ["Task", "train"]
 
@@ -22,8 +22,8 @@ WARM_UP = 0.05
 def train(
     module: nn.Module,
     task: Task,
-    settings: Training,
-    session: Session,
+    settings: TrainerSettings,
+    session: TrainContext,
     seed: int,
     stop_after: int | None = None,
 ) -> int:
@@ -56,7 +56,7 @@ def train(
         _require_finite(parameters, progress)
         if task.validate and settings.keep == "best" and progress.best_epoch == progress.epochs:
             progress.best_weights = checkpoint.snapshot(module.state_dict())
-        if session.leader:
+        if session.is_rank_zero:
             session.log(progress.epochs, progress.figures(progress.epochs))
             if time.monotonic() - saved_at >= session.checkpoint_seconds:
                 session.save(checkpoint.pack(module, optimizer, progress))
@@ -69,7 +69,7 @@ def train(
     return progress.best_epoch
 
 
-def _begin(module: nn.Module, optimizer: torch.optim.Optimizer, session: Session) -> Progress:
+def _begin(module: nn.Module, optimizer: torch.optim.Optimizer, session: TrainContext) -> Progress:
     """Give every worker the same weights: the checkpoint's, or else the leader's."""
     if session.checkpoint is None:
         if session.workers > 1:
@@ -79,13 +79,13 @@ def _begin(module: nn.Module, optimizer: torch.optim.Optimizer, session: Session
                 tensor.copy_(shared)
         return Progress()
     progress = checkpoint.restore(session.checkpoint, module, optimizer)
-    if session.leader:
+    if session.is_rank_zero:
         for epoch in range(1, progress.epochs + 1):
             session.log(epoch, progress.figures(epoch))
     return progress
 
 
-def _deal(task: Task, batch: int, session: Session, random: np.random.Generator) -> list[Shard]:
+def _deal(task: Task, batch: int, session: TrainContext, random: np.random.Generator) -> list[Shard]:
     """This worker's part of each batch of an epoch. Batches differ in size by at most one sample."""
     weights = np.ones(task.samples) if task.weights is None else np.asarray(task.weights, float)
     weights = weights / weights.mean()
@@ -97,24 +97,26 @@ def _deal(task: Task, batch: int, session: Session, random: np.random.Generator)
     return shards
 
 
-def _rate(settings: Training, elapsed: float) -> float:
+def _rate(settings: TrainerSettings, elapsed: float) -> float:
     if settings.schedule == "constant":
         return settings.rate
     return settings.rate * min(elapsed / WARM_UP, (1 + math.cos(math.pi * elapsed)) / 2)
 
 
 @torch.no_grad()
-def _validate(task: Task, session: Session, progress: Progress) -> None:
+def _validate(task: Task, session: TrainContext, progress: Progress) -> None:
     """The leader measures and tells the others, so that all stop at the same epoch."""
     if task.validate is None:
         return
-    loss = torch.tensor(task.validate() if session.leader else 0, dtype=torch.float64, device=session.device)
+    loss = torch.tensor(
+        task.validate() if session.is_rank_zero else 0, dtype=torch.float64, device=session.device
+    )
     if session.workers > 1:
         distributed.broadcast(loss, group=session.group, group_src=0)
     progress.validation_losses.append(loss.item())
 
 
-def _out_of_patience(progress: Progress, settings: Training) -> bool:
+def _out_of_patience(progress: Progress, settings: TrainerSettings) -> bool:
     return settings.patience is not None and progress.epochs - progress.best_epoch >= settings.patience
 
 

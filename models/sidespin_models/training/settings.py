@@ -7,7 +7,7 @@ from pydantic import Field
 from sidespin_models.recipe import Section
 
 
-class Training(Section):
+class TrainerSettings(Section):
     """AdamW over shuffled batches."""
 
     epochs: int = Field(20, ge=1, description="Passes over the training samples, at most.")

@@ -24,7 +24,7 @@ from sidespin.storage.features import features_key
 from sidespin.storage.trees import BLOBS, fetch_tree
 from sidespin.training.members import CHECKPOINTS
 from sidespin_models.encoders.weights import weights_folder
-from sidespin_models.errors import EnvironmentFault, SidespinError
+from sidespin_models.errors import InfrastructureError, SidespinError
 from sidespin_models.recipe import Pretrained
 from tests.competitions import skating_competition
 from tests.servers import eventually
@@ -78,7 +78,7 @@ def test_a_bundle_that_does_not_reproduce_its_outputs_is_refused(candidate, tmp_
     recorded = json.loads((probe / "probe.json").read_text())
     recorded["answer"]["scores"]["tes"] += 3
     (probe / "probe.json").write_text(json.dumps(recorded))
-    with pytest.raises(EnvironmentFault, match="differs from the recorded one"):
+    with pytest.raises(InfrastructureError, match="differs from the recorded one"):
         check_probe(bundle, probe)
 
 

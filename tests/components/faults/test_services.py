@@ -11,7 +11,7 @@ from sidespin.registry.tracking import Registry
 from sidespin.runner import run_steps
 from sidespin.steps import register
 from sidespin.steps.ingest import add
-from sidespin_models.errors import EnvironmentFault
+from sidespin_models.errors import InfrastructureError
 from tests.servers import BUCKET, minio, mlflow_server
 from tests.shortcuts import trained_here
 from tests.workspaces import command, copied, dvc_pull, tiny_workspace
@@ -56,7 +56,7 @@ def test_a_service_that_goes_away_mid_step_gives_an_error_and_then_one_version(
 
     with monkeypatch.context() as patch:
         patch.setattr(register, "render", render_as_it_goes_away)
-        with pytest.raises(EnvironmentFault, match=f"^{name} .* run the same command again"):
+        with pytest.raises(InfrastructureError, match=f"^{name} .* run the same command again"):
             run_steps(run.settings, run.ticket, LAST_STEPS)
     servers[name].start()
     assert read_ledger(run.store, "skating").entries == []

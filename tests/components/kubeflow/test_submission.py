@@ -13,7 +13,7 @@ from sidespin.kubeflow import submit
 from sidespin.kubeflow.submission import TOKEN
 from sidespin.settings import Settings
 from sidespin.workspace import Workspace
-from sidespin_models.errors import EnvironmentFault, InputError
+from sidespin_models.errors import InfrastructureError, InputError
 from tests.servers import free_port
 from tests.workspaces import sidespin
 
@@ -170,7 +170,7 @@ def test_a_wrong_request_is_refused_before_any_call(kubeflow, changes, remedy):
         ((401, "no identity"), InputError, TOKEN),
         ((404, "no such page"), InputError, "/pipeline"),
         ((200, "<html>Sign in</html>"), InputError, "web page"),
-        ((503, "database is down"), EnvironmentFault, "database is down"),
+        ((503, "database is down"), InfrastructureError, "database is down"),
     ],
 )
 def test_the_servers_refusals_are_explained(kubeflow, answer, fault, remedy):
@@ -180,5 +180,5 @@ def test_the_servers_refusals_are_explained(kubeflow, answer, fault, remedy):
 
 
 def test_a_server_that_is_down_is_explained():
-    with pytest.raises(EnvironmentFault, match="does not answer"):
+    with pytest.raises(InfrastructureError, match="does not answer"):
         submit(SHARED, "skating", f"http://127.0.0.1:{free_port()}", "image:1")

@@ -9,7 +9,7 @@ from sidespin.steps.records import Curve
 from sidespin.storage import open_store
 from sidespin.storage.features import DamagedFeatures, features_key, read_features, write_features
 from sidespin.storage.trees import BLOBS, DamagedTree, fetch_tree, hash_tree, store_tree
-from sidespin_models.errors import EnvironmentFault
+from sidespin_models.errors import InfrastructureError
 from tests.servers import BUCKET, minio
 
 
@@ -77,13 +77,13 @@ def test_a_damaged_record_is_dropped_only_if_it_can_be_made_again(store):
     store.write(Curve.key("x"), b'{"epo')
     assert Curve.find(store, "x") is None
     store.write(DataVersion.key("x"), b'{"num')
-    with pytest.raises(EnvironmentFault, match="damaged"):
+    with pytest.raises(InfrastructureError, match="damaged"):
         DataVersion.find(store, "x")
     assert store.exists(DataVersion.key("x"))
 
 
 def test_a_record_of_a_later_release_is_left_alone(store):
     store.write(Curve.key("x"), b'{"format": 2}')
-    with pytest.raises(EnvironmentFault, match="Upgrade sidespin"):
+    with pytest.raises(InfrastructureError, match="Upgrade sidespin"):
         Curve.find(store, "x")
     assert store.exists(Curve.key("x"))

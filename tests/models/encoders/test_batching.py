@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sidespin_models.encoders.batching import Batcher, Tokens
-from sidespin_models.errors import EnvironmentFault, InputError
+from sidespin_models.errors import InfrastructureError, InputError
 
 
 def doubling(room, sizes):
@@ -31,7 +31,7 @@ def test_every_token_reaches_its_video_in_order_whatever_memory_there_is(owners,
 
 
 def test_no_memory_at_all_is_the_environments_fault():
-    with pytest.raises(EnvironmentFault, match="too little free memory"):
+    with pytest.raises(InfrastructureError, match="too little free memory"):
         Batcher(doubling(0, []), 1, False).add(torch.ones(1), Tokens(1))
 
 

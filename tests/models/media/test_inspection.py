@@ -14,13 +14,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sidespin_models.errors import EnvironmentFault
+from sidespin_models.errors import InfrastructureError
 from sidespin_models.media import inspection, inspection_child
-from sidespin_models.media.facts import Facts
+from sidespin_models.media.info import MediaInfo
 from sidespin_models.media.inspection import inspect_files
 from tests.models.media.footage import beep, damage, film, noise
 
-GOOD = Facts(seconds=2, frames=50, width=96, height=64, sound=True)
+GOOD = MediaInfo(seconds=2, frames=50, width=96, height=64, sound=True)
 
 
 def cut_short(path):
@@ -114,7 +114,7 @@ def test_longer_sound_does_not_look_like_truncation(tmp_path):
 @pytest.mark.parametrize("dtype", ["float16", ">f8", "uint8"])
 def test_an_array_gives_its_shape(tmp_path, dtype):
     np.save(tmp_path / "a.npy", np.ones((4, 3, 2), dtype, order="F"))
-    assert inspect_files([(tmp_path / "a.npy", "A.NPY")]) == [Facts(shape=(4, 3, 2))]
+    assert inspect_files([(tmp_path / "a.npy", "A.NPY")]) == [MediaInfo(shape=(4, 3, 2))]
 
 
 @pytest.fixture(scope="module", params=["a.mp4", "a.mkv", "a.ts", "a.avi", "a.npy"])
@@ -156,12 +156,12 @@ def test_a_crash_costs_that_file_only(stuck, good):
 def test_faults_of_the_machine_are_raised(tmp_path, stuck):
     with pytest.raises(FileNotFoundError):
         inspect_files([(tmp_path / "gone", "a.npy")])
-    with pytest.raises(EnvironmentFault, match=r"Could not read a\.mp4"):
+    with pytest.raises(InfrastructureError, match=r"Could not read a\.mp4"):
         inspect_files([(tmp_path, "a.mp4")])
     with ThreadPoolExecutor() as pool:
         inspecting = pool.submit(inspect_files, [stuck])
         child_of(psutil.Process()).kill()
-        with pytest.raises(EnvironmentFault, match="memory"):
+        with pytest.raises(InfrastructureError, match="memory"):
             inspecting.result()
 
 

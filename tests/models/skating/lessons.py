@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from safetensors.numpy import save_file
 
-from sidespin_models.contract import Example, Lesson
+from sidespin_models.interface import Example, TrainingData
 from sidespin_models.skating import family
 from sidespin_models.skating.settings import SkatingRecipe
-from sidespin_models.training.session import Session
+from sidespin_models.training.context import TrainContext
 
 CPU = torch.device("cpu")
 DETAILS = {"discipline": "women", "segment": "short"}
@@ -42,13 +42,13 @@ def examples_of(folder, routines, date=datetime.date(2024, 1, 1)):
 
 
 def fitted(folder, routines, recipe, device=CPU):
-    return fit_on(folder, Lesson(examples_of(folder / "features", routines), []), recipe, device)
+    return fit_on(folder, TrainingData(examples_of(folder / "features", routines), []), recipe, device)
 
 
 def fit_on(folder, lesson, recipe, device=CPU):
     members = {member: folder / member for member in family.members(recipe, lesson)}
     for member, out in members.items():
-        family.train(member, recipe, lesson, Session(device), out)
+        family.train(member, recipe, lesson, TrainContext(device), out)
     family.assemble(members, recipe, lesson, device, folder / "fit")
     return family.load(folder / "fit", recipe, device)
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 import transformers
 
-from sidespin_models.contract import Recording, Unusable
+from sidespin_models.interface import ExtractionFailure, Recording
 from sidespin_models.media.audio import sound_blocks
 from sidespin_models.media.video import Video
 from sidespin_models.skating import extraction
@@ -29,7 +29,8 @@ def results(extractor, *recordings):
     found = list(extractor.extract(recordings))
     assert sorted(result.key for result in found) == sorted(key for r in recordings for key in r.cuts)
     return {
-        result.key: result.reason if isinstance(result, Unusable) else result.features for result in found
+        result.key: result.reason if isinstance(result, ExtractionFailure) else result.features
+        for result in found
     }
 
 

@@ -6,10 +6,10 @@ from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from sidespin_models.contract import Recording
+from sidespin_models.interface import Recording
 from sidespin_models.skating.extraction import SkatingExtractor
 from sidespin_models.skating.feature_settings import SkatingFeatures
-from sidespin_models.skating.rendering import DEMO_FEATURES, render
+from sidespin_models.skating.synthetic import DEMO_FEATURES, render
 from tests.models.encoders.small import CPU
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from benchmarks.strokes_crossval import extract_event
-from sidespin_models.strokes import family, rendering
+from sidespin_models.strokes import family, synthetic
 from tests.models.strokes.sample_strokes import CPU, sample_recipe
 
 
@@ -15,7 +15,7 @@ def rendered_strokes(tmp_path_factory):
     """Six competitions, in folders named 1 to 6."""
     folder = tmp_path_factory.mktemp("strokes")
     for number in range(1, 7):
-        rendering.render(folder / str(number), number)
+        synthetic.render(folder / str(number), number)
     return folder
 
 

@@ -3,15 +3,15 @@
 import torch
 
 from sidespin.settings.reading import merged
-from sidespin_models.contract import Recording
-from sidespin_models.strokes import rendering
+from sidespin_models.interface import Recording
+from sidespin_models.strokes import synthetic
 from sidespin_models.strokes.settings import PROFILES, StrokesRecipe
 
 CPU = torch.device("cpu")
 
 
 def sample_recipe(**changes):
-    return StrokesRecipe.model_validate(merged(merged(PROFILES["cpu"], rendering.SETTINGS), changes))
+    return StrokesRecipe.model_validate(merged(merged(PROFILES["cpu"], synthetic.SETTINGS), changes))
 
 
 def recording(video, pose=True, **cuts):

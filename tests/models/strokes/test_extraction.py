@@ -9,11 +9,11 @@ import transformers
 from safetensors.numpy import save_file
 
 from benchmarks.speed.strokes_weights import random_rt_detr, random_vitpose
-from sidespin_models.contract import Extracted, Unusable
 from sidespin_models.errors import InputError
+from sidespin_models.interface import Extracted, ExtractionFailure
 from sidespin_models.media.video import Video
 from sidespin_models.media.writer import write_video
-from sidespin_models.strokes import family, rendering, skeleton
+from sidespin_models.strokes import family, skeleton, synthetic
 from sidespin_models.strokes.batches import mirrored
 from sidespin_models.strokes.clips import read_clips
 from sidespin_models.strokes.detector import PersonDetector
@@ -62,7 +62,7 @@ def distance(first, second):
 
 
 def test_rendering_is_repeatable_and_small(rendered_strokes, tmp_path):
-    rendering.render(tmp_path, 2)
+    synthetic.render(tmp_path, 2)
     files = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
     assert files == {path.name: path.read_bytes() for path in (rendered_strokes / "2").iterdir()}
     assert sum(map(len, files.values())) < 1e6 / 7
@@ -125,7 +125,7 @@ def test_bad_input_costs_only_its_own_clips(video, stroke_extractor):
     ]
     results = {result.key: result for result in stroke_extractor.extract(recordings)}
     assert isinstance(results.pop("good"), Extracted)
-    assert all(isinstance(result, Unusable) for result in results.values())
+    assert all(isinstance(result, ExtractionFailure) for result in results.values())
     assert "Correct begin and end" in results["beyond"].reason
     assert "broken.mp4" in results["broken"].reason
     assert "short.mp4: Its shape is (5, 17, 3)" in results["short"].reason
@@ -168,7 +168,7 @@ def test_a_recoded_and_trimmed_clip_is_a_twin_and_the_next_stroke_is_not(
     paths = [tmp_path / str(number) for number in range(3)]
     for path, source in zip(paths, (video, following, copy), strict=True):
         save_file(features_of(stroke_extractor, source), path)
-    assert family.twins(paths[:1], paths[1:]) == [(0, 1)]
+    assert family.near_duplicates(paths[:1], paths[1:]) == [(0, 1)]
 
 
 @pytest.mark.parametrize("device", DEVICES)

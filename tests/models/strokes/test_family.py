@@ -12,13 +12,13 @@ from safetensors.torch import load_file
 
 from benchmarks.speed.strokes_weights import random_videomae
 from benchmarks.strokes_crossval import fit, predict
-from sidespin_models.contract import Lesson
 from sidespin_models.errors import InputError
+from sidespin_models.interface import TrainingData
 from sidespin_models.strokes import family, members
 from sidespin_models.strokes.multi_task import Convolutions3d
 from sidespin_models.strokes.taxonomy import split
-from sidespin_models.training.features import read_features
-from sidespin_models.training.session import Session
+from sidespin_models.training.context import TrainContext
+from sidespin_models.training.dataset import load_features
 from tests.models.strokes.sample_strokes import CPU, accuracy, sample_recipe
 from tests.models.training.workers import run_in_subgroup
 
@@ -31,7 +31,7 @@ BRIEF = {name: {"training": {"epochs": 1}} for name in members.NETWORKS}
 def measured(stroke_examples, tmp_path_factory):
     """Trained on competitions 1 to 3, as the demo does."""
     folder = tmp_path_factory.mktemp("measured")
-    fit(sample_recipe(), Lesson(stroke_examples[6:36], stroke_examples[:6]), CPU, folder)
+    fit(sample_recipe(), TrainingData(stroke_examples[6:36], stroke_examples[:6]), CPU, folder)
     return folder
 
 
@@ -48,7 +48,7 @@ def unseen(stroke_examples):
 def without_keypoints(examples, folder):
     stripped = [replace(example, features=folder / example.features.name) for example in examples]
     for example, copy in zip(examples, stripped, strict=True):
-        features = read_features(example.features)
+        features = load_features(example.features)
         save_file(
             {name: features[name] for name in features.keys() - {"pose", "hands", "arms"}}, copy.features
         )
@@ -92,7 +92,9 @@ def test_a_clip_without_keypoints_is_answered_by_the_picture_members(model, unse
 @pytest.mark.parametrize(("lacking", "expected"), [(36, PICTURE_MEMBERS), (18, ALL_MEMBERS)])
 def test_training_goes_on_where_clips_lack_keypoints(stroke_examples, unseen, tmp_path, lacking, expected):
     clips = [*without_keypoints(stroke_examples[:lacking], tmp_path), *stroke_examples[lacking:36]]
-    answers = predict(fit(sample_recipe(model=BRIEF), Lesson(clips[6:], clips[:6]), CPU, tmp_path), unseen)
+    answers = predict(
+        fit(sample_recipe(model=BRIEF), TrainingData(clips[6:], clips[:6]), CPU, tmp_path), unseen
+    )
     assert answers[0]["members"].keys() == expected
     assert ("trained without keypoints" in " ".join(answers[0]["warnings"])) == (lacking == 36)
     assert accuracy(answers, unseen) > 0.8
@@ -101,21 +103,21 @@ def test_training_goes_on_where_clips_lack_keypoints(stroke_examples, unseen, tm
 def test_keypoints_for_some_classes_only_are_left_out(stroke_examples, tmp_path):
     serves = [example for example in stroke_examples if "Serve" in example.targets["label"]]
     others = without_keypoints([example for example in stroke_examples if example not in serves], tmp_path)
-    assert "multi_task" not in family.members(sample_recipe(), Lesson(serves + others, []))
+    assert "multi_task" not in family.members(sample_recipe(), TrainingData(serves + others, []))
 
 
 def test_a_refit_goes_on_from_the_measured_fit_and_keeps_its_blend(
     stroke_examples, measured, unseen, tmp_path
 ):
     recipe = sample_recipe(model={"refit_share": 0.1})
-    refit = fit(recipe, Lesson(stroke_examples[:48], [], measured), CPU, tmp_path)
+    refit = fit(recipe, TrainingData(stroke_examples[:48], [], measured), CPU, tmp_path)
     assert blend_of(tmp_path) == blend_of(measured)
     assert accuracy(predict(refit, unseen), unseen, "multi_task") > 0.7
 
 
 def test_a_refit_takes_classes_that_the_measured_fit_never_met(stroke_examples, measured, tmp_path):
     clips = stroke_examples[:36] + relabelled(stroke_examples[36:40], lambda label: "Negative")
-    refit = fit(sample_recipe(model=BRIEF), Lesson(clips, [], measured), CPU, tmp_path)
+    refit = fit(sample_recipe(model=BRIEF), TrainingData(clips, [], measured), CPU, tmp_path)
     [answer] = predict(refit, clips[-1:])
     assert all("Negative" in opinion for opinion in answer["members"].values())
 
@@ -123,7 +125,7 @@ def test_a_refit_takes_classes_that_the_measured_fit_never_met(stroke_examples, 
 @pytest.mark.parametrize("rename", [lambda label: split(label).hand, lambda label: "Smash"])
 def test_four_clips_of_hands_or_of_one_class_give_a_model(stroke_examples, tmp_path, rename):
     clips = relabelled(stroke_examples[1:5], rename)
-    answers = predict(fit(sample_recipe(model=BRIEF), Lesson(clips, []), CPU, tmp_path), clips)
+    answers = predict(fit(sample_recipe(model=BRIEF), TrainingData(clips, []), CPU, tmp_path), clips)
     assert [answer["label"] for answer in answers] == [clip.targets["label"] for clip in clips]
 
 
@@ -143,7 +145,7 @@ def test_three_videomaes_learn_and_load_without_their_backbone(stroke_examples, 
     settings = {"backbone": backbone, "training": {"epochs": 40, "rate": 1e-3}}
     recipe = sample_recipe(model=BRIEF | {"three_classifiers": settings})
     clips = stroke_examples[:24]
-    fit(recipe, Lesson(clips, []), torch.device(device), tmp_path)
+    fit(recipe, TrainingData(clips, []), torch.device(device), tmp_path)
     (tmp_path / "videomae").rename(tmp_path / "gone")
     answers = predict(family.load(tmp_path / "fit", recipe, CPU), clips)
     assert accuracy(answers, clips, "three_classifiers") > 0.45
@@ -160,7 +162,7 @@ def test_a_fit_holds_only_safetensors_and_json_and_refuses_what_it_cannot_read(m
 
 def test_no_two_sample_strokes_are_twins(stroke_examples):
     paths = [example.features for example in stroke_examples]
-    assert family.twins(paths, paths) == [(index, index) for index in range(len(paths))]
+    assert family.near_duplicates(paths, paths) == [(index, index) for index in range(len(paths))]
 
 
 @pytest.mark.parametrize(("frames", "size"), [(16, 8), (16, 32), (30, 24)])
@@ -180,15 +182,17 @@ def validation_answers(clips, folder, session):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("sidespin_models.strokes.network.fast_dtype", lambda device: torch.float32)
         for name in members.NETWORKS:
-            family.train(name, sample_recipe(model=BRIEF), Lesson(clips[:12], clips[12:]), session, folder)
-            if session.leader:
+            family.train(
+                name, sample_recipe(model=BRIEF), TrainingData(clips[:12], clips[12:]), session, folder
+            )
+            if session.is_rank_zero:
                 answers[name] = load_file(folder / name / "held_out.safetensors")["answers"][12:]
     return answers
 
 
 def test_two_workers_train_as_one_does(stroke_examples, tmp_path):
     clips = stroke_examples[:16]
-    alone = validation_answers(clips, tmp_path / "one", Session(CPU))
+    alone = validation_answers(clips, tmp_path / "one", TrainContext(CPU))
     together, _ = run_in_subgroup(partial(validation_answers, clips, tmp_path / "two"), tmp_path)
     torch.testing.assert_close(together, alone, atol=0.01, rtol=0)
 

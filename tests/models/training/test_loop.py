@@ -5,14 +5,14 @@ import pytest
 import torch
 from torch import nn
 
-from sidespin_models.errors import EnvironmentFault, InputError
+from sidespin_models.errors import InfrastructureError, InputError
+from sidespin_models.training.context import TrainContext
 from sidespin_models.training.loop import Task, train
-from sidespin_models.training.session import Session
-from sidespin_models.training.settings import Training
+from sidespin_models.training.settings import TrainerSettings
 from tests.models.training.workers import run_in_subgroup
 
-CPU = Session(torch.device("cpu"))
-SETTINGS = Training(epochs=6, batch=4, rate=0.05, weight_decay=0.01, clip_norm=1)
+CPU = TrainContext(torch.device("cpu"))
+SETTINGS = TrainerSettings(epochs=6, batch=4, rate=0.05, weight_decay=0.01, clip_norm=1)
 
 
 def regression(samples=11, init=0, **changes):
@@ -44,7 +44,7 @@ def trained(session=CPU, settings=SETTINGS, **changes):
 
 def test_it_learns_and_logs_each_epoch():
     log = {}
-    trained(replace(CPU, log=log.__setitem__), Training(epochs=30, batch=4, rate=0.02))
+    trained(replace(CPU, log=log.__setitem__), TrainerSettings(epochs=30, batch=4, rate=0.02))
     assert list(log) == list(range(1, 31))
     assert log[30]["validation_loss"] < 0.1 * log[1]["validation_loss"]
     assert log[30]["train_loss"] < log[1]["train_loss"]
@@ -55,7 +55,7 @@ def test_prefetching_changes_nothing():
 
 
 def uneven_and_empty_shards(session):
-    ones = Training(epochs=2, batch=1, rate=0.01)
+    ones = TrainerSettings(epochs=2, batch=1, rate=0.01)
     cases = {"uneven": trained(session, prefetch=True), "empty": trained(session, ones, samples=3)}
     return {f"{case}.{name}": value for case, weights in cases.items() for name, value in weights.items()}
 
@@ -105,7 +105,7 @@ def test_weights_decide_how_much_a_sample_counts():
     module = nn.Linear(1, 1)
     truth = torch.tensor([0.0, 1.0])
     task = Task(2, lambda indices, _: truth[indices], lambda y, _: (module.bias - y) ** 2, weights=[10, 30])
-    train(module, task, Training(epochs=150, rate=0.1), CPU, seed=0)
+    train(module, task, TrainerSettings(epochs=150, rate=0.1), CPU, seed=0)
     assert module.bias.item() == pytest.approx(0.75, abs=0.01)
 
 
@@ -137,5 +137,5 @@ def test_running_out_of_memory_gives_the_same_weights_from_smaller_pieces(prefet
 
 def test_no_room_for_one_sample_is_a_clear_error():
     module, task = regression()
-    with pytest.raises(EnvironmentFault, match="out of memory"):
+    with pytest.raises(InfrastructureError, match="out of memory"):
         train(module, with_room_for(0, task), SETTINGS, CPU, seed=1)

@@ -7,7 +7,7 @@ from safetensors.torch import load_file, save_file
 from torch import distributed
 
 from sidespin_models.training.checkpoint import snapshot
-from sidespin_models.training.session import Session
+from sidespin_models.training.context import TrainContext
 
 
 def run_in_subgroup(work, folder, world=2):
@@ -30,7 +30,7 @@ def _worker(work, folder, rank, world):
     pair = [world - 2, world - 1]
     group = distributed.new_group(pair)
     if rank in pair:
-        session = Session(torch.device("cpu"), group)
+        session = TrainContext(torch.device("cpu"), group)
         save_file(snapshot(work(session)), folder / f"{session.rank}.safetensors")
     distributed.barrier()
     distributed.destroy_process_group()

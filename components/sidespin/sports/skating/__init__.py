@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from sidespin.sports.interface import Labels, Presentation, Renderer, Scoring, Sport
 from sidespin.sports.skating.settings import SkatingSettings
-from sidespin_models.contract import Family
+from sidespin_models.interface import ModelFamily
 from sidespin_models.skating.settings import PROFILES, SkatingRecipe
 
 
@@ -26,7 +26,7 @@ class Skating(Sport):
 
         return labels
 
-    def family(self) -> Family:
+    def family(self) -> ModelFamily:
         from sidespin_models.skating import family
 
         return family

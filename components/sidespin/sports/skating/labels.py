@@ -10,13 +10,13 @@ from sidespin.sheets.rules import between
 from sidespin.sheets.schema import Column, Folder, Row, Sheet
 from sidespin.sports.interface import Rule
 from sidespin.sports.skating import columns
-from sidespin_models.contract import Json
+from sidespin_models.interface import Json
 from sidespin_models.recipe import VIDEO
 
 if TYPE_CHECKING:
     from sidespin.samples import Sample
     from sidespin.sports.skating.settings import ScoreLimits
-    from sidespin_models.media.facts import Facts
+    from sidespin_models.media.info import MediaInfo
 
 REVISION: int = 1
 COLUMNS: Sequence[Column] = columns.COLUMNS
@@ -67,7 +67,7 @@ def _within(column: str, low: float, high: float) -> Rule:
     return between(column, reason, low, high)
 
 
-def misfit(row: Row, facts: Mapping[str, Facts]) -> str | None:
+def misfit(row: Row, facts: Mapping[str, MediaInfo]) -> str | None:
     shape = facts["video"].shape
     if shape is None:
         return _cut_misfit(row.values, facts["video"].seconds)
@@ -91,7 +91,7 @@ def _cut_misfit(values: Json, seconds: float) -> str | None:
     return None
 
 
-def kind(facts: Mapping[str, Facts]) -> str:
+def kind(facts: Mapping[str, MediaInfo]) -> str:
     shape = facts["video"].shape
     return VIDEO if shape is None else f"features[{'x'.join(map(str, shape[1:]))}]"
 

@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 from sidespin.report.drawing import MUTED, clipped, draw_diagonal, grid_of, styled
 from sidespin.samples import Scored
 from sidespin.sports.skating.standings import event_of
-from sidespin_models.contract import Json
+from sidespin_models.interface import Json
 
 SCORES = ("tes", "pcs")
 MAX_EVENTS = 6

@@ -8,8 +8,8 @@ from sidespin.report.panel import Panel, Table
 from sidespin.samples import Sample, Scored
 from sidespin.sports.interface import Predicted
 from sidespin.sports.skating.standings import event_of, places, total
-from sidespin_models.contract import Json
 from sidespin_models.errors import InputError
+from sidespin_models.interface import Json
 
 MAX_TIMELINES = 100
 """More would make a picture too tall to open."""

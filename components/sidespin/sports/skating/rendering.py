@@ -1,8 +1,8 @@
 """Synthetic skating competitions, and a recipe small enough to learn them in seconds."""
 
-from sidespin_models.contract import Json
-from sidespin_models.skating.rendering import DEMO_FEATURES, render
+from sidespin_models.interface import Json
 from sidespin_models.skating.settings import DEMO_MODEL
+from sidespin_models.skating.synthetic import DEMO_FEATURES, render
 
 __all__ = ["SETTINGS", "render"]
 

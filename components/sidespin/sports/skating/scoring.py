@@ -8,7 +8,7 @@ import scipy  # Loads scipy.stats on first use, which `status` never comes to.
 
 from sidespin.gate.verdict import Check, Verdict
 from sidespin.samples import Sample, Scored
-from sidespin_models.contract import Json
+from sidespin_models.interface import Json
 
 LOSS = "absolute error of TES plus that of PCS, in points"
 BASELINE = "training mean of the discipline and segment"

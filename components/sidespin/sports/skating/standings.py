@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sidespin_models.contract import Json
+from sidespin_models.interface import Json
 
 
 def event_of(details: Json) -> tuple[str, str]:

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from sidespin.sports.interface import Labels, Presentation, Renderer, Scoring, Sport
 from sidespin.sports.strokes.settings import StrokesSettings
-from sidespin_models.contract import Family
+from sidespin_models.interface import ModelFamily
 from sidespin_models.strokes.settings import PROFILES, StrokesRecipe
 
 
@@ -26,7 +26,7 @@ class Strokes(Sport):
 
         return labels
 
-    def family(self) -> Family:
+    def family(self) -> ModelFamily:
         from sidespin_models.strokes import family
 
         return family
@@ -42,6 +42,6 @@ class Strokes(Sport):
         return presentation
 
     def renderer(self) -> Renderer:
-        from sidespin_models.strokes import rendering
+        from sidespin_models.strokes import synthetic
 
-        return rendering
+        return synthetic

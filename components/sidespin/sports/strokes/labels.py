@@ -13,14 +13,14 @@ from sidespin.sheets.schema import DATE_COLUMN, SPLIT_COLUMN, VIDEO_COLUMN, Colu
 from sidespin.sports.interface import Rule
 from sidespin.sports.strokes.layouts import read_layout
 from sidespin.sports.strokes.spelling import UNLABELLED, canonical, mistakes
-from sidespin_models.contract import Json
 from sidespin_models.errors import InputError
+from sidespin_models.interface import Json
 from sidespin_models.recipe import VIDEO
 
 if TYPE_CHECKING:
     from sidespin.samples import Sample
     from sidespin.sports.strokes.settings import LabelSet
-    from sidespin_models.media.facts import Facts
+    from sidespin_models.media.info import MediaInfo
 
 REVISION: int = 1
 COLUMNS: Sequence[Column] = (
@@ -68,7 +68,7 @@ def rules(settings: LabelSet) -> Sequence[Rule]:
     ]
 
 
-def misfit(row: Row, facts: Mapping[str, Facts]) -> str | None:
+def misfit(row: Row, facts: Mapping[str, MediaInfo]) -> str | None:
     video = facts["video"]
     if video.shape is not None:
         return "this is an array, not a video. Name the video; its .pose.npy is found beside it."
@@ -85,7 +85,7 @@ def misfit(row: Row, facts: Mapping[str, Facts]) -> str | None:
     return None
 
 
-def kind(facts: Mapping[str, Facts]) -> str:
+def kind(facts: Mapping[str, MediaInfo]) -> str:
     return VIDEO
 
 

@@ -12,7 +12,7 @@ from sidespin.sheets.header import squash
 from sidespin.sheets.schema import SPLIT_COLUMN, Folder, Row, Sheet
 from sidespin.sports.strokes.mediaeval import MAX_XML_BYTES, Action, Clip, parse
 from sidespin.sports.strokes.spelling import UNLABELLED, canonical
-from sidespin_models.contract import Json
+from sidespin_models.interface import Json
 from sidespin_models.strokes.taxonomy import split
 
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mts", ".mpg")

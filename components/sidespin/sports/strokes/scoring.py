@@ -9,7 +9,7 @@ import numpy as np
 
 from sidespin.gate.verdict import Check, Verdict
 from sidespin.samples import Sample, Scored
-from sidespin_models.contract import Json
+from sidespin_models.interface import Json
 from sidespin_models.strokes.taxonomy import split
 
 LOSS: str = "Brier score"

@@ -6,7 +6,7 @@ from sidespin.data.expectations import broken_rules
 from sidespin.sheets.schema import Row
 from sidespin.sports.skating import labels
 from sidespin.sports.skating.settings import ScoreLimits
-from sidespin_models.media.facts import Facts
+from sidespin_models.media.info import MediaInfo
 from tests.components.sheets.folders import MemoryFolder
 
 
@@ -44,13 +44,13 @@ def test_rules_name_what_is_wrong():
 @pytest.mark.parametrize(
     ("values", "facts", "reason"),
     [
-        ({"start": 5, "end": 60}, {"video": Facts(seconds=59.6)}, None),
-        ({"end": 70}, {"video": Facts(seconds=60)}, "end is at 70 s"),
-        ({"start": 60}, {"video": Facts(seconds=60)}, "start is at 60 s"),
-        ({}, {"video": Facts(shape=(9, 15, 768)), "audio": Facts(shape=(9, 768))}, None),
-        ({}, {"video": Facts(shape=(9, 8)), "audio": Facts(shape=(8, 4))}, "the audio features"),
-        ({}, {"video": Facts(shape=(1024,))}, "the features have shape [1024]"),
-        ({"start": 5}, {"video": Facts(shape=(9, 8))}, "start and end cut a video"),
+        ({"start": 5, "end": 60}, {"video": MediaInfo(seconds=59.6)}, None),
+        ({"end": 70}, {"video": MediaInfo(seconds=60)}, "end is at 70 s"),
+        ({"start": 60}, {"video": MediaInfo(seconds=60)}, "start is at 60 s"),
+        ({}, {"video": MediaInfo(shape=(9, 15, 768)), "audio": MediaInfo(shape=(9, 768))}, None),
+        ({}, {"video": MediaInfo(shape=(9, 8)), "audio": MediaInfo(shape=(8, 4))}, "the audio features"),
+        ({}, {"video": MediaInfo(shape=(1024,))}, "the features have shape [1024]"),
+        ({"start": 5}, {"video": MediaInfo(shape=(9, 8))}, "start and end cut a video"),
     ],
 )
 def test_rows_must_fit_their_files(values, facts, reason):
@@ -59,5 +59,5 @@ def test_rows_must_fit_their_files(values, facts, reason):
 
 
 def test_kinds():
-    kinds = [labels.kind({"video": Facts(shape=shape)}) for shape in (None, (9, 1024), (9, 15, 768))]
+    kinds = [labels.kind({"video": MediaInfo(shape=shape)}) for shape in (None, (9, 1024), (9, 15, 768))]
     assert kinds == ["video", "features[1024]", "features[15x768]"]

@@ -9,7 +9,7 @@ from sidespin.sheets.schema import Row
 from sidespin.sports.strokes import labels
 from sidespin.sports.strokes.settings import LabelSet
 from sidespin_models.errors import InputError
-from sidespin_models.media.facts import Facts
+from sidespin_models.media.info import MediaInfo
 from tests.components.sheets.folders import MemoryFolder
 
 ACTIONS = '<video><action begin="4" end="9" move="{}"/></video>'
@@ -90,11 +90,14 @@ def test_a_range_needs_both_ends_in_order():
 
 
 def test_rows_must_fit_their_files():
-    video = {"video": Facts(frames=30)}
-    assert labels.misfit(Row("", {"begin": 0, "end": 30}), video | {"pose": Facts(shape=(30, 17, 3))}) is None
+    video = {"video": MediaInfo(frames=30)}
+    assert (
+        labels.misfit(Row("", {"begin": 0, "end": 30}), video | {"pose": MediaInfo(shape=(30, 17, 3))})
+        is None
+    )
     assert "has 30 frames" in labels.misfit(Row("", {"begin": 0, "end": 31}), video)
-    assert "[30, 17, 3]" in labels.misfit(Row("", {}), video | {"pose": Facts(shape=(30, 33, 3))})
-    assert "not a video" in labels.misfit(Row("", {}), {"video": Facts(shape=(30, 17, 3))})
+    assert "[30, 17, 3]" in labels.misfit(Row("", {}), video | {"pose": MediaInfo(shape=(30, 33, 3))})
+    assert "not a video" in labels.misfit(Row("", {}), {"video": MediaInfo(shape=(30, 17, 3))})
 
 
 def test_review_names_the_nearest_label():

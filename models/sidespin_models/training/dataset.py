@@ -7,23 +7,23 @@ from typing import Generic, TypeVar
 from safetensors import SafetensorError
 from safetensors.numpy import load
 
-from sidespin_models.contract import Features
-from sidespin_models.errors import EnvironmentFault
+from sidespin_models.errors import InfrastructureError
+from sidespin_models.interface import Features
 
 Prepared = TypeVar("Prepared")
 
 MEMORY = 2**30
 
 
-def read_features(path: Path) -> Features:
+def load_features(path: Path) -> Features:
     """Reads rather than maps, so that no file stays open."""
     try:
         return load(path.read_bytes())
     except (OSError, SafetensorError) as error:
-        raise EnvironmentFault(f"The features in {path} cannot be read ({error}). Run again.") from error
+        raise InfrastructureError(f"The features in {path} cannot be read ({error}). Run again.") from error
 
 
-class FeatureShelf(Generic[Prepared]):
+class FeatureDataset(Generic[Prepared]):
     """Feature files by index, each passed through `prepare`.
 
     The first `memory` bytes of files stay in memory and the rest are read each time. Under shuffled
@@ -47,7 +47,7 @@ class FeatureShelf(Generic[Prepared]):
     def __getitem__(self, index: int) -> Prepared:
         if index in self.kept:
             return self.kept[index]
-        features = read_features(self.paths[index])
+        features = load_features(self.paths[index])
         prepared = self.prepare(features)
         size = sum(array.nbytes for array in features.values())
         if size <= self.room:

@@ -8,7 +8,7 @@ from torch import distributed
 
 
 @dataclass(frozen=True)
-class Session:
+class TrainContext:
     """One worker's view of a training. The defaults are a lone process that keeps no checkpoints."""
 
     device: torch.device
@@ -32,5 +32,5 @@ class Session:
         return 1 if self.group is None else self.group.size()
 
     @property
-    def leader(self) -> bool:
+    def is_rank_zero(self) -> bool:
         return self.rank == 0

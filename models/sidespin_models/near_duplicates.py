@@ -16,8 +16,8 @@ from torch import Tensor
 from torch.nn.functional import normalize
 from torch.nn.utils.rnn import pad_sequence
 
-from sidespin_models.contract import Features
-from sidespin_models.training.features import FeatureShelf
+from sidespin_models.interface import Features
+from sidespin_models.training.dataset import FeatureDataset
 
 SKETCH_WIDTH = 32
 SKETCH_ERROR = 0.12
@@ -25,7 +25,7 @@ SKETCH_ERROR = 0.12
 BLOCK = 32
 
 
-def find_twins(
+def find_near_duplicates(
     held_out: Sequence[Path],
     others: Sequence[Path],
     sequence: Callable[[Features], np.ndarray],
@@ -41,8 +41,8 @@ def find_twins(
     """
     if not held_out or not others:
         return []
-    left = FeatureShelf(held_out, lambda features: movement(sequence(features)))
-    right = FeatureShelf(others, lambda features: movement(sequence(features)), memory=0)
+    left = FeatureDataset(held_out, lambda features: movement(sequence(features)))
+    right = FeatureDataset(others, lambda features: movement(sequence(features)), memory=0)
 
     def confirmed(first: Tensor, second: Tensor) -> bool:
         if correlation(first, second, overlap) < threshold:
@@ -81,7 +81,7 @@ def _projection(width: int) -> Tensor:
     return torch.linalg.qr(random).Q
 
 
-def _sketches(shelf: FeatureShelf[Tensor]) -> list[Tensor]:
+def _sketches(shelf: FeatureDataset[Tensor]) -> list[Tensor]:
     """Random projections, which keep cosines roughly and are small enough to hold all at once."""
     return [normalize(steps @ _projection(steps.shape[1]), dim=1) for steps in shelf]
 

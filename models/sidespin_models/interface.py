@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     import numpy as np
     import torch
 
-    from sidespin_models.training.session import Session
+    from sidespin_models.training.context import TrainContext
 
 Json: TypeAlias = dict[str, Any]
 Features: TypeAlias = "dict[str, np.ndarray]"
@@ -39,7 +39,7 @@ class Extracted:
 
 
 @dataclass(frozen=True)
-class Unusable:
+class ExtractionFailure:
     """A sample whose file turned out to be bad. The others go on."""
 
     key: str
@@ -47,7 +47,7 @@ class Unusable:
 
 
 class Extractor(Protocol):
-    def extract(self, recordings: Iterable[Recording]) -> Iterator[Extracted | Unusable]:
+    def extract(self, recordings: Iterable[Recording]) -> Iterator[Extracted | ExtractionFailure]:
         """Yield one result per cut, as soon as it is finished."""
 
 
@@ -65,7 +65,7 @@ class Example:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingData:
     """What one fit learns from."""
 
     train: Sequence[Example]
@@ -75,7 +75,7 @@ class Lesson:
     """For a refit on all data: the folder that the same call wrote for the measured fit."""
 
 
-class Fit(Protocol):
+class Model(Protocol):
     """A trained model, loaded."""
 
     def predict(self, samples: Iterable[tuple[Features, Json]]) -> list[Json]:
@@ -86,28 +86,28 @@ class Fit(Protocol):
         """
 
 
-class Family(Protocol):
+class ModelFamily(Protocol):
     """A sport's models: `recipe` is that sport's Recipe, with every revision pinned."""
 
     def extractor(self, recipe: Any, device: torch.device) -> Extractor:
         """Load the encoders."""
 
-    def twins(self, held_out: Sequence[Path], others: Sequence[Path]) -> list[tuple[int, int]]:
+    def near_duplicates(self, held_out: Sequence[Path], others: Sequence[Path]) -> list[tuple[int, int]]:
         """Index pairs of feature files that show one performance, even re-encoded or cut differently."""
 
     def summary(self, features: Features) -> np.ndarray:
         """A fixed-length vector that stands for a sample when drift is measured."""
 
-    def members(self, recipe: Any, lesson: Lesson) -> list[str]:
+    def members(self, recipe: Any, lesson: TrainingData) -> list[str]:
         """Name the parts that train independently, slowest first."""
 
-    def train(self, member: str, recipe: Any, lesson: Lesson, session: Session, out: Path) -> None:
+    def train(self, member: str, recipe: Any, lesson: TrainingData, session: TrainContext, out: Path) -> None:
         """Train one member. Runs on every worker of the session; only its leader's `out` is kept."""
 
     def assemble(
-        self, members: Mapping[str, Path], recipe: Any, lesson: Lesson, device: torch.device, out: Path
+        self, members: Mapping[str, Path], recipe: Any, lesson: TrainingData, device: torch.device, out: Path
     ) -> None:
         """Join trained members into one self-contained folder."""
 
-    def load(self, folder: Path, recipe: Any, device: torch.device) -> Fit:
+    def load(self, folder: Path, recipe: Any, device: torch.device) -> Model:
         """Open what `assemble` wrote."""

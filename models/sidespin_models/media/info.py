@@ -3,7 +3,7 @@
 from pydantic import BaseModel, ConfigDict
 
 
-class Facts(BaseModel):
+class MediaInfo(BaseModel):
     """A video's measures as it is shown, an array's shape, or why the file is unusable."""
 
     model_config = ConfigDict(frozen=True)
