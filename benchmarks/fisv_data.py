@@ -18,7 +18,7 @@ from sidespin.sports.skating import labels, scoring
 from sidespin.sports.skating.settings import ScoreLimits
 from sidespin_models.interface import Example, TrainingData
 from sidespin_models.skating import family
-from sidespin_models.skating.fit import CARD, SkatingFit
+from sidespin_models.skating.ensemble import CONFIG, SkatingEnsemble
 from sidespin_models.skating.settings import PROFILES, SkatingRecipe
 from sidespin_models.training.context import TrainContext
 from sidespin_models.training.dataset import load_features
@@ -77,7 +77,7 @@ class FisV:
         """Train as the pipeline does, unless the work folder already holds this fit."""
         taught = [[(sample.content, sample.targets) for sample in part] for part in (train, validation)]
         folder = self.work / digest(recipe, recipe.TRAINING_REVISION, taught)
-        if not (folder / CARD).exists():
+        if not (folder / CONFIG).exists():
             examples = [
                 [Example(self._features(s), s.targets, s.details, s.competition, s.date) for s in part]
                 for part in (train, validation)
@@ -93,7 +93,7 @@ class FisV:
         return Model(folder, frozenset(sample.content for sample in [*train, *validation]))
 
     def scored(self, model: Model, samples: Sequence[Sample], ridge_share: float | None = None) -> Scored:
-        fit = SkatingFit.load(model.folder, self.device)
+        fit = SkatingEnsemble.load(model.folder, self.device)
         if ridge_share is not None:
             fit.ridge_share = ridge_share
         return Scored(samples, fit.predict((load_features(self._features(s)), s.details) for s in samples))

@@ -11,7 +11,7 @@ from importlib import import_module
 
 import torch
 
-from benchmarks.speed.timing import Comparison
+from benchmarks.speed.timing import SpeedComparison
 
 NAMES = ("skating_extraction", "skating_training", "strokes_extraction", "strokes_training")
 
@@ -30,7 +30,7 @@ def main() -> None:
             _print(comparison)
 
 
-def _print(comparison: Comparison) -> None:
+def _print(comparison: SpeedComparison) -> None:
     ours, work = comparison.timings["sidespin"], comparison.work
     for way, timing in comparison.timings.items():
         rate = f"{comparison.amount / timing.steady:.3g} {comparison.unit}/s"

@@ -13,17 +13,17 @@ import transformers
 
 from benchmarks.speed.skating_footage import looped, source_footage
 from benchmarks.speed.skating_stock import StockExtractor, StockPictures
-from benchmarks.speed.timing import Comparison, time_ways
-from sidespin_models.encoders.precision import fast_dtype
+from benchmarks.speed.timing import SpeedComparison, time_ways
+from sidespin_models.encoders.loading import fast_dtype
 from sidespin_models.encoders.timesformer import TimeSformer
 from sidespin_models.interface import Extracted, Recording
 from sidespin_models.media.video import Video
 from sidespin_models.recipe import Pretrained
-from sidespin_models.skating.extraction import SkatingExtractor
-from sidespin_models.skating.feature_settings import CPU_FEATURES, SkatingFeatures
+from sidespin_models.skating.features.extraction import SkatingExtractor
+from sidespin_models.skating.settings import CPU_FEATURES, SkatingFeatures
 
 
-def comparisons(device: torch.device) -> Iterator[Comparison]:
+def comparisons(device: torch.device) -> Iterator[SpeedComparison]:
     with TemporaryDirectory() as temporary:
         folder = Path(temporary)
         source = source_footage(folder)
@@ -47,7 +47,7 @@ def _papers_encoders(folder: Path) -> SkatingFeatures:
     )
 
 
-def _extraction(settings: SkatingFeatures, paths: list[Path], device: torch.device) -> Comparison:
+def _extraction(settings: SkatingFeatures, paths: list[Path], device: torch.device) -> SpeedComparison:
     extractor = SkatingExtractor(settings, device)
     recordings = [Recording(path, path.name, {}, {str(index): {}}) for index, path in enumerate(paths)]
 
@@ -61,12 +61,12 @@ def _extraction(settings: SkatingFeatures, paths: list[Path], device: torch.devi
     }
     video = Video(paths[0], paths[0].name)
     work = f"Skating extraction, {video.height}p {video.codec}"
-    return Comparison(
+    return SpeedComparison(
         work, video.seconds * len(paths), "seconds of video", time_ways(ways, device, repeats=2)
     )
 
 
-def _timesformer_alone(folder: Path, device: torch.device) -> Comparison:
+def _timesformer_alone(folder: Path, device: torch.device) -> SpeedComparison:
     batches = torch.randint(256, (4, 32, 8, 224, 224, 3), dtype=torch.uint8, device=device)
     plain = StockPictures(folder, device, torch.float32)
     stock = StockPictures(folder, device, torch.bfloat16)
@@ -79,4 +79,4 @@ def _timesformer_alone(folder: Path, device: torch.device) -> Comparison:
     timings = time_ways(ways, device)
     exact = plain(batches[0])
     error = float((ours(batches[0]).cpu() - exact).norm() / exact.norm())
-    return Comparison(f"TimeSformer alone (error {error:.1e} against fp32)", 4 * 32, "runs", timings)
+    return SpeedComparison(f"TimeSformer alone (error {error:.1e} against fp32)", 4 * 32, "runs", timings)

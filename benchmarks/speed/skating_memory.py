@@ -14,8 +14,8 @@ import torch
 
 from benchmarks.speed.skating_footage import looped
 from sidespin_models.interface import Extracted, Recording
-from sidespin_models.skating.extraction import SkatingExtractor
-from sidespin_models.skating.feature_settings import CPU_FEATURES, SkatingFeatures
+from sidespin_models.skating.features.extraction import SkatingExtractor
+from sidespin_models.skating.settings import CPU_FEATURES, SkatingFeatures
 from sidespin_models.skating.synthetic import render
 
 

@@ -19,8 +19,8 @@ from torch import Tensor
 from sidespin_models.encoders.loading import TIMM, load_transformer, model_type
 from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.media.audio import SAMPLE_RATE
-from sidespin_models.skating.feature_settings import SkatingFeatures
-from sidespin_models.skating.grid import CLIP_SECONDS, Grid
+from sidespin_models.skating.features.grid import CLIP_SECONDS, ClipGrid
+from sidespin_models.skating.settings import SkatingFeatures
 
 
 class StockPictures:
@@ -128,9 +128,9 @@ class StockExtractor:
         return torch.from_numpy(np.stack(crops)).unflatten(0, times.shape)
 
 
-def _grid(path: Path) -> Grid:
+def _grid(path: Path) -> ClipGrid:
     with av.open(path) as container:
-        return Grid.covering((container.duration or 0) / av.time_base)
+        return ClipGrid.covering((container.duration or 0) / av.time_base)
 
 
 def _sound(path: Path) -> np.ndarray:

@@ -12,18 +12,17 @@ from safetensors.numpy import save_file
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from benchmarks.speed.timing import Comparison, time_ways
+from benchmarks.speed.timing import SpeedComparison, time_ways
 from sidespin_models.interface import Example, Features
-from sidespin_models.skating.grid import RUNS_PER_CLIP
-from sidespin_models.skating.mixer import Mixer, mixer_task, without_onednn
-from sidespin_models.skating.network import MemoryUnit, Scan
-from sidespin_models.skating.routine import Batch
-from sidespin_models.skating.scan import training_scan
+from sidespin_models.skating.features.dataset import COMPONENTS, TOTALS, RoutineBatch, RoutineDataset
+from sidespin_models.skating.features.grid import RUNS_PER_CLIP
+from sidespin_models.skating.networks.mixer import MemoryUnit, Scan, StandardisedMixer
 from sidespin_models.skating.settings import PROFILES, SkatingModel
-from sidespin_models.skating.syllabus import COMPONENTS, TOTALS, Syllabus
+from sidespin_models.skating.training.scan import training_scan
+from sidespin_models.skating.training.train import mixer_objective, without_onednn
 from sidespin_models.training.context import TrainContext
-from sidespin_models.training.dice import Dice
-from sidespin_models.training.loop import train
+from sidespin_models.training.gradients import SampleRng
+from sidespin_models.training.trainer import train
 
 
 class PlainLoop(nn.Module):
@@ -67,7 +66,7 @@ class PlainScan:
         return cls[present.T], memory
 
 
-def comparisons(device: torch.device) -> Iterator[Comparison]:
+def comparisons(device: torch.device) -> Iterator[SpeedComparison]:
     random = np.random.default_rng(0)
     settings = SkatingModel(**PROFILES[device.type].get("model", {}))
     if device.type == "cuda":
@@ -93,7 +92,9 @@ def _from_video(clips: int, video_width: int, audio_width: int, random: np.rando
     }
 
 
-def _prepared(routines: Sequence[Features], settings: SkatingModel) -> tuple[Syllabus, Mixer]:
+def _prepared(
+    routines: Sequence[Features], settings: SkatingModel
+) -> tuple[RoutineDataset, StandardisedMixer]:
     """The syllabus keeps this few routines in memory, so their files can go."""
     with tempfile.TemporaryDirectory() as folder:
         examples = []
@@ -101,57 +102,59 @@ def _prepared(routines: Sequence[Features], settings: SkatingModel) -> tuple[Syl
             save_file(features, path := Path(folder, str(number)))
             scores = dict.fromkeys(TOTALS + COMPONENTS[:5], number % 10)
             examples.append(Example(path, scores, {}, "synthetic", datetime.date(2024, 1, 1)))
-        syllabus = Syllabus(examples, settings)
-    mixer = Mixer(syllabus.experience, settings.mixer)
-    mixer.measure(syllabus)
-    return syllabus, mixer
+        dataset = RoutineDataset(examples, settings)
+    mixer = StandardisedMixer(dataset.domain, settings.mixer)
+    mixer.measure(dataset)
+    return dataset, mixer
 
 
 def _stepper(
-    mixer: Mixer, scan_of: Callable[[MemoryUnit], Scan], dropout: float, fused: bool
-) -> Callable[[Batch, Tensor], None]:
+    mixer: StandardisedMixer, scan_of: Callable[[MemoryUnit], Scan], dropout: float, fused: bool
+) -> Callable[[RoutineBatch, Tensor], None]:
     mixer = copy.deepcopy(mixer)
     scan, optimizer = scan_of(mixer.network.unit), torch.optim.AdamW(mixer.parameters(), 1e-4, fused=fused)
 
-    def step(batch: Batch, scores: Tensor) -> None:
+    def step(batch: RoutineBatch, scores: Tensor) -> None:
         optimizer.zero_grad()
-        mixer.losses(mixer(batch, scan, Dice(range(len(scores))), dropout), scores).mean().backward()
+        mixer.losses(mixer(batch, scan, SampleRng(range(len(scores))), dropout), scores).mean().backward()
         optimizer.step()
 
     return step
 
 
-def _step(routines: Sequence[Features], settings: SkatingModel, device: torch.device) -> Comparison:
-    syllabus, mixer = _prepared(routines, settings)
-    batch = Batch.of(list(syllabus), syllabus.experience.layout.audio_width).to(device)
+def _step(routines: Sequence[Features], settings: SkatingModel, device: torch.device) -> SpeedComparison:
+    dataset, mixer = _prepared(routines, settings)
+    batch = RoutineBatch.of(list(dataset), dataset.domain.layout.audio_width).to(device)
     mixer, dropout = mixer.to(device), settings.training.dropout
     plain = _stepper(mixer, PlainScan, dropout, fused=False)
     stock = _stepper(mixer, lambda unit: PlainScan(unit, tuned=True), dropout, fused=True)
     ours = _stepper(mixer, training_scan, dropout, fused=True)
     ways = {
-        "plain": lambda: plain(batch, syllabus.scores),
-        "best stock": lambda: stock(batch, syllabus.scores),
-        "sidespin": lambda: ours(batch, syllabus.scores),
+        "plain": lambda: plain(batch, dataset.scores),
+        "best stock": lambda: stock(batch, dataset.scores),
+        "sidespin": lambda: ours(batch, dataset.scores),
     }
-    return Comparison("Skating-Mixer step, 16 routines of 120 clips", 1, "steps", time_ways(ways, device, 9))
+    return SpeedComparison(
+        "Skating-Mixer step, 16 routines of 120 clips", 1, "steps", time_ways(ways, device, 9)
+    )
 
 
 def _epoch(
     what: str, routines: Sequence[Features], settings: SkatingModel, device: torch.device
-) -> Comparison:
-    syllabus, mixer = _prepared(routines, settings)
+) -> SpeedComparison:
+    dataset, mixer = _prepared(routines, settings)
     mixer, training = mixer.to(device), settings.training
     step = _stepper(mixer, PlainScan, training.dropout, fused=False)
-    task = mixer_task(mixer, syllabus, Syllabus([], settings, syllabus.experience), settings)
+    objective = mixer_objective(mixer, dataset, RoutineDataset([], settings, dataset.domain), settings)
 
     def plain() -> None:
-        for indices in torch.randperm(len(syllabus)).split(training.batch):
-            chosen = [syllabus[index] for index in indices.tolist()]
-            step(Batch.of(chosen, syllabus.experience.layout.audio_width), syllabus.scores[indices])
+        for indices in torch.randperm(len(dataset)).split(training.batch):
+            chosen = [dataset[index] for index in indices.tolist()]
+            step(RoutineBatch.of(chosen, dataset.domain.layout.audio_width), dataset.scores[indices])
 
     def ours() -> None:
         with without_onednn():
-            train(mixer, task, training, TrainContext(device), seed=0, stop_after=1)
+            train(mixer, objective, training, TrainContext(device), seed=0, stop_after=1)
 
     ways = {"plain": plain, "sidespin": ours}
-    return Comparison(f"Skating-Mixer epoch, {what}", len(syllabus), "routines", time_ways(ways, device))
+    return SpeedComparison(f"Skating-Mixer epoch, {what}", len(dataset), "routines", time_ways(ways, device))

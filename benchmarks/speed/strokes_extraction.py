@@ -14,14 +14,14 @@ from PIL import Image
 
 from benchmarks.speed.skating_footage import looped, source_footage
 from benchmarks.speed.strokes_weights import random_dinov2, random_rt_detr, random_vitpose
-from benchmarks.speed.timing import Comparison, time_ways
+from benchmarks.speed.timing import SpeedComparison, time_ways
 from sidespin_models.encoders.loading import load_transformer
 from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.interface import Recording
 from sidespin_models.media.video import Video
 from sidespin_models.recipe import Pretrained
-from sidespin_models.strokes.clips import spread
-from sidespin_models.strokes.extraction import StrokeExtractor
+from sidespin_models.strokes.features.clips import spread
+from sidespin_models.strokes.features.extraction import StrokeExtractor
 from sidespin_models.strokes.settings import PROFILES, StrokeFeatures
 
 STROKE_FRAMES = 40
@@ -92,7 +92,7 @@ class PlainExtractor:
         return left, top, max(right, left + 300), max(bottom, top + 300)
 
 
-def comparisons(device: torch.device) -> Iterator[Comparison]:
+def comparisons(device: torch.device) -> Iterator[SpeedComparison]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         if device.type == "cuda":
@@ -103,7 +103,7 @@ def comparisons(device: torch.device) -> Iterator[Comparison]:
         yield compare(settings, 48 if device.type == "cuda" else 4, device, folder)
 
 
-def compare(settings: StrokeFeatures, strokes: int, device: torch.device, folder: Path) -> Comparison:
+def compare(settings: StrokeFeatures, strokes: int, device: torch.device, folder: Path) -> SpeedComparison:
     path = looped(source_footage(folder), 2 * strokes, folder / "match.mp4")
     begins = np.linspace(0, Video(path, path.name).frame_count - STROKE_FRAMES, strokes).astype(int).tolist()
     cuts = {str(begin): {"begin": begin, "end": begin + STROKE_FRAMES} for begin in begins}
@@ -112,4 +112,6 @@ def compare(settings: StrokeFeatures, strokes: int, device: torch.device, folder
         "plain": lambda: [plain.extract(path, begin) for begin in begins],
         "sidespin": lambda: list(ours.extract([Recording(path, path.name, {}, cuts)])),
     }
-    return Comparison("Stroke extraction, 1080p, no pose file", strokes, "clips", time_ways(ways, device, 2))
+    return SpeedComparison(
+        "Stroke extraction, 1080p, no pose file", strokes, "clips", time_ways(ways, device, 2)
+    )

@@ -17,22 +17,22 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms import v2
 
 from benchmarks.speed.strokes_weights import random_resnet, random_videomae
-from benchmarks.speed.timing import Comparison, time_ways
+from benchmarks.speed.timing import SpeedComparison, time_ways
 from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.interface import Features
-from sidespin_models.strokes import members
-from sidespin_models.strokes.batches import Batch, mirrored, moved
-from sidespin_models.strokes.network import Backbone, Network
+from sidespin_models.strokes.features.augmentation import ClipBatch, mirrored, to_device
+from sidespin_models.strokes.networks import members
+from sidespin_models.strokes.networks.base import Backbone, StrokeNetwork
+from sidespin_models.strokes.networks.super_image import SuperImage
+from sidespin_models.strokes.networks.three_classifiers import TemporalHeads
 from sidespin_models.strokes.settings import PROFILES, StrokeFeatures, StrokesRecipe
-from sidespin_models.strokes.super_image import SuperImage
-from sidespin_models.strokes.taxonomy import PARTS, STROKES, Table
-from sidespin_models.strokes.teaching import training_task
-from sidespin_models.strokes.three_classifiers import TemporalHeads
+from sidespin_models.strokes.taxonomy import PARTS, STROKES, Taxonomy
+from sidespin_models.strokes.training.train import network_objective
 from sidespin_models.training.context import TrainContext
 from sidespin_models.training.dataset import FeatureDataset, load_features
-from sidespin_models.training.dice import Dice
-from sidespin_models.training.loop import train
+from sidespin_models.training.gradients import SampleRng
 from sidespin_models.training.settings import TrainerSettings
+from sidespin_models.training.trainer import train
 
 _STEM_LAYERS = 4
 TITLES = {
@@ -42,10 +42,10 @@ TITLES = {
 }
 
 
-class PlainClips(Dataset[tuple[Batch, int]]):
+class PlainClips(Dataset[tuple[ClipBatch, int]]):
     """Reads and augments one clip at a time on the CPU, with torchvision."""
 
-    def __init__(self, paths: Sequence[Path], network: Network, rand_augment: bool) -> None:
+    def __init__(self, paths: Sequence[Path], network: StrokeNetwork, rand_augment: bool) -> None:
         self.paths, self.frames = paths, network.frames
         self.inputs = copy.deepcopy(network).cpu().inputs
         jitter = v2.ColorJitter(0.3, 0.3, 0.3, 0.05)
@@ -54,7 +54,7 @@ class PlainClips(Dataset[tuple[Batch, int]]):
     def __len__(self) -> int:
         return len(self.paths)
 
-    def __getitem__(self, index: int) -> tuple[Batch, int]:
+    def __getitem__(self, index: int) -> tuple[ClipBatch, int]:
         phase, mirror = torch.rand(2).tolist()
         clip = {}
         for name, values in self.inputs(load_features(self.paths[index])).items():
@@ -66,11 +66,11 @@ class PlainClips(Dataset[tuple[Batch, int]]):
         return clip, index % len(STROKES)
 
 
-class PlainHeads(Network):
+class PlainHeads(StrokeNetwork):
     """The `cpu` profile's run 05, written as three networks that are called in turn."""
 
     def __init__(self, joined: TemporalHeads) -> None:
-        super().__init__(Table(), frames := joined.frames)
+        super().__init__(Taxonomy(), frames := joined.frames)
         self._inputs = joined.inputs
         encoded_width, width = joined.projections.in_features, joined.projections.out_features // len(PARTS)
         self.projections = nn.ModuleList(nn.Linear(encoded_width, width) for _ in PARTS)
@@ -78,10 +78,10 @@ class PlainHeads(Network):
         self.convolutions = nn.ModuleList(nn.Conv1d(width, width, 3, padding=1) for _ in PARTS)
         self.heads = nn.ModuleList(nn.Linear(2 * width, values) for values in self.decoder.sizes)
 
-    def inputs(self, features: Features) -> Batch:
+    def inputs(self, features: Features) -> ClipBatch:
         return self._inputs(features)
 
-    def forward(self, batch: Batch, dice: Dice | None) -> list[Tensor]:
+    def forward(self, batch: ClipBatch, rng: SampleRng | None) -> list[Tensor]:
         frames, logits = functional.dropout1d(batch["appearance"][:, :, 0].mT, 0.3).mT, []
         for part, head in enumerate(self.heads):
             hidden = functional.gelu(self.projections[part](frames) + self.positions[part]).mT
@@ -90,7 +90,7 @@ class PlainHeads(Network):
         return logits
 
 
-def plain_network(network: Network, backbone: Backbone | None) -> Network:
+def plain_network(network: StrokeNetwork, backbone: Backbone | None) -> StrokeNetwork:
     """The same architecture, without the folded batch norms and the joined layers."""
     if isinstance(network, TemporalHeads):
         return PlainHeads(network)
@@ -102,7 +102,7 @@ def plain_network(network: Network, backbone: Backbone | None) -> Network:
     return network
 
 
-def comparisons(device: torch.device) -> Iterator[Comparison]:
+def comparisons(device: torch.device) -> Iterator[SpeedComparison]:
     gpu = device.type == "cuda"
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(torch.get_num_threads()) as readers:
         folder, profile = Path(scratch), PROFILES[device.type]
@@ -116,12 +116,14 @@ def comparisons(device: torch.device) -> Iterator[Comparison]:
         paths = [folder / f"clip-{number}" for number in range(256 if gpu else 128)]
         for number, path in enumerate(paths):
             save_file(_random_clip(recipe.features, 768 if gpu else 384, number), path)
-        plan = members.Plan(labels=STROKES, shapes={k: v.shape for k, v in load_features(paths[0]).items()})
+        config = members.MemberConfig(
+            labels=STROKES, shapes={k: v.shape for k, v in load_features(paths[0]).items()}
+        )
 
         for name in members.NETWORKS:
             weights = members.pretrained(name, recipe)
             backbone = Backbone(weights_folder(weights), with_weights=True) if weights else None
-            network = members.build_network(name, recipe, plan, backbone)
+            network = members.build_network(name, recipe, config, backbone)
             settings = getattr(recipe.model, name).training.model_copy(update={"epochs": 1})
             clips = PlainClips(paths, network, rand_augment=name != "multi_task")
             ways = {"plain": _plain(plain_network(network, backbone), clips, settings, device, tuned=False)}
@@ -130,13 +132,13 @@ def comparisons(device: torch.device) -> Iterator[Comparison]:
                     plain_network(network, backbone), clips, settings, device, tuned=True
                 )
             ways["sidespin"] = _ours(network, paths, settings, device, readers)
-            yield Comparison(
+            yield SpeedComparison(
                 f"Training epoch, run {TITLES[name]}", len(paths), "clips", time_ways(ways, device)
             )
 
 
 def _ours(
-    network: Network,
+    network: StrokeNetwork,
     paths: Sequence[Path],
     settings: TrainerSettings,
     device: torch.device,
@@ -144,12 +146,12 @@ def _ours(
 ) -> Callable[[], object]:
     network.place(device)
     labels = torch.arange(len(paths)) % len(STROKES)
-    task = training_task(network, FeatureDataset(paths, network.inputs), labels, device, readers)
-    return lambda: train(network, task, settings, TrainContext(device), seed=0)
+    objective = network_objective(network, FeatureDataset(paths, network.inputs), labels, device, readers)
+    return lambda: train(network, objective, settings, TrainContext(device), seed=0)
 
 
 def _plain(
-    network: Network, clips: PlainClips, settings: TrainerSettings, device: torch.device, tuned: bool
+    network: StrokeNetwork, clips: PlainClips, settings: TrainerSettings, device: torch.device, tuned: bool
 ) -> Callable[[], object]:
     """`tuned` adds what stock PyTorch offers: bf16, compilation and the fused optimizer."""
     network.train()
@@ -167,7 +169,7 @@ def _plain(
         for batch, labels in loader:
             optimizer.zero_grad()
             with torch.autocast(device.type, torch.bfloat16, enabled=tuned):
-                logits = network(moved(batch, device), Dice(range(len(labels))))
+                logits = network(to_device(batch, device), SampleRng(range(len(labels))))
             network.loss([each.float() for each in logits], labels.to(device)).mean().backward()
             torch.nn.utils.clip_grad_norm_(trained, settings.clip_norm or torch.inf)
             optimizer.step()

@@ -9,7 +9,7 @@ import transformers
 from timm.models._hub import save_for_hf
 
 from sidespin_models.recipe import Pretrained
-from sidespin_models.strokes.skeleton import JOINTS
+from sidespin_models.strokes.features.skeleton import JOINTS
 
 _SMALL = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
 

@@ -17,7 +17,7 @@ class Timing:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class SpeedComparison:
     work: str
     amount: float
     unit: str

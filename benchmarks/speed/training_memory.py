@@ -25,10 +25,10 @@ def peak_megabytes(features: Path, routines: int) -> float:
     recipe, device = SkatingRecipe.model_validate({"model": MODEL}), torch.device("cpu")
     scores = np.random.default_rng(0).uniform(20, 40, routines).tolist()
     examples = [Example(features, {"tes": x, "pcs": x}, {}, "cup", datetime.date.min) for x in scores]
-    lesson, folder = TrainingData(examples, []), features.parent / str(routines)
-    [member] = family.members(recipe, lesson)
-    family.train(member, recipe, lesson, TrainContext(device), folder / member)
-    family.assemble({member: folder / member}, recipe, lesson, device, folder)
+    data, folder = TrainingData(examples, []), features.parent / str(routines)
+    [member] = family.members(recipe, data)
+    family.train(member, recipe, data, TrainContext(device), folder / member)
+    family.assemble({member: folder / member}, recipe, data, device, folder)
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
 
 

@@ -81,9 +81,9 @@ def _projection(width: int) -> Tensor:
     return torch.linalg.qr(random).Q
 
 
-def _sketches(shelf: FeatureDataset[Tensor]) -> list[Tensor]:
+def _sketches(dataset: FeatureDataset[Tensor]) -> list[Tensor]:
     """Random projections, which keep cosines roughly and are small enough to hold all at once."""
-    return [normalize(steps @ _projection(steps.shape[1]), dim=1) for steps in shelf]
+    return [normalize(steps @ _projection(steps.shape[1]), dim=1) for steps in dataset]
 
 
 def _spectra(sketches: Sequence[Tensor], size: int) -> Tensor:

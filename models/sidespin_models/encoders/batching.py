@@ -9,7 +9,7 @@ from torch import Tensor
 from sidespin_models.errors import InfrastructureError, InputError
 
 
-class Tokens:
+class TokenBuffer:
     """One video's outputs, float16 [count, width], filled in order.
 
     One allocation holds them all. Many small ones that outlive the batches' large buffers fragment the
@@ -37,9 +37,9 @@ class Batcher:
         self.size = size
         self._encode = encode
         self._padded = padded
-        self._waiting: list[tuple[Tensor, Tokens]] = []
+        self._waiting: list[tuple[Tensor, TokenBuffer]] = []
 
-    def add(self, item: Tensor, outputs: Tokens) -> None:
+    def add(self, item: Tensor, outputs: TokenBuffer) -> None:
         """The item's float16 token is appended to `outputs`, at the latest by `flush`."""
         self._waiting.append((item, outputs))
         if len(self._waiting) >= self.size:

@@ -20,12 +20,6 @@ def model_type(folder: Path) -> str:
     return TIMM if "architecture" in config else str(config.get("model_type"))
 
 
-def preprocessing(folder: Path) -> dict[str, Any]:
-    """The settings of the model's own preprocessor, where they were published."""
-    path = folder / "preprocessor_config.json"
-    return json.loads(path.read_bytes()) if path.exists() else {}
-
-
 def load_transformer(folder: Path, loader: str = "AutoModel", **arguments: Any) -> Any:
     """In fp32, through transformers' class `loader`. Weights that the folder lacks are an error."""
     import transformers
@@ -40,3 +34,13 @@ def load_transformer(folder: Path, loader: str = "AutoModel", **arguments: Any) 
     if missing := sorted(report["missing_keys"]):
         raise InputError(f"The weights in {folder} lack {missing[0]}. Save or download them again.")
     return model.eval().requires_grad_(False)
+
+
+def fast_dtype(device: torch.device) -> torch.dtype:
+    """fp16 on CUDA, bf16 on a CPU with instructions for it, else fp32."""
+    if device.type == "cuda":
+        return torch.float16
+    # Other CPUs emulate bf16, which is slower than fp32.
+    if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
+        return torch.bfloat16
+    return torch.float32

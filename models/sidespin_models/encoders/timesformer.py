@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
-from sidespin_models.encoders.frames import Normalise
-from sidespin_models.encoders.loading import load_transformer, preprocessing
+from sidespin_models.encoders.loading import load_transformer
+from sidespin_models.encoders.preprocessing import Normalize, preprocessing
 from sidespin_models.errors import InputError
 
 
@@ -37,9 +37,9 @@ class TimeSformer(nn.Module):
         self.norm = model.layernorm
         self.to(device, dtype).eval().requires_grad_(False)
         published = preprocessing(folder)
-        self.normalise = Normalise(
-            published.get("image_mean", [0.45] * 3), published.get("image_std", [0.225] * 3), device
-        )
+        self.normalize = Normalize(
+            published.get("image_mean", [0.45] * 3), published.get("image_std", [0.225] * 3)
+        ).to(device)
         if device.type == "cuda":
             for layer in self.layers:
                 layer.compile(dynamic=False)  # The layers share the compiled code.
@@ -47,7 +47,7 @@ class TimeSformer(nn.Module):
     @torch.no_grad()
     def forward(self, runs: Tensor) -> Tensor:
         """RGB uint8 [runs, frames, size, size, 3] to the final CLS embedding, float32 [runs, width]."""
-        pixels = self.normalise(runs).to(self.cls.dtype).flatten(0, 1).permute(0, 3, 1, 2)
+        pixels = self.normalize(runs).to(self.cls.dtype).flatten(0, 1).permute(0, 3, 1, 2)
         patches = self.patches(pixels).flatten(2).transpose(1, 2).unflatten(0, runs.shape[:2])
         tokens = torch.cat([self.cls.expand(*runs.shape[:2], 1, -1), patches + self.positions], dim=2)
         for layer in self.layers:

@@ -8,7 +8,7 @@ import av
 import numpy as np
 
 from sidespin_models.media.container import decode_tolerantly, demux, open_container, sound_stream
-from sidespin_models.media.unreadable import Unreadable
+from sidespin_models.media.info import UnreadableFileError
 from sidespin_models.media.video import Video
 
 SAMPLE_RATE = 16_000
@@ -72,7 +72,7 @@ def _placed_blocks(video: Video, start: float) -> Generator[tuple[int, np.ndarra
                     yield round((frame.time - zero) * SAMPLE_RATE), samples
         except av.FFmpegError as error:
             problem = "The sound cannot be mixed down to one channel. Export the video with stereo sound."
-            raise Unreadable(video.name, problem) from error
+            raise UnreadableFileError(video.name, problem) from error
 
 
 def _mono(frames: Iterator[av.AudioFrame]) -> Iterator[av.AudioFrame]:

@@ -2,15 +2,19 @@
 
 import errno
 import io
+from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import av
+import numpy as np
 from av.container import InputContainer
 from av.stream import Disposition, Stream
+from numpy.typing import ArrayLike
 
-from sidespin_models.media.unreadable import Unreadable
+from sidespin_models.media.info import UnreadableFileError
 
 # Playlists and scripts (HLS, DASH, concat) are left out: they name other files and URLs.
 FORMATS = "mov,matroska,avi,mpegts,mpeg,mxf,asf,flv,ogg,dv"
@@ -42,22 +46,22 @@ def open_container(path: Path, name: str) -> Iterator[InputContainer]:
     try:
         with _File(path) as file:
             if path.stat().st_size == 0:
-                raise Unreadable(name, "The file is empty. Copy it again.")
+                raise UnreadableFileError(name, "The file is empty. Copy it again.")
             with av.open(
                 file, "r", container_options=options, metadata_errors="replace", buffer_size=1 << 18
             ) as container:
                 yield container
     except av.FFmpegError as error:
-        raise Unreadable(name, _NOT_A_VIDEO) from error
+        raise UnreadableFileError(name, _NOT_A_VIDEO) from error
 
 
 def picture_stream(container: InputContainer, name: str) -> av.VideoStream:
     """The stream that a player would show."""
     stream = container.streams.best("video")
     if not isinstance(stream, av.VideoStream) or stream.disposition & Disposition.attached_pic:
-        raise Unreadable(name, "The file has no moving picture. Give the video itself.")
+        raise UnreadableFileError(name, "The file has no moving picture. Give the video itself.")
     if stream.codec_context is None:
-        raise Unreadable(name, "The video's codec cannot be decoded. Export it as H.264.")
+        raise UnreadableFileError(name, "The video's codec cannot be decoded. Export it as H.264.")
     return stream
 
 
@@ -82,3 +86,141 @@ def decode_tolerantly(stream: av.VideoStream | av.AudioStream, packet: av.Packet
         return stream.decode(packet)
     except av.FFmpegError:
         return []
+
+
+MAX_HOURS = 24
+MAX_GAP_SECONDS = 10
+"""The longest that one frame may stay on screen."""
+
+# Matroska rounds timestamps to milliseconds, which must not turn a frame into the one before it.
+_ROUNDING = 1e-3
+_MISSING_SECONDS = 0.5
+_TOO_LONG = f"The video is longer than {MAX_HOURS} hours. Split it into shorter files."
+_TRUNCATED = "The video is truncated: it ends before its header says it does. Copy it again."
+
+
+@dataclass(frozen=True)
+class Timeline:
+    name: str
+    pts: np.ndarray
+    """[frames] int64, increasing, in the stream's ticks."""
+    keyframes: np.ndarray
+    """The stamps at which decoding can begin."""
+    tick: float
+    """Seconds per tick."""
+    seconds: float
+    """From the start of the first frame to the end of the last."""
+    decode_order: bool
+    """An AVI with B-frames stamps them in the order stored, so they are counted from the start instead."""
+
+    @property
+    def origin(self) -> float:
+        """The file's own clock at the first frame, in seconds."""
+        return float(self.pts[0]) * self.tick
+
+    def times(self, numbers: ArrayLike) -> np.ndarray:
+        """When these frames begin, in seconds from the first. One past the last frame is the video's end."""
+        numbers = np.asarray(numbers, dtype=np.int64)
+        begins = (self.pts.take(numbers, mode="clip") - self.pts[0]) * self.tick
+        return np.where(numbers < len(self.pts), begins, self.seconds)
+
+    def numbers(self, times: ArrayLike) -> np.ndarray:
+        """The frames on screen at these times. Outside the video, its first or last frame."""
+        times = np.clip(np.asarray(times, dtype=np.float64), 0, self.seconds)
+        ticks = np.floor((times + _ROUNDING) / self.tick).astype(np.int64)
+        numbers = np.searchsorted(self.pts, self.pts[0] + ticks, side="right") - 1
+        begins = self.times(numbers)
+        if (frozen := begins[times - begins > MAX_GAP_SECONDS]).size:
+            raise UnreadableFileError(
+                self.name,
+                f"The video has no picture for more than {MAX_GAP_SECONDS} s after second {frozen[0]:.0f}: "
+                "it is damaged, or the recording paused. Export it again, or leave that part out.",
+            )
+        return numbers
+
+    def sections(self, wanted: np.ndarray) -> list[tuple[int, np.ndarray]]:
+        """Split increasing stamps where seeking beats decoding on: each part with its first keyframe."""
+        keyframes = self.keyframes[np.searchsorted(self.keyframes, wanted, side="right") - 1]
+        jumps = np.flatnonzero((keyframes[1:] - wanted[:-1]) * self.tick > 1.0) + 1
+        return list(zip(keyframes[np.r_[0, jumps]].tolist(), np.split(wanted, jumps), strict=True))
+
+
+def is_among(timestamp: int, increasing: np.ndarray) -> bool:
+    return bool(increasing.take(increasing.searchsorted(timestamp), mode="clip") == timestamp)
+
+
+def pts_of(packet: av.Packet, decode_order: bool) -> int | None:
+    return packet.dts if decode_order or packet.pts is None else packet.pts
+
+
+def scan_timeline(container: InputContainer, stream: av.VideoStream, name: str) -> Timeline:
+    """Read every packet's header, since a file's own header may lack the length or be wrong about it."""
+    assert stream.time_base is not None
+    tick = float(stream.time_base)
+    is_avi = container.format.name == "avi"
+    decode_order = is_avi and stream.codec_context.has_b_frames
+    declared = stream.frames * tick if is_avi else (container.duration or 0) / av.time_base
+    if declared > MAX_HOURS * 3600 + max(container.start_time or 0, 0) / av.time_base:
+        raise UnreadableFileError(name, _TOO_LONG)
+    if _index_passes_end(container, stream):
+        raise UnreadableFileError(name, _TRUNCATED)
+
+    pts, keyframes = array("q"), array("q")
+    ends: dict[int, int] = {}
+    for packet in demux(container):
+        timestamp = pts_of(packet, decode_order)
+        if timestamp is None or not packet.size:
+            continue
+        index = packet.stream_index
+        ends[index] = max(ends.get(index, timestamp), timestamp + (packet.duration or 0))
+        if index != stream.index:
+            continue
+        if packet.is_keyframe:
+            if keyframes and timestamp < keyframes[-1]:
+                raise UnreadableFileError(
+                    name,
+                    "The video's clock jumps back, as when recordings are joined end to end. "
+                    "Rewrite it with: ffmpeg -i IN -c copy OUT.mkv",
+                )
+            keyframes.append(timestamp)
+        # A recording may begin between keyframes, and an edit may hide the frames that follow the first.
+        if keyframes and timestamp >= keyframes[0] and not packet.is_discard:
+            pts.append(timestamp)
+    shown = np.unique(_without_strays(np.asarray(pts), MAX_GAP_SECONDS / tick))
+    if not shown.size:
+        raise UnreadableFileError(name, "The video holds no complete picture. Copy or export it again.")
+
+    found = max(float(end * (container.streams[index].time_base or 0)) for index, end in ends.items())
+    if declared - found > _MISSING_SECONDS and container.format.name in (
+        "matroska,webm",
+        "avi",
+        "flv",
+        "mxf",
+    ):
+        raise UnreadableFileError(name, _TRUNCATED)
+    last_seconds = float(ends[stream.index] - shown[-1]) * tick
+    if not 0 < last_seconds < MAX_GAP_SECONDS:
+        last_seconds = 1 / float(stream.guessed_rate or 25)
+    seconds = float(shown[-1] - shown[0]) * tick + last_seconds
+    if seconds > MAX_HOURS * 3600:
+        raise UnreadableFileError(name, _TOO_LONG)
+    return Timeline(
+        name, shown, np.asarray(keyframes[:1] if decode_order else keyframes), tick, seconds, decode_order
+    )
+
+
+def _without_strays(pts: np.ndarray, gap: float) -> np.ndarray:
+    """A stamp that is far from both its neighbours in the file is damaged."""
+    if len(pts) < 2:
+        return pts
+    far = np.pad(np.abs(np.diff(pts)) > gap, 1, constant_values=True)
+    return pts[~(far[:-1] & far[1:])]
+
+
+def _index_passes_end(container: InputContainer, stream: av.VideoStream) -> bool:
+    """An MP4 with its index at the front still opens when its end is missing."""
+    entries = stream.index_entries
+    if not len(entries):
+        return False
+    last = entries[len(entries) - 1]
+    return last.pos + last.size > (container.size or 0)

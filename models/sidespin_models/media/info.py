@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, ConfigDict
 
+from sidespin_models.errors import InputError
+
 
 class MediaInfo(BaseModel):
     """A video's measures as it is shown, an array's shape, or why the file is unusable."""
@@ -16,3 +18,16 @@ class MediaInfo(BaseModel):
     sound: bool = False
     shape: tuple[int, ...] | None = None
     """Set for `.npy` files alone."""
+
+
+class UnreadableFileError(InputError):
+    """A video or an array that cannot be used, on any machine."""
+
+    def __init__(self, name: str, problem: str) -> None:
+        super().__init__(name, problem)
+        self.name = name
+        self.problem = problem
+        """The cause and the remedy, without the file's name."""
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.problem}"

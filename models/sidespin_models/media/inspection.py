@@ -7,11 +7,12 @@ import sys
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
+from tokenize import TokenError
+
+import numpy as np
 
 from sidespin_models.errors import InfrastructureError
-from sidespin_models.media.arrays import is_array, open_array
-from sidespin_models.media.info import MediaInfo
-from sidespin_models.media.unreadable import Unreadable
+from sidespin_models.media.info import MediaInfo, UnreadableFileError
 
 PATIENCE = 120.0
 """Seconds allowed for a video, plus one for each megabyte."""
@@ -23,15 +24,15 @@ def inspect_files(files: Sequence[tuple[Path, str]]) -> list[MediaInfo]:
     """The facts of each (path, user's name), in order. Faults of the machine are raised."""
     with closing(_Inspector()) as inspector:
         return [
-            _array_facts(path, name) if is_array(name) else inspector.video_facts(path, name)
+            _array_info(path, name) if is_array(name) else inspector.video_info(path, name)
             for path, name in files
         ]
 
 
-def _array_facts(path: Path, name: str) -> MediaInfo:
+def _array_info(path: Path, name: str) -> MediaInfo:
     try:
         return MediaInfo(shape=open_array(path, name).shape)
-    except Unreadable as error:
+    except UnreadableFileError as error:
         return MediaInfo(problem=error.problem)
 
 
@@ -44,7 +45,7 @@ class _Inspector:
     def __init__(self) -> None:
         self._child: subprocess.Popen[str] | None = None
 
-    def video_facts(self, path: Path, name: str) -> MediaInfo:
+    def video_info(self, path: Path, name: str) -> MediaInfo:
         request = {"path": str(path.absolute()), "timeout": PATIENCE + path.stat().st_size / 1e6}
         child = self._child = self._child or subprocess.Popen(
             [sys.executable, "-P", "-m", "sidespin_models.media.inspection_child"],
@@ -78,3 +79,35 @@ class _Inspector:
             self._child.kill()
             self._child.communicate()
         self._child = None
+
+
+_BLOCK = 1 << 22
+
+
+def is_array(name: str) -> bool:
+    return name.lower().endswith(".npy")
+
+
+def open_array(path: Path, name: str) -> np.ndarray:
+    """A read-only, memory-mapped array of real numbers that float32 can hold. Raises Unreadable."""
+    try:
+        array = np.lib.format.open_memmap(path, mode="r")
+    except (ValueError, OverflowError, TypeError, SyntaxError, TokenError) as error:
+        raise UnreadableFileError(
+            name,
+            "The file is not a complete .npy array of numbers. "
+            "Save one numeric array with numpy.save, and copy it again.",
+        ) from error
+    if array.dtype.kind not in "fiu":
+        raise UnreadableFileError(
+            name, f"The array holds {array.dtype.name}, not real numbers. Save it as float32."
+        )
+    if array.size == 0 or array.ndim == 0:
+        raise UnreadableFileError(
+            name, f"The array has no rows of values: its shape is {array.shape}. Compute it again."
+        )
+    values = array.ravel(order="K")
+    for start in range(0, len(values), _BLOCK):
+        if not np.all(np.abs(values[start : start + _BLOCK]) <= np.finfo(np.float32).max):
+            raise UnreadableFileError(name, "The array holds NaN or infinite values. Compute it again.")
+    return array

@@ -9,12 +9,11 @@ from pathlib import Path
 from queue import SimpleQueue
 
 from sidespin_models.media.audio import sound_blocks
-from sidespin_models.media.info import MediaInfo
-from sidespin_models.media.unreadable import Unreadable
+from sidespin_models.media.info import MediaInfo, UnreadableFileError
 from sidespin_models.media.video import Video
 
 
-def video_facts(path: Path) -> MediaInfo:
+def video_info(path: Path) -> MediaInfo:
     """Read every packet, and decode the start, a keyframe in the middle, the end and a second of sound."""
     try:
         video = Video(path, path.name)
@@ -22,7 +21,7 @@ def video_facts(path: Path) -> MediaInfo:
         middle = timeline.keyframes[len(timeline.keyframes) // 2] * timeline.tick - timeline.origin
         list(video.frames_at([middle, video.seconds], short_side=32))
         list(sound_blocks(video, 0, 1))
-    except Unreadable as error:
+    except UnreadableFileError as error:
         return MediaInfo(problem=error.problem)
     return MediaInfo(
         seconds=video.seconds,
@@ -49,7 +48,7 @@ def main() -> None:
         request = json.loads(requests.get())
         signal.setitimer(signal.ITIMER_REAL, request["timeout"])
         try:
-            reply = video_facts(Path(request["path"])).model_dump()
+            reply = video_info(Path(request["path"])).model_dump()
         except OSError as error:
             reply = {"fault": error.strerror}
         signal.setitimer(signal.ITIMER_REAL, 0)

@@ -15,8 +15,8 @@ from av.video.reformatter import ColorRange, Colorspace
 from torch import Tensor
 from torch.nn.functional import interpolate
 
+from sidespin_models.media.container import is_among
 from sidespin_models.media.picture import assumed_matrix, is_high_dynamic_range
-from sidespin_models.media.timeline import is_among
 from sidespin_models.media.video import Video
 
 logger = logging.getLogger(__name__)
@@ -97,9 +97,9 @@ def _decode(
         # The decoder writes over its surfaces at the next packet, so those needed are copied now.
         surfaces = [(frame.timestamp + origin, frame) for frame in decoder.Decode(data)]
         return [
-            (stamp, torch.from_dlpack(frame).reshape(shape).clone())
-            for stamp, frame in surfaces
-            if is_among(stamp, needed)
+            (timestamp, torch.from_dlpack(frame).reshape(shape).clone())
+            for timestamp, frame in surfaces
+            if is_among(timestamp, needed)
         ]
 
     try:

@@ -13,15 +13,18 @@ from av.container import InputContainer
 from numpy.typing import ArrayLike
 
 from sidespin_models.media.container import (
+    Timeline,
     decode_tolerantly,
     demux,
+    is_among,
     open_container,
     picture_stream,
+    pts_of,
+    scan_timeline,
     sound_stream,
 )
+from sidespin_models.media.info import UnreadableFileError
 from sidespin_models.media.picture import Geometry, PictureConverter
-from sidespin_models.media.timeline import Timeline, is_among, scan_timeline, stamp_of
-from sidespin_models.media.unreadable import Unreadable
 
 MAX_SIDE = 8192
 MAX_ASPECT = 8
@@ -47,7 +50,7 @@ class Video:
         with open_container(path, name) as container:
             stream = picture_stream(container, name)
             if max(stream.width, stream.height) > MAX_SIDE:
-                raise Unreadable(
+                raise UnreadableFileError(
                     name,
                     f"The picture is {stream.width}x{stream.height}, and the limit is {MAX_SIDE} a side. "
                     "Export it smaller.",
@@ -59,7 +62,7 @@ class Video:
         [self.first_frame] = self.choose([0], self._decode)
         self.geometry = Geometry.of(self.first_frame, pixel_aspect)
         if not 1 / MAX_ASPECT <= self.width / self.height <= MAX_ASPECT:
-            raise Unreadable(
+            raise UnreadableFileError(
                 name,
                 f"The picture is shown at {self.width}x{self.height}, and one side may be at most "
                 f"{MAX_ASPECT} times the other. Export it with square pixels.",
@@ -71,7 +74,7 @@ class Video:
 
     @property
     def frame_count(self) -> int:
-        return len(self.timeline.stamps)
+        return len(self.timeline.pts)
 
     @property
     def width(self) -> int:
@@ -113,20 +116,20 @@ class Video:
 
     def choose(self, numbers: ArrayLike, decoder: Decoder[Frame]) -> Generator[Frame]:
         """One of the decoder's frames per number. Every decoder goes through here, and so picks alike."""
-        wanted = self.timeline.stamps[np.asarray(numbers, dtype=np.int64)]
+        wanted = self.timeline.pts[np.asarray(numbers, dtype=np.int64)]
         if np.any(np.diff(wanted) < 0):
             raise ValueError("Frames must be asked for in increasing order.")
         if not wanted.size:
             return
         with open_container(self.path, self.name) as container:
             stream = picture_stream(container, self.name)
-            for keyframe, stamps in self.timeline.sections(wanted):
-                decoded = decoder(stream, _packets_from(container, stream, self.timeline, keyframe), stamps)
+            for keyframe, pts in self.timeline.sections(wanted):
+                decoded = decoder(stream, _packets_from(container, stream, self.timeline, keyframe), pts)
                 before, after = None, next(decoded, None)
-                for stamp in stamps:
-                    while after is not None and after[0] < stamp:
+                for timestamp in pts:
+                    while after is not None and after[0] < timestamp:
                         before, after = after, next(decoded, None)
-                    yield self._nearest(stamp, [pair for pair in (before, after) if pair])
+                    yield self._nearest(timestamp, [pair for pair in (before, after) if pair])
 
     def _decode(
         self,
@@ -139,22 +142,22 @@ class Video:
         if not stream.codec_context.is_open:
             stream.thread_type = "AUTO"
             stream.thread_count = threads
-        counted = iter(self.timeline.stamps)
+        counted = iter(self.timeline.pts)
         for packet in packets:
             if skipping and packet.pts is not None:
                 stream.codec_context.skip_frame = "DEFAULT" if is_among(packet.pts, needed) else "NONREF"
             for frame in decode_tolerantly(stream, packet):
-                stamp = next(counted, None) if self.timeline.decode_order else frame.pts
-                if stamp is not None and is_among(stamp, self.timeline.stamps):
-                    yield stamp, frame
+                timestamp = next(counted, None) if self.timeline.decode_order else frame.pts
+                if timestamp is not None and is_among(timestamp, self.timeline.pts):
+                    yield timestamp, frame
 
-    def _nearest(self, stamp: int, candidates: list[tuple[int, Frame]]) -> Frame:
+    def _nearest(self, timestamp: int, candidates: list[tuple[int, Frame]]) -> Frame:
         if candidates:
-            found, frame = min(candidates, key=lambda pair: abs(pair[0] - stamp))
-            if abs(found - stamp) * self.timeline.tick <= MAX_DAMAGED_SECONDS:
+            found, frame = min(candidates, key=lambda pair: abs(pair[0] - timestamp))
+            if abs(found - timestamp) * self.timeline.tick <= MAX_DAMAGED_SECONDS:
                 return frame
-        second = stamp * self.timeline.tick - self.timeline.origin
-        raise Unreadable(
+        second = timestamp * self.timeline.tick - self.timeline.origin
+        raise UnreadableFileError(
             self.name, f"The picture cannot be decoded around second {second:.0f}. Copy or export it again."
         )
 
@@ -163,7 +166,7 @@ class Video:
             return convert(frame)
         except av.FFmpegError as error:
             problem = "The video's colours cannot be converted to RGB. Export it as H.264."
-            raise Unreadable(self.name, problem) from error
+            raise UnreadableFileError(self.name, problem) from error
 
 
 def _packets_from(
@@ -176,7 +179,7 @@ def _packets_from(
         container.seek(early, stream=stream)
     packets = demux(container, stream)
     for packet in packets:
-        stamp = stamp_of(packet, timeline.decode_order)
-        if packet.is_keyframe and stamp is not None and stamp >= keyframe:
+        timestamp = pts_of(packet, timeline.decode_order)
+        if packet.is_keyframe and timestamp is not None and timestamp >= keyframe:
             yield packet
             yield from packets

@@ -16,7 +16,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from sidespin_models.media.audio import SAMPLE_RATE
 from sidespin_models.media.writer import write_video
-from sidespin_models.skating.feature_settings import CPU_FEATURES
+from sidespin_models.skating.settings import CPU_FEATURES
 
 DEMO_FEATURES: dict[str, Any] = CPU_FEATURES | {"size": 96, "frames_per_run": 1}
 """Feature settings that suit these videos: the `cpu` profile's encoders, at the videos' own size."""
@@ -30,7 +30,7 @@ _JUMP_SECONDS, _FALL_SECONDS = 1.2, 1.4
 
 
 @dataclass(frozen=True)
-class Routine:
+class SyntheticRoutine:
     seconds: float
     jumps: list[float]
     falls: list[float]
@@ -65,7 +65,7 @@ def render(folder: Path, number: int) -> None:
     polish = (random.permutation(ROUTINES) + random.uniform(size=ROUTINES)) / ROUTINES
     rows = []
     for index in range(ROUTINES):
-        routine = Routine.draw(int(jumps[index]), float(polish[index]), random)
+        routine = SyntheticRoutine.draw(int(jumps[index]), float(polish[index]), random)
         name = f"synthetic-{number:02}-{index + 1}.mp4"
         music = _music(routine, random)
         write_video(folder / name, _pictures(routine, random), _RATE, music, crf=33, sound_bit_rate=8000)
@@ -83,7 +83,7 @@ def render(folder: Path, number: int) -> None:
         sheet.writerows(rows)
 
 
-def _music(routine: Routine, random: np.random.Generator) -> np.ndarray:
+def _music(routine: SyntheticRoutine, random: np.random.Generator) -> np.ndarray:
     """A pentatonic melody under hiss, which falls by 30 dB from the least polished routine to the most."""
     clock = np.arange(round(routine.seconds * SAMPLE_RATE)) / SAMPLE_RATE
     beats, phase = np.divmod(clock * random.uniform(2, 3), 1)
@@ -93,7 +93,7 @@ def _music(routine: Routine, random: np.random.Generator) -> np.ndarray:
     return 0.3 * melody + random.normal(0, 0.15 * 10 ** (-1.5 * routine.polish), len(clock))
 
 
-def _pictures(routine: Routine, random: np.random.Generator) -> Iterator[np.ndarray]:
+def _pictures(routine: SyntheticRoutine, random: np.random.Generator) -> Iterator[np.ndarray]:
     rink = Image.new("RGB", (_WIDTH, _HEIGHT), (228, 238, 248))
     pen = ImageDraw.Draw(rink)
     pen.rectangle((0, 0, _WIDTH, 13), fill=(30, 45, 90))
@@ -109,7 +109,7 @@ def _pictures(routine: Routine, random: np.random.Generator) -> Iterator[np.ndar
 
 
 def _draw_skater(
-    pen: ImageDraw.ImageDraw, routine: Routine, time: float, feet: np.ndarray, costume: str
+    pen: ImageDraw.ImageDraw, routine: SyntheticRoutine, time: float, feet: np.ndarray, costume: str
 ) -> None:
     """A jump is a rise inside a golden ring; a fall is the figure lying on a red patch."""
     up, side = np.array([0.0, -1.0]), np.array([1.0, 0.0])

@@ -7,72 +7,72 @@ from pathlib import Path
 from typing import Literal
 
 import torch
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from safetensors.torch import load_file
 from torch import Tensor
 
 from sidespin_models.errors import InputError
 from sidespin_models.interface import Features, Json, TrainingData
-from sidespin_models.strokes import members
-from sidespin_models.strokes.blend import Blend, most_confident
+from sidespin_models.strokes.networks import members
 from sidespin_models.strokes.settings import PAPER_ENSEMBLES, StrokesRecipe
-from sidespin_models.strokes.teaching import HELD_OUT, Syllabus
+from sidespin_models.strokes.training.pooling import CalibratedPooling, most_confident
+from sidespin_models.strokes.training.train import HELD_OUT, StrokeDataset
 
-_MANIFEST = "ensemble.json"
+_CONFIG = "ensemble.json"
 _LONGEST_STROKE_SECONDS = 10
 
 
-class Manifest(BaseModel):
+class EnsembleConfig(BaseModel, validate_by_name=True, serialize_by_alias=True):
     format: Literal[1] = 1
     labels: tuple[str, ...]
-    blend: Blend
+    pooling: CalibratedPooling = Field(alias="blend")
 
 
-def assemble(trained: Iterable[Path], lesson: TrainingData, out: Path) -> None:
-    """A refit has no validation clips, so its members keep the voices that the measured fit gave them."""
-    syllabus = Syllabus(lesson)
+def assemble(trained: Iterable[Path], data: TrainingData, out: Path) -> None:
+    """A refit has no validation clips, so its members keep the weights that the measured fit gave them."""
+    dataset = StrokeDataset(data)
     folders = {file.parent.name: file.parent for job in trained for file in job.glob(f"*/{HELD_OUT}")}
     held_out = {name: load_file(folders[name] / HELD_OUT)["answers"] for name in sorted(folders)}
-    blend = Blend.fit(held_out, syllabus.labels)
-    if lesson.measured:
-        measured = members.read_record(Manifest, lesson.measured / _MANIFEST).blend
-        voices = {name: measured.voices.get(name, voice) for name, voice in blend.voices.items()}
-        blend = Blend(voices=voices, sharpness=measured.sharpness)
+    pooling = CalibratedPooling.fit(held_out, dataset.labels)
+    if data.measured:
+        measured = members.read_config(EnsembleConfig, data.measured / _CONFIG).pooling
+        weights = {name: measured.members.get(name, weight) for name, weight in pooling.members.items()}
+        pooling = CalibratedPooling(members=weights, sharpness=measured.sharpness)
     for name, folder in folders.items():
         shutil.copytree(folder, out / name, ignore=shutil.ignore_patterns(HELD_OUT), dirs_exist_ok=True)
-    manifest = Manifest(labels=syllabus.plan.labels, blend=blend)
-    (out / _MANIFEST).write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
+    config = EnsembleConfig(labels=dataset.config.labels, pooling=pooling)
+    (out / _CONFIG).write_text(config.model_dump_json(indent=2), encoding="utf-8")
 
 
-class Ensemble:
+class StrokeEnsemble:
     def __init__(self, folder: Path, recipe: StrokesRecipe, device: torch.device) -> None:
-        manifest = members.read_record(Manifest, folder / _MANIFEST)
-        self.labels, self.blend = manifest.labels, manifest.blend
+        config = members.read_config(EnsembleConfig, folder / _CONFIG)
+        self.labels, self.pooling = config.labels, config.pooling
         self.rule = recipe.model.rule
         self.device = device
         self.members = {
-            name: members.load_member(name, recipe, folder / name).to(device) for name in self.blend.voices
+            name: members.load_member(name, recipe, folder / name).to(device) for name in self.pooling.members
         }
 
     def predict(self, samples: Iterable[tuple[Features, Json]]) -> list[Json]:
         """Per clip: `label`, `probabilities`, each member's and paper ensemble's own, and `warnings`."""
         clips = (features for features, _ in samples)
         answers = []
-        while some := list(islice(clips, members.CLIPS_AT_ONCE)):
+        while some := list(islice(clips, members.BATCH_SIZE)):
             answers += self._answer(some)
         return answers
 
     def _answer(self, clips: list[Features]) -> list[Json]:
         if any("body" not in clip for clip in clips):
             raise InputError("These features are not those of a stroke. Give this model a video.")
-        raw = {name: self._ask(name, clips) for name in self.members}
-        shown = self.blend.calibrated(raw)
+        raw = {name: self._log_probabilities(name, clips) for name in self.members}
+        shown = self.pooling.calibrated(raw)
         for name, pair in PAPER_ENSEMBLES.items():
             if raw.keys() >= set(pair):
                 lacking = (raw[pair[0]] + raw[pair[1]]).isnan()
                 shown[name] = most_confident([raw[each] for each in pair]).masked_fill(lacking, torch.nan)
         voters = [raw[name] for name in PAPER_ENSEMBLES.get(self.rule, ()) if name in raw]
-        joined = most_confident(voters) if voters else self.blend.join(raw)
+        joined = most_confident(voters) if voters else self.pooling.pool(raw)
         return [
             {
                 "label": self.labels[int(joined[row].argmax())],
@@ -83,10 +83,10 @@ class Ensemble:
             for row, clip in enumerate(clips)
         ]
 
-    def _ask(self, name: str, clips: list[Features]) -> Tensor:
+    def _log_probabilities(self, name: str, clips: list[Features]) -> Tensor:
         member = self.members[name]
         rows = [row for row, clip in enumerate(clips) if "pose" in clip or name not in members.NEED_KEYPOINTS]
-        answers = members.ask(member, [member.inputs(clips[row]) for row in rows], self.device)
+        answers = members.predict_log_proba(member, [member.inputs(clips[row]) for row in rows], self.device)
         return members.with_gaps(answers, rows, len(clips)).double()
 
     def _opinions(self, answers: Mapping[str, Tensor], row: int) -> dict[str, dict[str, float]]:

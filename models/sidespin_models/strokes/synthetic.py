@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from sidespin_models.media.writer import write_video
-from sidespin_models.strokes import skeleton
+from sidespin_models.strokes.features import skeleton
 
 SETTINGS: dict[str, Any] = {
     "features": {"frames": 16, "body_size": 32, "hand_size": 8, "encoder_size": 70, "encoder_frames": 4},
@@ -67,8 +67,8 @@ def render(folder: Path, number: int) -> None:
         pose = _play(label, left_handed, random)
         video = folder / f"synthetic-{number:02}-{index + 1:02}.mp4"
         write_video(video, _pictures(pose, label, left_handed, random), _RATE, crf=30)
-        keypoints = np.dstack([pose / (_WIDTH, _HEIGHT), np.ones(pose.shape[:2])])
-        np.save(video.with_suffix(".pose.npy"), keypoints.astype(np.float16))
+        found = np.dstack([pose / (_WIDTH, _HEIGHT), np.ones(pose.shape[:2])])
+        np.save(video.with_suffix(".pose.npy"), found.astype(np.float16))
         date = _FIRST_DATE + datetime.timedelta(weeks=2 * number)
         rows.append((video.name, label, f"Player {player:02}", date.isoformat()))
     with (folder / "labels.csv").open("w", newline="", encoding="utf-8") as file:

@@ -24,7 +24,7 @@ NEGATIVE = "Negative"
 """The optional class for a clip without a stroke."""
 
 
-class Parts(NamedTuple):
+class LabelParts(NamedTuple):
     """A label's three parts. One that the label lacks is empty."""
 
     type: str
@@ -32,20 +32,20 @@ class Parts(NamedTuple):
     technique: str
 
 
-PARTS = Parts._fields
+PARTS = LabelParts._fields
 
 
-def split(label: str) -> Parts:
+def split(label: str) -> LabelParts:
     """Cut a label at the word that names the hand. A label without one, such as `Negative`, is all type."""
     words = label.split()
     for place, word in enumerate(words):
         if word in HANDS:
-            return Parts(" ".join(words[:place]), word, " ".join(words[place + 1 :]))
-    return Parts(label, "", "")
+            return LabelParts(" ".join(words[:place]), word, " ".join(words[place + 1 :]))
+    return LabelParts(label, "", "")
 
 
 @dataclass(frozen=True)
-class Table:
+class Taxonomy:
     """The strokes that exist. Any other combination of their parts is impossible."""
 
     labels: tuple[str, ...] = STROKES

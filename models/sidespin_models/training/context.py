@@ -18,7 +18,7 @@ class TrainContext:
     """The last thing passed to `save` before an interruption, intact."""
     save: Callable[[bytes], None] = lambda checkpoint: None
     """Keep a checkpoint. Only the leader calls it."""
-    log: Callable[[int, Mapping[str, float]], None] = lambda epoch, figures: None
+    log: Callable[[int, Mapping[str, float]], None] = lambda epoch, metrics: None
     """Record an epoch's `train_loss` and `validation_loss`. Only the leader calls it."""
     checkpoint_seconds: float = 30.0
     """A checkpoint is saved at the first end of an epoch that is this long after the last."""

@@ -4,18 +4,18 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Generic, TypeVar
 
+import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load
 
 from sidespin_models.errors import InfrastructureError
-from sidespin_models.interface import Features
 
 Prepared = TypeVar("Prepared")
 
 MEMORY = 2**30
 
 
-def load_features(path: Path) -> Features:
+def load_features(path: Path) -> dict[str, np.ndarray]:
     """Reads rather than maps, so that no file stays open."""
     try:
         return load(path.read_bytes())
@@ -31,7 +31,10 @@ class FeatureDataset(Generic[Prepared]):
     """
 
     def __init__(
-        self, paths: Sequence[Path], prepare: Callable[[Features], Prepared], memory: int = MEMORY
+        self,
+        paths: Sequence[Path],
+        prepare: Callable[[dict[str, np.ndarray]], Prepared],
+        memory: int = MEMORY,
     ) -> None:
         self.paths = paths
         self.prepare = prepare

@@ -1,4 +1,4 @@
-"""One batch's gradient, shared between workers and cut into as many pieces as memory demands."""
+"""One batch's gradient, shared between workers and cut into as many micro-batches as memory demands."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,13 +10,39 @@ from torch import Tensor, distributed, nn
 
 from sidespin_models.errors import InfrastructureError
 from sidespin_models.training.context import TrainContext
-from sidespin_models.training.dice import Dice
 
-Batch = TypeVar("Batch")
+CPU = torch.device("cpu")
+
+
+class SampleRng:
+    """One seeded stream per sample of a batch. Draw all augmentation and dropout from it."""
+
+    def __init__(self, seeds: Sequence[int]) -> None:
+        self.seeds = seeds
+        self._generators: dict[torch.device, list[torch.Generator]] = {}
+
+    def generators(self, device: torch.device = CPU) -> list[torch.Generator]:
+        if device not in self._generators:
+            self._generators[device] = [torch.Generator(device).manual_seed(seed) for seed in self.seeds]
+        return self._generators[device]
+
+    def rand(self, *shape: int, device: torch.device = CPU) -> Tensor:
+        """Uniform in [0, 1): `[batch, *shape]`."""
+        return torch.stack([torch.rand(shape, generator=g, device=device) for g in self.generators(device)])
+
+    def dropout(self, values: Tensor, rate: float) -> Tensor:
+        """`values` is `[batch, ...]`, with other sizes that do not depend on who is in the batch."""
+        if rate == 0:
+            return values
+        kept = self.rand(*values.shape[1:], device=values.device) >= rate
+        return values * kept / (1 - rate)
+
+
+BatchT = TypeVar("BatchT")
 
 
 @dataclass(frozen=True)
-class Task(Generic[Batch]):
+class Objective(Generic[BatchT]):
     """What a network is to learn.
 
     Two workers train as one does if a sample's loss depends on no other sample (so no batch
@@ -24,9 +50,9 @@ class Task(Generic[Batch]):
     """
 
     samples: int
-    load: Callable[[Sequence[int], Dice], Batch]
+    load: Callable[[Sequence[int], SampleRng], BatchT]
     """Read these samples. There is always at least one."""
-    losses: Callable[[Batch, Dice], Tensor]
+    losses: Callable[[BatchT, SampleRng], Tensor]
     """One loss per loaded sample: `[batch]`."""
     validate: Callable[[], float] | None = None
     """The validation loss. Called on the leader alone, in eval mode and without gradients."""
@@ -49,39 +75,41 @@ class Shard:
         return Shard(self.indices[part], self.seeds[part], self.shares[part])
 
 
-class Gradients(Generic[Batch]):
+class GradientAccumulator(Generic[BatchT]):
     """Keeps all gradients and the loss in one flat tensor, so that a step needs one exchange."""
 
-    def __init__(self, parameters: Sequence[nn.Parameter], task: Task[Batch], session: TrainContext) -> None:
-        self.task = task
-        self.session = session
-        self.piece = task.samples
+    def __init__(
+        self, parameters: Sequence[nn.Parameter], objective: Objective[BatchT], context: TrainContext
+    ) -> None:
+        self.objective = objective
+        self.context = context
+        self.micro_batch_size = objective.samples
         sizes = [parameter.numel() for parameter in parameters]
         self.flat = parameters[0].new_zeros(sum(sizes) + 1)
         for parameter, part in zip(parameters, self.flat[:-1].split(sizes), strict=True):
             parameter.grad = part.as_strided(parameter.shape, parameter.stride())
 
-    def of(self, shards: Sequence[Shard]) -> Iterator[Tensor]:
+    def accumulate(self, shards: Sequence[Shard]) -> Iterator[Tensor]:
         """For each batch in turn, fill in the parameters' gradients and yield the loss."""
         for shard, loaded in zip(shards, self._loaded(shards), strict=True):
-            if loaded is None or len(shard.indices) > self.piece or not self._fits(shard, loaded):
-                self._in_pieces(shard)
-            if self.session.workers > 1:
-                distributed.all_reduce(self.flat, group=self.session.group)
+            if loaded is None or len(shard.indices) > self.micro_batch_size or not self._fits(shard, loaded):
+                self._in_micro_batches(shard)
+            if self.context.workers > 1:
+                distributed.all_reduce(self.flat, group=self.context.group)
             yield self.flat[-1].clone()
 
-    def _load(self, shard: Shard) -> tuple[Batch, Dice]:
-        dice = Dice(shard.seeds)
-        return self.task.load(shard.indices, dice), dice
+    def _load(self, shard: Shard) -> tuple[BatchT, SampleRng]:
+        rng = SampleRng(shard.seeds)
+        return self.objective.load(shard.indices, rng), rng
 
-    def _loaded(self, shards: Sequence[Shard]) -> Iterator[tuple[Batch, Dice] | None]:
-        """Each whole shard, loaded ahead; None for one that is left to `_in_pieces`."""
-        if not self.task.prefetch:
+    def _loaded(self, shards: Sequence[Shard]) -> Iterator[tuple[BatchT, SampleRng] | None]:
+        """Each whole shard, loaded ahead; None for one that is left to `_in_micro-batches`."""
+        if not self.objective.prefetch:
             yield from [None] * len(shards)
             return
 
-        def whole(shard: Shard) -> tuple[Batch, Dice] | None:
-            return self._load(shard) if 0 < len(shard.indices) <= self.piece else None
+        def whole(shard: Shard) -> tuple[BatchT, SampleRng] | None:
+            return self._load(shard) if 0 < len(shard.indices) <= self.micro_batch_size else None
 
         with ThreadPoolExecutor(1) as loader:
             coming = loader.submit(whole, shards[0])
@@ -90,32 +118,32 @@ class Gradients(Generic[Batch]):
                 yield ready.result()
             yield coming.result()
 
-    def _in_pieces(self, shard: Shard) -> None:
+    def _in_micro_batches(self, shard: Shard) -> None:
         while not self._fits(shard):
             pass
 
-    def _fits(self, shard: Shard, loaded: tuple[Batch, Dice] | None = None) -> bool:
-        """Sum the gradient over the shard's pieces. If memory runs out, halve the pieces and say no."""
+    def _fits(self, shard: Shard, loaded: tuple[BatchT, SampleRng] | None = None) -> bool:
+        """Sum the gradient over the shard's micro-batches. If memory runs out, halve them and say no."""
         self.flat.zero_()
         try:
-            for start in range(0, len(shard.indices), self.piece):
-                self._add(shard[start : start + self.piece], loaded)
+            for start in range(0, len(shard.indices), self.micro_batch_size):
+                self._add(shard[start : start + self.micro_batch_size], loaded)
         except torch.OutOfMemoryError as error:
-            self.piece = min(self.piece, len(shard.indices)) // 2
-            if self.piece == 0:
+            self.micro_batch_size = min(self.micro_batch_size, len(shard.indices)) // 2
+            if self.micro_batch_size == 0:
                 raise InfrastructureError(
-                    f"{self.session.device} ran out of memory training on a single sample. "
+                    f"{self.context.device} ran out of memory training on a single sample. "
                     "Free the device, or choose a smaller model."
                 ) from error
             return False
         return True
 
-    def _add(self, piece: Shard, loaded: tuple[Batch, Dice] | None) -> None:
+    def _add(self, micro_batch: Shard, loaded: tuple[BatchT, SampleRng] | None) -> None:
         # Layers that draw from torch's own generator at least resume exactly.
-        torch.default_generator.manual_seed(piece.seeds[0] + 1)
+        torch.default_generator.manual_seed(micro_batch.seeds[0] + 1)
         if self.flat.is_cuda:
-            torch.cuda.default_generators[self.flat.get_device()].manual_seed(piece.seeds[0] + 1)
-        shares = self.flat.new_tensor(piece.shares)
-        loss = (self.task.losses(*(loaded or self._load(piece))) * shares).sum()
+            torch.cuda.default_generators[self.flat.get_device()].manual_seed(micro_batch.seeds[0] + 1)
+        shares = self.flat.new_tensor(micro_batch.shares)
+        loss = (self.objective.losses(*(loaded or self._load(micro_batch))) * shares).sum()
         loss.backward()
         self.flat[-1] += loss.detach()

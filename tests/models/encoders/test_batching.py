@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sidespin_models.encoders.batching import Batcher, Tokens
+from sidespin_models.encoders.batching import Batcher, TokenBuffer
 from sidespin_models.errors import InfrastructureError, InputError
 
 
@@ -19,7 +19,7 @@ def doubling(room, sizes):
 
 @given(owners=st.lists(st.integers(0, 2), max_size=40), room=st.integers(1, 9), padded=st.booleans())
 def test_every_token_reaches_its_video_in_order_whatever_memory_there_is(owners, room, padded):
-    sizes, outputs = [], {video: Tokens(owners.count(video)) for video in set(owners)}
+    sizes, outputs = [], {video: TokenBuffer(owners.count(video)) for video in set(owners)}
     batcher = Batcher(doubling(room, sizes), 8, padded)
     for number, owner in enumerate(owners):
         batcher.add(torch.tensor([float(number)]), outputs[owner])
@@ -32,9 +32,9 @@ def test_every_token_reaches_its_video_in_order_whatever_memory_there_is(owners,
 
 def test_no_memory_at_all_is_the_environments_fault():
     with pytest.raises(InfrastructureError, match="too little free memory"):
-        Batcher(doubling(0, []), 1, False).add(torch.ones(1), Tokens(1))
+        Batcher(doubling(0, []), 1, False).add(torch.ones(1), TokenBuffer(1))
 
 
 def test_a_token_that_overflows_is_never_stored():
     with pytest.raises(InputError, match="NaN or infinite"):
-        Batcher(doubling(1, []), 1, False).add(torch.tensor([60_000.0]), Tokens(1))
+        Batcher(doubling(1, []), 1, False).add(torch.tensor([60_000.0]), TokenBuffer(1))

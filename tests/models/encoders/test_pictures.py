@@ -6,9 +6,8 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
-from sidespin_models.encoders.frames import FrameEncoder
-from sidespin_models.encoders.precision import fast_dtype
-from sidespin_models.encoders.runs import run_encoder
+from sidespin_models.encoders.loading import fast_dtype
+from sidespin_models.encoders.video import FrameEncoder, run_encoder
 from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.errors import InputError
 from sidespin_models.recipe import Pretrained

@@ -3,7 +3,7 @@ import pytest
 import torch
 import transformers
 
-from sidespin_models.encoders.precision import fast_dtype
+from sidespin_models.encoders.loading import fast_dtype
 from sidespin_models.encoders.sound import sound_encoder
 from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.errors import InputError

@@ -26,7 +26,7 @@ def film(
     *,
     rate=25,
     codec="libx264",
-    stamps=None,
+    pts=None,
     sound=None,
     sound_start=0.0,
     layout="mono",
@@ -54,8 +54,8 @@ def film(
             samples.sample_rate, samples.time_base = 48_000, Fraction(1, 48_000)
             samples.pts = round(sound_start * 48_000)
             packets += audio.encode(samples) + audio.encode(None)
-        for frame, stamp in zip(frames, stamps or range(len(frames)), strict=True):
-            frame.pts, frame.time_base = stamp, 1 / Fraction(rate)
+        for frame, timestamp in zip(frames, pts or range(len(frames)), strict=True):
+            frame.pts, frame.time_base = timestamp, 1 / Fraction(rate)
             packets += stream.encode(frame)
         packets += stream.encode(None)
         container.mux(sorted(packets, key=lambda packet: packet.dts * packet.time_base))

@@ -54,9 +54,9 @@ def test_surround_channels_are_mixed_in(tmp_path, channel):
 
 
 def test_a_broadcast_may_pause_its_sound_and_change_its_layout(tmp_path):
-    first = film(tmp_path / "first.ts", 50, stamps=range(25, 75), sound=beep(1, at=0.5), sound_start=1)
+    first = film(tmp_path / "first.ts", 50, pts=range(25, 75), sound=beep(1, at=0.5), sound_start=1)
     stereo = np.stack([beep(2, at=1)] * 2)
-    second = film(tmp_path / "b.ts", 50, stamps=range(75, 125), sound=stereo, sound_start=3, layout="stereo")
+    second = film(tmp_path / "b.ts", 50, pts=range(75, 125), sound=stereo, sound_start=3, layout="stereo")
     first.write_bytes(first.read_bytes() + second.read_bytes())
     sound = sound_of(first)
     assert (onset(sound), onset(sound[SAMPLE_RATE:])) == pytest.approx((0.5, 2), abs=0.005)

@@ -49,7 +49,7 @@ BAD = {
     "short.flv": (lambda path: cut_short(film(path, noise(75))), "truncated"),
     "garbled.mp4": (lambda path: damage(film(path), range(50)), "export it"),
     "garbled-end.mp4": (lambda path: damage(film(path, 200), range(60, 200)), "cannot be decoded"),
-    "endless.mkv": (lambda path: film(path, 2, stamps=[0, 25 * 3600 * 25]), "longer than 24 hours"),
+    "endless.mkv": (lambda path: film(path, 2, pts=[0, 25 * 3600 * 25]), "longer than 24 hours"),
     "huge.mp4": (lambda path: film(path, [np.zeros((16, 8208, 3), np.uint8)]), "limit is 8192"),
     "sliver.mp4": (lambda path: film(path, [np.zeros((16, 800, 3), np.uint8)]), "times the other"),
     "empty.npy": (lambda path: path.touch(), "not a complete .npy"),
@@ -108,7 +108,7 @@ def test_each_bad_file_gets_its_cause_and_the_rest_go_on(tmp_path, good):
 
 
 def test_longer_sound_does_not_look_like_truncation(tmp_path):
-    assert inspection_child.video_facts(film(tmp_path / "a.mkv", sound=beep(5, at=1))) == GOOD
+    assert inspection_child.video_info(film(tmp_path / "a.mkv", sound=beep(5, at=1))) == GOOD
 
 
 @pytest.mark.parametrize("dtype", ["float16", ">f8", "uint8"])
@@ -134,7 +134,7 @@ def test_random_damage_gives_facts_and_never_an_exception(sample, seed):
     data[places] = random.integers(256, size=len(places))
     data.tofile(path := sample.with_stem("damaged"))
     facts = (
-        inspect_files([(path, "a.npy")])[0] if path.suffix == ".npy" else inspection_child.video_facts(path)
+        inspect_files([(path, "a.npy")])[0] if path.suffix == ".npy" else inspection_child.video_info(path)
     )
     assert facts.problem or facts.shape or (facts.seconds > 0 and facts.frames > 0)
 

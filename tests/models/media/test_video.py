@@ -74,12 +74,12 @@ def test_frames_are_picked_by_time_at_any_rate(tmp_path, rate, extension):
 
 
 def test_a_variable_rate_holds_each_frame_until_the_next(tmp_path):
-    video = Video(film(tmp_path / "a.mkv", 5, stamps=[0, 1, 2, 100, 101]), "a.mkv")
+    video = Video(film(tmp_path / "a.mkv", 5, pts=[0, 1, 2, 100, 101]), "a.mkv")
     assert numbers_in(video.frames_at([-1, 0.04, 1, 3.9, 4, 99])) == [0, 1, 2, 2, 3, 4]
 
 
 def test_frames_hidden_by_an_edit_are_left_out(tmp_path):
-    video = Video(film(tmp_path / "trimmed.mp4", 60, stamps=range(-10, 50)), "trimmed.mp4")
+    video = Video(film(tmp_path / "trimmed.mp4", 60, pts=range(-10, 50)), "trimmed.mp4")
     assert (video.frame_count, video.seconds) == (50, pytest.approx(2))
     assert numbers_in(video.frames([0, 49])) == [10, 59]
 
@@ -123,7 +123,7 @@ def test_one_damaged_timestamp_does_not_stretch_the_video(tmp_path):
 
 
 def test_a_pause_in_a_recording_is_an_error_only_where_it_is_read(tmp_path):
-    video = Video(film(tmp_path / "a.mkv", 50, stamps=[*range(25), *range(2500, 2525)]), "a.mkv")
+    video = Video(film(tmp_path / "a.mkv", 50, pts=[*range(25), *range(2500, 2525)]), "a.mkv")
     assert numbers_in(video.frames_at([0.4, 100.4])) == [10, 35]
     with pytest.raises(InputError, match="no picture for more than 10 s after second 1"):
         video.frames_at(video.times_at_rate(25))
@@ -161,7 +161,7 @@ def test_a_playlist_cannot_open_a_url(tmp_path):
 def test_a_change_of_resolution_keeps_the_first_size(tmp_path):
     small = film(tmp_path / "small.ts", 25, options={"bf": "0", "x264-params": ""})
     doubled = [numbered(n).repeat(2, 0).repeat(2, 1) for n in range(25, 50)]
-    large = film(tmp_path / "large.ts", doubled, stamps=range(25, 50), options={"bf": "0", "x264-params": ""})
+    large = film(tmp_path / "large.ts", doubled, pts=range(25, 50), options={"bf": "0", "x264-params": ""})
     small.write_bytes(small.read_bytes() + large.read_bytes())
     pictures = list(Video(small, "a.ts").frames(range(50)))
     assert {picture.shape for picture in pictures} == {(64, 96, 3)}

@@ -11,9 +11,9 @@ import transformers
 from sidespin_models.interface import ExtractionFailure, Recording
 from sidespin_models.media.audio import sound_blocks
 from sidespin_models.media.video import Video
-from sidespin_models.skating import extraction
-from sidespin_models.skating.extraction import SkatingExtractor
-from sidespin_models.skating.feature_settings import CPU_FEATURES, SkatingFeatures
+from sidespin_models.skating.features import extraction
+from sidespin_models.skating.features.extraction import SkatingExtractor
+from sidespin_models.skating.settings import CPU_FEATURES, SkatingFeatures
 from tests.models.encoders import small
 from tests.models.encoders.small import CPU, error, needs_cuda
 from tests.models.media.footage import beep, damage, film
@@ -192,7 +192,7 @@ def test_precomputed_features_that_do_not_fit(tmp_path, broadcast):
 
 def test_precomputed_features_need_no_encoder_library():
     code = (
-        "import sys, torch; from sidespin_models.skating.extraction import SkatingExtractor;"
+        "import sys, torch; from sidespin_models.skating.features.extraction import SkatingExtractor;"
         "SkatingExtractor(None, torch.device('cpu'));"
         "sys.exit(bool({'timm', 'transformers'} & {*sys.modules}))"
     )

@@ -13,10 +13,10 @@ from safetensors.torch import load_file
 from sidespin_models.errors import InputError
 from sidespin_models.interface import TrainingData
 from sidespin_models.skating import family
-from sidespin_models.skating.mixer import train_mixer
 from sidespin_models.skating.settings import PROFILES, SkatingRecipe
+from sidespin_models.skating.training.train import train_mixer
 from sidespin_models.training.context import TrainContext
-from tests.models.skating.lessons import (
+from tests.models.skating.sample_routines import (
     CPU,
     DETAILS,
     examples_of,
@@ -185,19 +185,19 @@ def test_recent_seasons_count_more(tmp_path):
     assert predicted(fit, [(features, {})], "tes")[0] == pytest.approx(28, abs=0.3)
 
 
-def weights_after(lesson, session):
-    return train_mixer(lesson, recipe_of(batch=3, keep="best", rate=1e-3).model, session, 0)[0].state_dict()
+def weights_after(data, context):
+    return train_mixer(data, recipe_of(batch=3, keep="best", rate=1e-3).model, context, 0)[0].state_dict()
 
 
 @pytest.fixture
-def lesson(tmp_path):
+def data(tmp_path):
     examples = examples_of(tmp_path / "features", mixed_routines(9))
     return TrainingData(examples[:7], examples[7:])
 
 
-def test_two_workers_train_as_one(lesson, tmp_path):
-    alone = weights_after(lesson, TrainContext(CPU))
-    for weights in run_in_subgroup(functools.partial(weights_after, lesson), tmp_path):
+def test_two_workers_train_as_one(data, tmp_path):
+    alone = weights_after(data, TrainContext(CPU))
+    for weights in run_in_subgroup(functools.partial(weights_after, data), tmp_path):
         # A LayerNorm cancels these biases, so Adam scales up a gradient that is only rounding.
         compared = [name for name in alone if not name.endswith("token_mlp.down.bias")]
         torch.testing.assert_close(
@@ -205,28 +205,26 @@ def test_two_workers_train_as_one(lesson, tmp_path):
         )
 
 
-def test_a_resumed_training_equals_an_unbroken_one(lesson):
+def test_a_resumed_training_equals_an_unbroken_one(data):
     saved = []
-    unbroken = weights_after(lesson, TrainContext(CPU, save=saved.append, checkpoint_seconds=0))
-    resumed = weights_after(lesson, TrainContext(CPU, checkpoint=saved[0]))
+    unbroken = weights_after(data, TrainContext(CPU, save=saved.append, checkpoint_seconds=0))
+    resumed = weights_after(data, TrainContext(CPU, checkpoint=saved[0]))
     torch.testing.assert_close(resumed, unbroken, rtol=0, atol=0)
 
 
-def test_a_refit_trains_for_as_long_as_the_measured_fit_was_improving(lesson, tmp_path):
+def test_a_refit_trains_for_as_long_as_the_measured_fit_was_improving(data, tmp_path):
     recipe, measured, refit = recipe_of(epochs=30, keep="best", patience=2), {}, {}
-    family.train(
-        "mixer-1", recipe, lesson, TrainContext(CPU, log=measured.__setitem__), tmp_path / "measured"
-    )
-    everything = replace(lesson, train=[*lesson.train, *lesson.validation], validation=[])
+    family.train("mixer-1", recipe, data, TrainContext(CPU, log=measured.__setitem__), tmp_path / "measured")
+    everything = replace(data, train=[*data.train, *data.validation], validation=[])
     everything = replace(everything, measured=tmp_path / "measured")
     family.train("mixer-1", recipe, everything, TrainContext(CPU, log=refit.__setitem__), tmp_path / "refit")
     assert len(refit) == len(measured) - 2 == min(measured, key=lambda e: measured[e]["validation_loss"])
 
 
-def test_members_differ_and_each_is_repeatable(lesson, tmp_path):
+def test_members_differ_and_each_is_repeatable(data, tmp_path):
     recipe, heads = recipe_of(epochs=1, seeds=2), []
-    for member in [*family.members(recipe, lesson), "mixer-1"]:
-        family.train(member, recipe, lesson, TrainContext(CPU), tmp_path)
+    for member in [*family.members(recipe, data), "mixer-1"]:
+        family.train(member, recipe, data, TrainContext(CPU), tmp_path)
         heads.append(load_file(tmp_path / "weights.safetensors")["network.head.weight"].clone())
     assert heads[0].equal(heads[2])
     assert not heads[0].equal(heads[1])

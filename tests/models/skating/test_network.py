@@ -4,11 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch._dynamo.testing import CompileCounterWithBackend
 
-from benchmarks.speed.skating_training import PlainScan
-from sidespin_models.skating import cell, scan
-from sidespin_models.skating.network import SkatingMixer
-from sidespin_models.skating.scan import EagerScan, GraphedScan
+from sidespin_models.skating.networks.mixer import SkatingMixer
 from sidespin_models.skating.settings import MixerSize
+from sidespin_models.skating.training import cell, scan
+from sidespin_models.skating.training.scan import EagerScan, GraphedScan
 from tests.models.skating import reference
 
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
@@ -54,7 +53,7 @@ def test_any_batch_equals_the_reference_on_each_routine_alone_in_outputs_and_gra
 
 def test_the_unit_as_the_paper_draws_it_equals_the_reference():
     network = network_of(15)
-    torch.testing.assert_close(*outcomes(network, PlainScan(network.unit), [3, 5, 1]), rtol=1e-5, atol=1e-6)
+    torch.testing.assert_close(*outcomes(network, network.unit.scan, [3, 5, 1]), rtol=1e-5, atol=1e-6)
 
 
 def test_the_default_sizes_are_the_papers():

@@ -4,18 +4,18 @@ import torch
 from sklearn.linear_model import Ridge as PlainRidge
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
-from sidespin_models.skating.ridge import LENGTH_SCALE, MOST_STRETCH, VARIANCES, Ridge
-from sidespin_models.skating.syllabus import Syllabus
-from tests.models.skating.lessons import examples_of, from_video, recipe_of
+from sidespin_models.skating.features.dataset import RoutineDataset
+from sidespin_models.skating.networks.ridge import LENGTH_SCALE, MAX_STRETCH, VARIANCES, Ridge
+from tests.models.skating.sample_routines import examples_of, from_video, recipe_of
 
 
 def solved(folder, routines, trained):
     """Scores for all routines, from a ridge that is fitted on the first `trained`."""
     settings, examples = recipe_of().model, examples_of(folder, routines)
-    syllabus = Syllabus(examples[:trained], settings)
-    ridge = Ridge(syllabus.experience, settings.ridge)
-    ridge.fit(syllabus)
-    everything = Syllabus(examples, settings, syllabus.experience)
+    dataset = RoutineDataset(examples[:trained], settings)
+    ridge = Ridge(dataset.domain, settings.ridge)
+    ridge.fit(dataset)
+    everything = RoutineDataset(examples, settings, dataset.domain)
     return ridge, everything, torch.stack([ridge.timeline(routine).sum(0) for routine in everything]).numpy()
 
 
@@ -40,7 +40,7 @@ def test_timelines_add_up_to_a_plain_ridge_regression_on_the_statistics(tmp_path
     for ours, known in zip(scores.T, truth[:12].T, strict=True):
         centred = known - known.mean()
         left_out = cross_val_predict(plain, table[:12], centred, cv=LeaveOneOut())
-        stretch = np.clip(left_out @ centred / (left_out @ left_out), 1, MOST_STRETCH)
+        stretch = np.clip(left_out @ centred / (left_out @ left_out), 1, MAX_STRETCH)
         expected = known.mean() + stretch * plain.fit(table[:12], centred).predict(table)
         np.testing.assert_allclose(ours, expected, atol=1e-2)
 

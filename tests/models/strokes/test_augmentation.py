@@ -4,11 +4,16 @@ import pytest
 import torch
 from torchvision.transforms.v2 import functional as vision
 
-from sidespin_models.strokes import skeleton
-from sidespin_models.strokes.augmentation import OPERATIONS, Changes, rand_augment
-from sidespin_models.strokes.batches import mirror_some, sub_clips
-from sidespin_models.strokes.super_image import tiled
-from sidespin_models.training.dice import Dice
+from sidespin_models.strokes.features import skeleton
+from sidespin_models.strokes.features.augmentation import (
+    OPERATIONS,
+    AugmentationParams,
+    mirror_some,
+    rand_augment,
+    sub_clips,
+)
+from sidespin_models.strokes.networks.super_image import tiled
+from sidespin_models.training.gradients import SampleRng
 
 
 @pytest.fixture
@@ -65,14 +70,18 @@ def test_an_operation_does_what_torchvisions_does_to_the_chosen_clip(clips, name
     amounts = {each: torch.zeros(3) for each in (*OPERATIONS, "hue")} | {
         name: torch.tensor([0.0, amount, 0.0])
     }
-    changed = rand_augment(clips.clone(), Changes(amounts, strength=0.5))
+    changed = rand_augment(clips.clone(), AugmentationParams(amounts, strength=0.5))
     expected = torch.stack(list(plain(clips[1].movedim(-1, 1)))).movedim(1, -1)
     assert (changed[1] - expected).abs().mean() < 1
     torch.testing.assert_close(changed[[0, 2]], clips[[0, 2]].float(), atol=1e-3, rtol=0)
 
 
 def test_a_clip_is_augmented_alike_in_any_batch(clips):
-    together = rand_augment(clips.clone(), Changes.draw(Dice([5, 6, 7]), operations=6, magnitude=9))
-    alone = rand_augment(clips[2:].clone(), Changes.draw(Dice([7]), operations=6, magnitude=9))
+    together = rand_augment(
+        clips.clone(), AugmentationParams.draw(SampleRng([5, 6, 7]), operations=6, magnitude=9)
+    )
+    alone = rand_augment(
+        clips[2:].clone(), AugmentationParams.draw(SampleRng([7]), operations=6, magnitude=9)
+    )
     torch.testing.assert_close(alone[0], together[2], atol=1e-3, rtol=0)
     assert (alone[0] - clips[2]).abs().mean() > 5

@@ -13,13 +13,13 @@ from sidespin_models.errors import InputError
 from sidespin_models.interface import Extracted, ExtractionFailure
 from sidespin_models.media.video import Video
 from sidespin_models.media.writer import write_video
-from sidespin_models.strokes import family, skeleton, synthetic
-from sidespin_models.strokes.batches import mirrored
-from sidespin_models.strokes.clips import read_clips
-from sidespin_models.strokes.detector import PersonDetector
-from sidespin_models.strokes.extraction import StrokeExtractor
-from sidespin_models.strokes.keypoints import PoseEstimator, peaks
-from sidespin_models.strokes.tracking import holds
+from sidespin_models.strokes import family, synthetic
+from sidespin_models.strokes.features import skeleton
+from sidespin_models.strokes.features.augmentation import mirrored
+from sidespin_models.strokes.features.clips import read_clips
+from sidespin_models.strokes.features.detection import PersonDetector, holds
+from sidespin_models.strokes.features.extraction import StrokeExtractor
+from sidespin_models.strokes.features.skeleton import PoseEstimator, peaks
 from tests.models.strokes.sample_strokes import CPU, recording, sample_recipe
 
 SETTINGS = sample_recipe().features
@@ -183,7 +183,7 @@ def test_rt_detr_and_vitpose_give_keypoints_without_a_pose_file(video, tmp_path,
 
 
 def test_rt_detr_finds_what_transformers_own_processing_does(video, tmp_path, monkeypatch):
-    monkeypatch.setattr("sidespin_models.strokes.detector.fast_dtype", lambda device: torch.float32)
+    monkeypatch.setattr("sidespin_models.strokes.features.detection.fast_dtype", lambda device: torch.float32)
     frame, weights = frames_of(video)[:1], random_rt_detr(tmp_path / "detector", small=True)
     [ours] = PersonDetector(weights, 128, CPU)(frame)
 

@@ -14,8 +14,9 @@ from benchmarks.speed.strokes_weights import random_videomae
 from benchmarks.strokes_crossval import fit, predict
 from sidespin_models.errors import InputError
 from sidespin_models.interface import TrainingData
-from sidespin_models.strokes import family, members
-from sidespin_models.strokes.multi_task import Convolutions3d
+from sidespin_models.strokes import family
+from sidespin_models.strokes.networks import members
+from sidespin_models.strokes.networks.multi_task import Convolutions3d
 from sidespin_models.strokes.taxonomy import split
 from sidespin_models.training.context import TrainContext
 from sidespin_models.training.dataset import load_features
@@ -177,15 +178,15 @@ def test_the_3d_cnns_gradients_in_bf16_are_those_in_fp32(frames, size):
         assert (fast - plain).norm() < 0.3 * plain.norm()
 
 
-def validation_answers(clips, folder, session):
+def validation_answers(clips, folder, context):
     answers = {}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("sidespin_models.strokes.network.fast_dtype", lambda device: torch.float32)
+        patch.setattr("sidespin_models.strokes.networks.base.fast_dtype", lambda device: torch.float32)
         for name in members.NETWORKS:
             family.train(
-                name, sample_recipe(model=BRIEF), TrainingData(clips[:12], clips[12:]), session, folder
+                name, sample_recipe(model=BRIEF), TrainingData(clips[:12], clips[12:]), context, folder
             )
-            if session.is_rank_zero:
+            if context.is_rank_zero:
                 answers[name] = load_file(folder / name / "held_out.safetensors")["answers"][12:]
     return answers
 

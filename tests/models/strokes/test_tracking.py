@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sidespin_models.strokes import skeleton
-from sidespin_models.strokes.pictures import crop
-from sidespin_models.strokes.tracking import follow_player
+from sidespin_models.encoders.preprocessing import crop
+from sidespin_models.strokes.features import skeleton
+from sidespin_models.strokes.features.detection import follow_player
 
 
 def person(x, height):

@@ -6,8 +6,8 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import distributed
 
-from sidespin_models.training.checkpoint import snapshot
 from sidespin_models.training.context import TrainContext
+from sidespin_models.training.trainer import snapshot
 
 
 def run_in_subgroup(work, folder, world=2):
@@ -30,7 +30,7 @@ def _worker(work, folder, rank, world):
     pair = [world - 2, world - 1]
     group = distributed.new_group(pair)
     if rank in pair:
-        session = TrainContext(torch.device("cpu"), group)
-        save_file(snapshot(work(session)), folder / f"{session.rank}.safetensors")
+        context = TrainContext(torch.device("cpu"), group)
+        save_file(snapshot(work(context)), folder / f"{context.rank}.safetensors")
     distributed.barrier()
     distributed.destroy_process_group()

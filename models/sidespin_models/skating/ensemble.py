@@ -1,0 +1,94 @@
+"""A trained skating model: its parts, the folder it is kept in, and its answers."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Literal, Self
+
+import torch
+from pydantic import BaseModel, Field, ValidationError
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from sidespin_models.errors import InputError
+from sidespin_models.interface import Features, Json
+from sidespin_models.skating.features.dataset import COMPONENTS, TOTALS, Routine, RoutineBatch, TrainingDomain
+from sidespin_models.skating.networks.mixer import StandardisedMixer
+from sidespin_models.skating.networks.ridge import Ridge
+from sidespin_models.skating.settings import SkatingModel
+from sidespin_models.training.trainer import snapshot
+
+CONFIG = "model.json"
+WEIGHTS = "weights.safetensors"
+BATCH = 16
+HIGHEST_COMPONENT = 10.0
+
+
+class SkatingConfig(BaseModel, validate_by_name=True, serialize_by_alias=True):
+    format: Literal[1] = 1
+    settings: SkatingModel
+    domain: TrainingDomain = Field(alias="experience")
+
+
+class SkatingEnsemble(nn.Module):
+    """The Mixers' average, blended with the ridge regression."""
+
+    def __init__(self, config: SkatingConfig) -> None:
+        super().__init__()
+        self.config, settings = config, config.settings
+        self.mixers = [StandardisedMixer(config.domain, settings.mixer) for _ in range(settings.seeds)]
+        self.members = nn.ModuleList(self.mixers)
+        self.ridge = Ridge(config.domain, settings.ridge) if settings.ridge.share else None
+        self.ridge_share = settings.ridge.share
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        save_file(snapshot(self.state_dict()), folder / WEIGHTS)
+        (folder / CONFIG).write_text(self.config.model_dump_json(indent=2))
+
+    @classmethod
+    def load(cls, folder: Path, device: torch.device) -> Self:
+        try:
+            ensemble = cls(SkatingConfig.model_validate_json((folder / CONFIG).read_bytes()))
+        except ValidationError as error:
+            raise InputError(f"{folder / CONFIG} is damaged, or from a newer release of sidespin.") from error
+        ensemble.load_state_dict(load_file(folder / WEIGHTS))
+        return ensemble.to(device).eval()
+
+    def predict(self, samples: Iterable[tuple[Features, Json]]) -> list[Json]:
+        layout, vectors = self.config.domain.layout, self.config.settings.vectors_per_clip
+        conformed = (
+            (layout.conform(Routine.of(features, vectors)), details) for features, details in samples
+        )
+        answers: list[Json] = []
+        while batch := list(itertools.islice(conformed, BATCH)):
+            routines, details = zip(*batch, strict=True)
+            answers += map(self._answer, self._timelines(routines), routines, details)
+        return answers
+
+    @torch.no_grad()
+    def _timelines(self, routines: Sequence[Routine]) -> list[Tensor]:
+        batch = RoutineBatch.of(routines, self.config.domain.layout.audio_width)
+        by_routine = zip(*(mixer.timelines(batch) for mixer in self.mixers), strict=True)
+        timelines = [torch.stack(by_mixer).mean(0).cpu().double() for by_mixer in by_routine]
+        if self.ridge:
+            for timeline, routine in zip(timelines, routines, strict=True):
+                timeline.lerp_(self.ridge.timeline(routine), self.ridge_share)
+        return timelines
+
+    def _answer(self, timeline: Tensor, routine: Routine, details: Json) -> Json:
+        if not timeline.isfinite().all():
+            raise InputError("A routine's features hold values too large to score. Make them again.")
+        names, sums = self.config.domain.scores, timeline.sum(0)
+        highest = sums.new_tensor([HIGHEST_COMPONENT if name in COMPONENTS else torch.inf for name in names])
+        scores = sums.clamp(min=0).minimum(highest)
+        timeline = timeline + (scores - sums) / len(timeline)
+        return {
+            "scores": dict(zip(names, scores.tolist(), strict=True)),
+            "timeline": [
+                {"clip": clip, "start": routine.starts[clip] if routine.starts else None}
+                | dict(zip(TOTALS, points, strict=True))
+                for clip, points in enumerate(timeline[:, : len(TOTALS)].tolist())
+            ],
+            "warnings": self.config.domain.warnings(routine, details),
+        }

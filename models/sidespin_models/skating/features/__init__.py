@@ -1,0 +1,1 @@
+"""From a routine's video to the stored tokens that the networks read."""

@@ -1,0 +1,249 @@
+"""A routine's stored features, in the one form that the models read."""
+
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import torch
+from pydantic import BaseModel, ConfigDict
+from torch import Tensor, nn
+
+from sidespin_models.errors import InputError
+from sidespin_models.interface import Example, Features, Json
+from sidespin_models.skating.settings import SkatingModel
+from sidespin_models.training.dataset import FeatureDataset
+
+RUNS_PER_STEP = 4
+
+
+@dataclass(frozen=True)
+class Routine:
+    runs: Tensor
+    """`[runs, video width]`, in the precision they are stored in."""
+    clips: Tensor
+    """`[clips, tokens]`: indices into `runs`."""
+    audio: Tensor | None
+    """`[clips, audio width]`."""
+    starts: list[float] | None
+    """Each clip's start in seconds. Precomputed features do not tell."""
+    runs_per_step: int
+    form: str
+    """What the features were made from, in words."""
+
+    @classmethod
+    def of(cls, features: Features, vectors_per_clip: int) -> Self:
+        audio = torch.tensor(features["audio"]) if "audio" in features else None
+        if "runs" in features:
+            runs, clips = torch.tensor(features["runs"]), torch.tensor(features["clips"]).long()
+            form = f"raw video, encoded to width {runs.shape[1]}"
+            return cls(runs, clips, audio, features["starts"].tolist(), RUNS_PER_STEP, form)
+
+        video = torch.tensor(features["video"])
+        form = f"precomputed features of shape [clips, {', '.join(map(str, video.shape[1:]))}]"
+        if video.ndim == 3:
+            clips = torch.arange(video.shape[0] * video.shape[1]).view(video.shape[:2])
+            return cls(video.flatten(0, 1), clips, audio, None, video.shape[1], form)
+
+        # The last clip reaches back so as to be full; only a routine shorter than a clip repeats a vector.
+        firsts = torch.arange(0, len(video), vectors_per_clip).clamp(max=len(video) - vectors_per_clip)
+        clips = (firsts[:, None] + torch.arange(vectors_per_clip)).clamp(min=0)
+        return cls(video, clips, None if audio is None else audio[clips].mean(1), None, 1, form)
+
+    def steps(self, stride: int | None = None) -> Tensor:
+        """The picture as `[steps, video width]`. A step of raw video is 1.28 s, and may overlap the next."""
+        window = min(self.runs_per_step, len(self.runs))
+        return self.runs.float().unfold(0, window, stride or window).mean(-1)
+
+
+class FeatureLayout(BaseModel):
+    """The features that a model takes."""
+
+    model_config = ConfigDict(frozen=True)
+
+    form: str
+    tokens: int
+    video_width: int
+    audio_width: int
+    """0 for a model that was trained without sound."""
+
+    @classmethod
+    def of(cls, routine: Routine) -> Self:
+        return cls(
+            form=routine.form,
+            tokens=routine.clips.shape[1],
+            video_width=routine.runs.shape[1],
+            audio_width=0 if routine.audio is None else routine.audio.shape[1],
+        )
+
+    def conform(self, routine: Routine) -> Routine:
+        """The routine as this model takes it. Raises InputError if it cannot."""
+        given = FeatureLayout.of(routine)
+        if given.form != self.form:
+            raise InputError(
+                f"The model was trained on {self.form}, and cannot take {given.form}. "
+                "Give it input of the kind it was trained on."
+            )
+        if not self.audio_width:
+            return replace(routine, audio=None)
+        if given.audio_width not in (0, self.audio_width):
+            raise InputError(
+                f"The model takes sound features of width {self.audio_width}, not {given.audio_width}. "
+                "Make all sound features with one encoder."
+            )
+        return routine
+
+
+class Standardiser(nn.Module):
+    """Each channel's mean and deviation in the training data."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("deviation", torch.ones(width))
+
+    def measure(self, blocks: Iterable[Tensor]) -> None:
+        """Go through `[rows, width]` blocks once. Without any, nothing changes."""
+        count, sums, squares = 0, self.mean.double() * 0, self.mean.double() * 0
+        for block in blocks:
+            rows = block.to(sums)
+            count, sums, squares = count + len(rows), sums + rows.sum(0), squares + rows.square().sum(0)
+        if count:
+            variance = (squares / count - (sums / count) ** 2).clamp(min=0)
+            self.mean.copy_(sums / count)
+            # A channel that hardly moved in training must not explode when it does move later.
+            self.deviation.copy_((variance + 0.01 * variance.mean() + 1e-8).sqrt())
+
+    def forward(self, values: Tensor) -> Tensor:
+        return (values - self.mean).div_(self.deviation)
+
+
+@dataclass(frozen=True)
+class RoutineBatch:
+    """Routines end to end, without padding."""
+
+    runs: Tensor
+    """`[all runs, video width]`."""
+    clips: Tensor
+    """`[all clips, tokens]`: indices into `runs`."""
+    audio: Tensor
+    """`[all clips, audio width]`, NaN where there is no sound."""
+    run_counts: list[int]
+    lengths: list[int]
+    """Each routine's number of clips."""
+
+    @classmethod
+    def of(cls, routines: Sequence[Routine], audio_width: int) -> Self:
+        clips, audio, offset = [], [], 0
+        for routine in routines:
+            clips.append(routine.clips + offset)
+            offset += len(routine.runs)
+            silence = torch.full((len(routine.clips), max(audio_width, 1)), torch.nan)
+            audio.append(silence if routine.audio is None else routine.audio.float())
+        return cls(
+            torch.cat([routine.runs for routine in routines]),
+            torch.cat(clips),
+            torch.cat(audio),
+            [len(routine.runs) for routine in routines],
+            [len(routine.clips) for routine in routines],
+        )
+
+    def to(self, device: torch.device) -> Self:
+        return replace(
+            self, runs=self.runs.to(device), clips=self.clips.to(device), audio=self.audio.to(device)
+        )
+
+
+TOTALS = ("tes", "pcs")
+COMPONENTS = ("skating_skills", "transitions", "performance", "composition", "interpretation", "presentation")
+CATEGORIES = ("discipline", "segment")
+LENGTH_TOLERANCE = 1.25
+
+
+class TrainingDomain(BaseModel):
+    """What a model has seen, and so what it can be trusted with."""
+
+    model_config = ConfigDict(frozen=True)
+
+    layout: FeatureLayout
+    scores: list[str]
+    categories: dict[str, list[str]]
+    shortest: int
+    longest: int
+    """In clips."""
+    knows_silence: bool
+
+    def warnings(self, routine: Routine, details: Json) -> list[str]:
+        warnings = [
+            f"The model was never trained on the {name} '{details[name]}', only on: {', '.join(seen)}."
+            for name, seen in self.categories.items()
+            if seen and details.get(name) and details[name] not in seen
+        ]
+        clips = len(routine.clips)
+        if not self.shortest / LENGTH_TOLERANCE <= clips <= self.longest * LENGTH_TOLERANCE:
+            warnings.append(
+                f"This routine is far {'shorter' if clips < self.shortest else 'longer'} than any in "
+                f"training ({clips} against {self.shortest} to {self.longest} clips). Distrust its scores."
+            )
+        if routine.audio is None and not self.knows_silence:
+            warnings.append("This routine has no sound, and every routine in training had.")
+        return warnings
+
+
+class RoutineDataset:
+    """Labelled routines, read when they are needed."""
+
+    def __init__(
+        self, examples: Sequence[Example], settings: SkatingModel, domain: TrainingDomain | None = None
+    ) -> None:
+        """Validation routines are given the `experience` of those that are trained on."""
+        self.examples = examples
+        self.half_life_years = settings.half_life_years
+        prepare = functools.partial(Routine.of, vectors_per_clip=settings.vectors_per_clip)
+        self.routines = FeatureDataset([example.features for example in examples], prepare)
+        self.domain = domain or self._find_domain()
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    def __getitem__(self, index: int) -> Routine:
+        return self.domain.layout.conform(self.routines[index])
+
+    def __iter__(self) -> Iterator[Routine]:
+        return map(self.domain.layout.conform, self.routines)
+
+    @functools.cached_property
+    def scores(self) -> Tensor:
+        """`[routines, scores]`, NaN where the sheet gives none."""
+        names = self.domain.scores
+        return torch.tensor([[float(e.targets.get(name, "nan")) for name in names] for e in self.examples])
+
+    @functools.cached_property
+    def weights(self) -> Tensor:
+        """`[routines]`: judges' marks drift from season to season, so recent ones count more."""
+        if self.half_life_years is None:
+            return torch.ones(len(self))
+        days = torch.tensor([example.date.toordinal() for example in self.examples])
+        # The floor keeps one mistyped or very old date from silencing the rest.
+        return (0.5 ** ((days.max() - days) / 365.25 / self.half_life_years)).clamp(min=0.05)
+
+    def _find_domain(self) -> TrainingDomain:
+        found = [(FeatureLayout.of(routine), len(routine.clips)) for routine in self.routines]
+        layouts, lengths = zip(*found, strict=True)
+        given = {name for example in self.examples for name in example.targets}
+        return TrainingDomain(
+            layout=max(layouts, key=lambda layout: layout.audio_width),
+            scores=[*TOTALS, *(name for name in COMPONENTS if name in given)],
+            categories={
+                name: sorted(
+                    {example.details[name] for example in self.examples if example.details.get(name)}
+                )
+                for name in CATEGORIES
+            },
+            shortest=min(lengths),
+            longest=max(lengths),
+            knows_silence=not all(layout.audio_width for layout in layouts),
+        )

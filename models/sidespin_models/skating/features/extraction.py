@@ -1,0 +1,191 @@
+"""Turns routines into stored features: threads decode them while the caller's thread runs the encoders.
+
+From video: `runs` float16 [runs, width], one token per run of the shared grid; `clips` int32 [clips, 15],
+indices into `runs`; `starts` float32 [clips], in seconds from the cut's start; and, where there is sound,
+`audio` float16 [clips, width]. For precomputed input see `precomputed`.
+"""
+
+import os
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sidespin_models.encoders.batching import Batcher, TokenBuffer
+from sidespin_models.encoders.loading import fast_dtype
+from sidespin_models.encoders.sound import sound_encoder
+from sidespin_models.encoders.video import run_encoder
+from sidespin_models.interface import Extracted, ExtractionFailure, Features, Json, Recording
+from sidespin_models.media.audio import sound_windows
+from sidespin_models.media.crops import centre_crops
+from sidespin_models.media.info import UnreadableFileError
+from sidespin_models.media.inspection import is_array, open_array
+from sidespin_models.media.interleaving import interleave
+from sidespin_models.media.video import Video
+from sidespin_models.skating.features.grid import CLIP_SECONDS, ClipGrid
+from sidespin_models.skating.settings import SkatingFeatures
+
+# Sheets give times to the second, so the last routine of a broadcast may end a little after the video.
+_OVERRUN_SECONDS = 1.0
+# An H100 has seven decoding engines, and two videos keep each of them busy.
+_GPU_READERS = 14
+_CPU_READERS = 2
+
+
+@dataclass
+class _RoutineTokens:
+    """A cut's tokens, as they come back from the encoders."""
+
+    key: str
+    grid: ClipGrid
+    runs: TokenBuffer
+    audio: TokenBuffer
+    audible: bool = False
+
+    def extracted(self) -> Extracted:
+        features = {
+            "runs": self.runs.array,
+            "clips": self.grid.clips,
+            "starts": self.grid.starts.astype(np.float32),
+        }
+        if self.audible:
+            features["audio"] = self.audio.array
+        return Extracted(self.key, features)
+
+
+@dataclass(frozen=True)
+class _EncoderInput:
+    """One run's pictures or one clip's sound, on its way to an encoder."""
+
+    item: Tensor
+    batcher: Batcher
+    tokens: TokenBuffer
+
+
+_Reader = Generator[_EncoderInput | _RoutineTokens | Extracted | ExtractionFailure]
+"""A cut's pieces and then the routine that they belong to, or a result that needs no encoder."""
+
+
+class SkatingExtractor:
+    """With no settings it takes precomputed features only, and loads no encoder."""
+
+    def __init__(self, settings: SkatingFeatures | None, device: torch.device) -> None:
+        self._settings = settings
+        self._device = device
+        gpu = device.type == "cuda"
+        self._threads = min(_GPU_READERS, os.cpu_count() or 1) if gpu else _CPU_READERS
+        self._batchers: dict[str, Batcher] = {}
+        if settings is None:
+            return
+        dtype = fast_dtype(device)
+        encode_runs = run_encoder(
+            settings.video_encoder, settings.frames_per_run, settings.size, device, dtype
+        )
+        runs = 32 if gpu else 32 // settings.frames_per_run
+        self._batchers["runs"] = Batcher(encode_runs, runs, padded=gpu)
+        if settings.sound_encoder:
+            encode_sound = sound_encoder(settings.sound_encoder, CLIP_SECONDS, device, dtype)
+            self._batchers["audio"] = Batcher(encode_sound, 64 if gpu else 4, padded=False)
+
+    def extract(self, recordings: Iterable[Recording]) -> Iterator[Extracted | ExtractionFailure]:
+        """Results come in the order they finish. A file must stay in place until its last one."""
+        for batcher in self._batchers.values():
+            batcher.discard()  # An earlier call may have been abandoned.
+        with (
+            ThreadPoolExecutor(self._threads) as opener,
+            closing(interleave(self._readers(recordings, opener), self._threads, ahead=64)) as arrivals,
+        ):
+            for arrival in arrivals:
+                if isinstance(arrival, _EncoderInput):
+                    arrival.batcher.add(arrival.item, arrival.tokens)
+                elif isinstance(arrival, _RoutineTokens):
+                    for batcher in self._batchers.values():
+                        batcher.flush()
+                    yield arrival.extracted()
+                else:
+                    yield arrival
+
+    def _readers(self, recordings: Iterable[Recording], opener: ThreadPoolExecutor) -> Iterator[_Reader]:
+        """One per cut. The cuts of a broadcast share one scan of its file."""
+        for recording in recordings:
+            if is_array(recording.name) or self._settings is None:
+                for key, cut in recording.cuts.items():
+                    yield _or_failure(key, _read_array(key, recording, cut))
+            else:
+                video = opener.submit(Video, recording.path, recording.name)
+                for key, cut in recording.cuts.items():
+                    yield _or_failure(key, self._read_video(key, video, cut, self._settings))
+
+    def _read_video(self, key: str, opening: Future[Video], cut: Json, settings: SkatingFeatures) -> _Reader:
+        video = opening.result()
+        start, end = _span(video, cut)
+        grid = ClipGrid.covering(end - start)
+        numbers = video.timeline.numbers(start + grid.frame_times(settings.frames_per_run))
+        routine = _RoutineTokens(key, grid, TokenBuffer(len(numbers)), TokenBuffer(len(grid.clips)))
+        with closing(centre_crops(video, numbers, settings.size, self._device)) as runs:
+            for run in runs:
+                yield _EncoderInput(run, self._batchers["runs"], routine.runs)
+        if video.sound and "audio" in self._batchers:
+            with closing(sound_windows(video, start + grid.starts, CLIP_SECONDS, end)) as clips:
+                for clip in clips:
+                    routine.audible |= bool(clip.any())
+                    yield _EncoderInput(torch.from_numpy(clip), self._batchers["audio"], routine.audio)
+        yield routine
+
+
+def _read_array(key: str, recording: Recording, cut: Json) -> _Reader:
+    if not is_array(recording.name):
+        raise UnreadableFileError(
+            recording.name,
+            "This model was trained on precomputed features, so it has no encoder for video. "
+            "Give a .npy of the same features, or train on video.",
+        )
+    yield Extracted(key, precomputed_features(recording, cut))
+
+
+def _or_failure(key: str, reader: _Reader) -> _Reader:
+    try:
+        yield from reader
+    except UnreadableFileError as error:
+        yield ExtractionFailure(key, str(error))
+
+
+def _span(video: Video, cut: Json) -> tuple[float, float]:
+    start = cut.get("start") or 0.0
+    end = video.seconds if cut.get("end") is None else cut["end"]
+    if not 0 <= start < min(end, video.seconds) or end > video.seconds + _OVERRUN_SECONDS:
+        raise UnreadableFileError(
+            video.name,
+            f"The routine runs from {start:g} s to {end:g} s, but the video lasts {video.seconds:.1f} s. "
+            "Correct start and end.",
+        )
+    return start, min(end, video.seconds)
+
+
+def precomputed_features(recording: Recording, cut: Json) -> Features:
+    """float32 `video` [clips, dim] or [clips, tokens, dim], and `audio` [clips, dim] if it lies beside it."""
+    if cut.get("start") or cut.get("end") is not None:
+        raise UnreadableFileError(
+            recording.name,
+            "Precomputed features have no clock, so start and end cannot be applied. "
+            "Give one .npy per routine, and leave those columns empty.",
+        )
+    video = open_array(recording.path, recording.name)
+    if video.ndim not in (2, 3):
+        raise UnreadableFileError(
+            recording.name,
+            f"The array's shape is {video.shape}. Save it as [clips, dim] or [clips, tokens, dim].",
+        )
+    arrays = {"video": video}
+    if path := recording.sidecars.get("audio"):
+        name = f"{recording.name[: -len('.npy')]}.audio.npy"
+        audio = arrays["audio"] = open_array(path, name)
+        if audio.ndim != 2 or len(audio) != len(video):
+            raise UnreadableFileError(
+                name, f"The array's shape is {audio.shape}. Save it as [{len(video)}, dim], one row per clip."
+            )
+    return {role: np.array(array, np.float32, order="C") for role, array in arrays.items()}

@@ -1,0 +1,234 @@
+"""Skating-Mixer (Xia et al., AAAI 2023), as the paper draws it. Every prediction runs this code.
+
+Training replaces `MemoryUnit.scan` by `skating.training.scan`, which computes the same faster. A change to
+the unit must be made there too: tests/models/skating/test_network.py holds both to the same outputs and
+gradients.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+from sidespin_models.skating.features.dataset import (
+    RoutineBatch,
+    RoutineDataset,
+    Standardiser,
+    TrainingDomain,
+)
+from sidespin_models.skating.settings import MixerSize
+from sidespin_models.training.gradients import SampleRng
+
+BOTTLENECK = 4
+"""A bottleneck MLP is this many times narrower than the memory."""
+
+Scan = Callable[[Tensor, Tensor, Tensor, Sequence[int]], tuple[Tensor, Tensor]]
+"""Runs the unit both ways over routines laid end to end, and averages the two directions.
+
+From audio `[clips, width]`, runs `[runs, width]`, each clip's runs `[clips, tokens]` and the routines'
+lengths, to each clip's CLS `[clips, width]` and each routine's last memory `[routines, width]`.
+"""
+
+
+class Mlp(nn.Module):
+    def __init__(self, size: int, hidden: int) -> None:
+        super().__init__()
+        self.up = nn.Linear(size, hidden)
+        self.down = nn.Linear(hidden, size)
+
+    def forward(self, values: Tensor) -> Tensor:
+        return self.down(nn.functional.gelu(self.up(values)))
+
+    def start_by_averaging(self) -> None:
+        """Make the first output about the mean of the other inputs, as gelu(x) - gelu(-x) is x."""
+        signs = torch.tensor([1.0, -1.0])
+        self.up.weight[:2] = signs[:, None] / self.up.in_features
+        self.up.weight[:2, 0] = 0
+        self.down.weight[0] *= 0.1
+        self.down.weight[0, :2] = signs
+
+
+class MixerLayer(nn.Module):
+    def __init__(self, tokens: int, size: MixerSize) -> None:
+        super().__init__()
+        self.token_norm = nn.LayerNorm(size.width)
+        # Tensor cores want multiples of 8.
+        self.token_mlp = Mlp(tokens, 8 * math.ceil(tokens * size.expansion / 8))
+        self.channel_norm = nn.LayerNorm(size.width)
+        self.channel_mlp = Mlp(size.width, size.width * size.expansion)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        """`[batch, tokens, width]`, in and out."""
+        tokens = tokens + self.token_mlp(self.token_norm(tokens).mT).mT
+        return tokens + self.channel_mlp(self.channel_norm(tokens))
+
+
+def embedding(*shape: int) -> nn.Parameter:
+    return nn.Parameter(0.02 * torch.randn(shape))
+
+
+class MemoryUnit(nn.Module):
+    """The memory recurrent unit. Both directions share its weights."""
+
+    def __init__(self, tokens: int, size: MixerSize) -> None:
+        super().__init__()
+        self.first_memory = embedding(size.width)
+        self.to_audio = Mlp(size.width, size.width // BOTTLENECK)
+        self.to_video = Mlp(size.width, size.width // BOTTLENECK)
+        self.audio_position = embedding(2, size.width)
+        self.video_position = embedding(tokens + 1, size.width)
+        self.audio_mixer = MixerLayer(2, size)
+        self.video_mixer = MixerLayer(tokens + 1, size)
+        self.cls = embedding(size.width)
+        self.multimodal_mixer = nn.Sequential(MixerLayer(tokens + 4, size), MixerLayer(tokens + 4, size))
+        self.memory_mixer = MixerLayer(2, size)
+
+    def forward(self, memory: Tensor, audio: Tensor, video: Tensor, backward: bool) -> tuple[Tensor, Tensor]:
+        """The new memory and the clip's CLS. `video` is `[batch, tokens, width]`; all else has one token."""
+
+        def join(previous: Tensor, tokens: Tensor) -> Tensor:
+            return torch.cat([tokens, previous] if backward else [previous, tokens], 1)
+
+        audio = self.audio_mixer(join(self.to_audio(memory), audio) + self.audio_position)
+        video = self.video_mixer(join(self.to_video(memory), video) + self.video_position)
+        cls = self.multimodal_mixer(torch.cat([self.cls.expand_as(memory), audio, video], 1))[:, :1]
+        return self.memory_mixer(torch.cat([memory, cls], 1))[:, :1], cls
+
+    def scan(
+        self, audio: Tensor, runs: Tensor, clips: Tensor, lengths: Sequence[int]
+    ) -> tuple[Tensor, Tensor]:
+        """A `Scan`: the unit clip by clip, forward and then backward. Padding leaves the memory as it is."""
+        audio = pad_sequence(list(audio[:, None].split(list(lengths))))
+        video = pad_sequence(list(runs[clips].split(list(lengths))))
+        present = (torch.arange(len(video))[:, None] < torch.tensor(lengths)).to(runs.device)
+        all_cls, memories = [], []
+        for backward in (False, True):
+            memory, cls = self.first_memory.repeat(len(lengths), 1, 1), {}
+            for clip in sorted(range(len(video)), reverse=backward):
+                updated, cls[clip] = self(memory, audio[clip], video[clip], backward)
+                memory = updated.where(present[clip, :, None, None], memory)
+            all_cls.append(torch.cat([cls[clip] for clip in sorted(cls)], 1))
+            memories.append(memory[:, 0])
+        return torch.stack(all_cls).mean(0)[present.T], torch.stack(memories).mean(0)
+
+
+class ClsMixer(nn.Module):
+    """A Mixer layer over any number of clips.
+
+    Its position embedding and token-mixing weights are learnt at evenly spaced knots from a routine's
+    start to its end, and a clip takes them by linear interpolation.
+    """
+
+    def __init__(self, size: MixerSize) -> None:
+        super().__init__()
+        self.position = embedding(size.knots, size.width)
+        self.layer = MixerLayer(size.knots, size)
+
+    def forward(self, cls: Tensor, present: Tensor) -> Tensor:
+        """`[batch, clips, width]`, in and out. `present` is `[batch, clips, 1]`, false for padding."""
+        knots, lengths = len(self.position), present.sum(1, keepdim=True)
+        places = (present.cumsum(1, dtype=cls.dtype) - 0.5) / lengths * (knots - 1)
+        nearness = (1 - (places - torch.arange(knots, device=cls.device)).abs()).clamp(min=0) * present
+
+        cls = cls + nearness @ self.position
+        at_knots = self.layer.token_norm(cls).mT @ nearness * knots / lengths
+        cls = cls + nearness @ self.layer.token_mlp(at_knots).mT
+        return cls + self.layer.channel_mlp(self.layer.channel_norm(cls))
+
+
+class SkatingMixer(nn.Module):
+    def __init__(self, video_width: int, audio_width: int, tokens: int, scores: int, size: MixerSize) -> None:
+        super().__init__()
+        self.video_projection = nn.Linear(video_width, size.width)
+        self.audio_projection = nn.Linear(audio_width, size.width)
+        self.unit = MemoryUnit(tokens, size)
+        self.cls_mixer = ClsMixer(size)
+        # Skip connections make the memory a running sum, which grows with a routine's length.
+        self.memory_norm = nn.LayerNorm(size.width)
+        self.head = nn.Linear(2 * size.width, scores)
+        self._start_simple()
+
+    @torch.no_grad()
+    def _start_simple(self) -> None:
+        """Start as a linear model on the average token. From PyTorch's defaults it learns far more slowly."""
+        gathering = self.unit.multimodal_mixer[-1].get_submodule("token_mlp")
+        for mlp in self.modules():
+            if isinstance(mlp, Mlp):
+                mlp.up.bias.zero_()
+                mlp.down.bias.zero_()
+                if mlp is gathering:
+                    mlp.start_by_averaging()
+                elif mlp is not self.unit.memory_mixer.token_mlp:
+                    mlp.down.weight.zero_()
+        self.memory_norm.weight.fill_(0.1)
+        self.head.weight.zero_()
+        self.head.bias.zero_()
+
+    def forward(self, audio: Tensor, runs: Tensor, clips: Tensor, lengths: list[int], scan: Scan) -> Tensor:
+        """Each clip's contribution to each score: `[routines, longest, scores]`, zero for padding.
+
+        The head is linear, so applying it to each clip and summing equals applying it to their average.
+        """
+        cls, memory = scan(self.audio_projection(audio), self.video_projection(runs), clips, lengths)
+        cls = pad_sequence(list(cls.split(lengths)), batch_first=True)
+        counts = torch.tensor(lengths)[:, None, None].to(cls.device, non_blocking=True)
+        present = torch.arange(max(lengths), device=cls.device)[:, None] < counts
+        cls = self.cls_mixer(cls, present)
+        memory = self.memory_norm(memory)[:, None].expand_as(cls)
+        return self.head(torch.cat([cls, memory], 2)) * present / counts
+
+
+class StandardisedMixer(nn.Module):
+    """The network sees features and scores standardised; this holds the means and deviations."""
+
+    score_mean: Tensor
+    score_deviation: Tensor
+
+    def __init__(self, domain: TrainingDomain, size: MixerSize) -> None:
+        super().__init__()
+        layout, scores = domain.layout, len(domain.scores)
+        audio_width = max(layout.audio_width, 1)
+        self.video = Standardiser(layout.video_width)
+        self.audio = Standardiser(audio_width)
+        self.network = SkatingMixer(layout.video_width, audio_width, layout.tokens, scores, size)
+        self.register_buffer("score_mean", torch.zeros(scores))
+        self.register_buffer("score_deviation", torch.ones(scores))
+
+    def measure(self, dataset: RoutineDataset) -> None:
+        self.video.measure(routine.runs for routine in dataset)
+        self.audio.measure(routine.audio for routine in dataset if routine.audio is not None)
+        self.score_mean = dataset.scores.nanmean(0)
+        self.score_deviation = (dataset.scores - self.score_mean).square().nanmean(0).sqrt().clamp(min=0.1)
+
+    def forward(
+        self, batch: RoutineBatch, scan: Scan, rng: SampleRng | None = None, dropout: float = 0
+    ) -> Tensor:
+        """Standardised contributions: `[routines, longest, scores]`. Silence is the average sound."""
+        batch = batch.to(self.score_mean.device)
+        runs, audio = self.video(batch.runs), self.audio(batch.audio).nan_to_num()
+        if rng and dropout:
+            _drop_channels(runs, batch.run_counts, rng, dropout)
+            _drop_channels(audio, batch.lengths, rng, dropout)
+        return self.network(audio, runs, batch.clips, batch.lengths, scan)
+
+    def losses(self, contributions: Tensor, scores: Tensor) -> Tensor:
+        """Each routine's mean squared error over the scores that it has: `[routines]`."""
+        truth = (scores.to(contributions.device, non_blocking=True) - self.score_mean) / self.score_deviation
+        errors = (contributions.sum(1) - truth.nan_to_num()) * truth.isfinite()
+        return errors.square().sum(1) / truth.isfinite().sum(1)
+
+    def timelines(self, batch: RoutineBatch) -> list[Tensor]:
+        """For each routine, the points that each clip adds to each score: `[clips, scores]`."""
+        points = self(batch, self.network.unit.scan) * self.score_deviation
+        return [
+            rows[:clips] + self.score_mean / clips for rows, clips in zip(points, batch.lengths, strict=True)
+        ]
+
+
+def _drop_channels(rows: Tensor, counts: list[int], rng: SampleRng, rate: float) -> None:
+    """Hide the same channels for a whole routine: noise drawn clip by clip would average out."""
+    masks = rng.dropout(torch.ones(len(counts), rows.shape[1]), rate).to(rows.device)
+    for routine, mask in zip(rows.split(counts), masks, strict=True):
+        routine.mul_(mask)

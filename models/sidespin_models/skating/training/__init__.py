@@ -1,0 +1,1 @@
+"""Trains a Skating-Mixer, through a faster form of its memory recurrent unit."""

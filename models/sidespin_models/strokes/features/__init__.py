@@ -1,0 +1,1 @@
+"""From a clip to the stored crops, keypoints and embeddings, and their augmentation."""

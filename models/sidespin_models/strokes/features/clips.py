@@ -1,0 +1,118 @@
+"""Chooses each clip's frames by time, and gathers them in one pass over the video."""
+
+from collections import Counter, deque
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sidespin_models.interface import ExtractionFailure, Json, Recording
+from sidespin_models.media.info import UnreadableFileError
+from sidespin_models.media.inspection import open_array
+from sidespin_models.media.video import Video
+from sidespin_models.strokes.features import skeleton
+from sidespin_models.strokes.settings import StrokeFeatures
+
+# Tools disagree by a frame or two on a video's length.
+_FRAME_SLACK = 2
+
+
+@dataclass
+class DecodedClip:
+    key: str
+    side: str | None
+    seconds: float
+    times: np.ndarray
+    """The moments that stand for the clip, evenly spread."""
+    numbers: np.ndarray
+    """The frame on screen at each. In a short clip, frames repeat."""
+    shown_at: np.ndarray
+    """The middle of each of those frames' time on screen."""
+    pose: np.ndarray | None
+    """From the pose file: `[frames, 17, 2]`, in fractions of the picture."""
+    frames: list[np.ndarray] = field(default_factory=list)
+
+
+def spread(count: int, over: int) -> np.ndarray:
+    """The middles of `count` equal parts of `range(over)`."""
+    return ((np.arange(count) + 0.5) * over / count).astype(int)
+
+
+def read_clips(recording: Recording, settings: StrokeFeatures) -> Generator[DecodedClip | ExtractionFailure]:
+    """One result per cut. Only the frames of clips that are under way are held."""
+    unanswered = dict.fromkeys(recording.cuts)
+    try:
+        for result in _read(recording, settings):
+            del unanswered[result.key]
+            yield result
+    except UnreadableFileError as error:
+        yield from (ExtractionFailure(key, str(error)) for key in unanswered)
+
+
+def _read(recording: Recording, settings: StrokeFeatures) -> Generator[DecodedClip | ExtractionFailure]:
+    video = Video(recording.path, recording.name)
+    poses = _pose_file(recording, video) if "pose" in recording.sidecars else None
+    clips = []
+    for key, cut in recording.cuts.items():
+        try:
+            clips.append(_choose_frames(key, cut, video, poses, settings.frames))
+        except UnreadableFileError as error:
+            yield ExtractionFailure(key, str(error))
+    yield from _fill(clips, video, min(settings.picture_size, video.width, video.height))
+
+
+def _span(cut: Json, video: Video) -> range:
+    begin, end = cut.get("begin") or 0, video.frame_count if cut.get("end") is None else cut["end"]
+    if not 0 <= begin < min(end, video.frame_count) or end > video.frame_count + _FRAME_SLACK:
+        raise UnreadableFileError(
+            video.name,
+            f"The stroke runs from frame {begin} to {end}, but the video has {video.frame_count} frames. "
+            "Correct begin and end.",
+        )
+    return range(begin, min(end, video.frame_count))
+
+
+def _choose_frames(key: str, cut: Json, video: Video, poses: np.ndarray | None, count: int) -> DecodedClip:
+    span = _span(cut, video)
+    edges = video.timeline.times(np.arange(span.start, span.stop + 1))
+    seconds, shown_at = edges[-1] - edges[0], (edges[:-1] + edges[1:]) / 2
+    times = edges[0] + (np.arange(count) + 0.5) / count * seconds
+    numbers = video.timeline.numbers(times).clip(span.start, span.stop - 1)
+    pose = None
+    if poses is not None:
+        found = np.asarray(poses[np.minimum(span, len(poses) - 1)], np.float32)
+        pose = skeleton.resample(found, shown_at, times)
+    return DecodedClip(key, cut.get("side"), seconds, times, numbers, shown_at[numbers - span.start], pose)
+
+
+def _fill(clips: list[DecodedClip], video: Video, short_side: int) -> Generator[DecodedClip]:
+    waiting = deque(sorted(clips, key=lambda clip: clip.numbers[-1]))
+    uses = Counter(number for clip in clips for number in clip.numbers.tolist())
+    del clips[:]  # A finished clip takes its frames with it.
+    wanted, held = sorted(uses), {}
+    with closing(video.frames(wanted, short_side)) as frames:
+        for latest, frame in zip(wanted, frames, strict=True):
+            held[latest] = frame
+            while waiting and waiting[0].numbers[-1] == latest:
+                clip = waiting.popleft()
+                for number in clip.numbers.tolist():
+                    uses[number] -= 1
+                    clip.frames.append(held[number] if uses[number] else held.pop(number))
+                yield clip
+
+
+def _pose_file(recording: Recording, video: Video) -> np.ndarray:
+    name = f"The pose file of {recording.name}"
+    poses = open_array(recording.sidecars["pose"], name)
+    if poses.shape[1:] != (skeleton.JOINTS, 3) or abs(len(poses) - video.frame_count) > _FRAME_SLACK:
+        raise UnreadableFileError(
+            name,
+            f"Its shape is {poses.shape}, not ({video.frame_count}, {skeleton.JOINTS}, 3). "
+            "Give x, y and confidence of the COCO keypoints for every frame of the video.",
+        )
+    if np.mean(np.abs(poses[..., :2]) > 2) > 0.02:
+        raise UnreadableFileError(
+            name, "Its keypoints lie far outside the picture. Give x and y as fractions of it."
+        )
+    return poses

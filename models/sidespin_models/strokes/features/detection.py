@@ -1,0 +1,141 @@
+"""Finds people in pictures, with a DETR or an RT-DETR."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from scipy.ndimage import gaussian_filter1d
+from scipy.optimize import linear_sum_assignment
+from torchvision.ops import box_convert, nms
+
+from sidespin_models.encoders.loading import fast_dtype, load_transformer, model_type
+from sidespin_models.encoders.preprocessing import Normalize, preprocessing, resize
+from sidespin_models.encoders.weights import weights_folder
+from sidespin_models.errors import InputError
+from sidespin_models.recipe import Pretrained
+
+_MIN_SCORE = 0.4
+_NMS_IOU = 0.6
+
+
+class PersonDetector:
+    def __init__(self, weights: Pretrained, size: int, device: torch.device) -> None:
+        folder = weights_folder(weights)
+        kind = model_type(folder)
+        if kind not in ("detr", "rt_detr", "rt_detr_v2"):
+            raise InputError(f"{weights.name} is a {kind} model. Name a DETR or an RT-DETR as the detector.")
+        self._is_detr = kind == "detr"
+        self._size = size
+        self._device, self._dtype = device, fast_dtype(device)
+        model = load_transformer(folder, loader="AutoModelForObjectDetection")
+        classes = {name: index for index, name in model.config.id2label.items()}
+        if "person" not in classes:
+            raise InputError(f"{weights.name} has no class `person`. Name a detector trained on COCO.")
+        self._person = classes["person"]
+        self._model = model.to(device, self._dtype, memory_format=torch.channels_last)
+        self._pixels = Normalize.published({"do_normalize": self._is_detr} | preprocessing(folder)).to(device)
+
+    @torch.no_grad()
+    def __call__(self, pictures: np.ndarray) -> list[np.ndarray]:
+        """uint8 `[frames, height, width, 3]` to, per frame, `[people, 5]`: corners in pixels, and a score."""
+        height, width = pictures.shape[1:3]
+        # DETR was trained on pictures in proportion, and RT-DETR on squares.
+        stretch = (width / height) ** 0.5 if self._is_detr else 1
+        size = round(self._size / stretch), round(self._size * stretch)
+        pixels = self._pixels(resize(torch.from_numpy(pictures).to(self._device), size))
+        with torch.autocast(self._device.type, self._dtype, enabled=self._dtype != torch.float32):
+            output = self._model(pixel_values=pixels.to(self._dtype).permute(0, 3, 1, 2))
+        logits = output.logits.float().cpu()
+        scores = (logits.softmax(dim=-1) if self._is_detr else logits.sigmoid())[..., self._person]
+        boxes = box_convert(output.pred_boxes.float().cpu(), "cxcywh", "xyxy")
+        boxes = boxes.clamp(0, 1) * torch.tensor([width, height, width, height])
+        found = torch.cat([boxes, scores[..., None]], dim=-1)
+        likely = (people[people[:, 4] >= _MIN_SCORE] for people in found)
+        return [people[nms(people[:, :4], people[:, 4], _NMS_IOU)].numpy() for people in likely]
+
+
+# In body heights, with a change of size counted as distance.
+_MAX_STEP = 1.5
+
+_Track = dict[int, np.ndarray]
+"""One person's box and score, by frame."""
+
+
+def follow_player(
+    people: Sequence[np.ndarray], seen_at: np.ndarray, times: np.ndarray, side: str | None, width: int
+) -> np.ndarray | None:
+    """The player's box at each of `times`, from the `[people, 5]` seen in a few frames. None if nobody was.
+
+    With a `side`, it is the one on that side of the two most prominent people. Otherwise it is the most
+    prominent, and the middle of the picture counts for more than its edges.
+    """
+    tracks = _link(people)
+    if not tracks:
+        return None
+    sightings = [np.stack(list(track.values())) for track in tracks]
+    prominence = np.array([(boxes[:, 4] * (boxes[:, 3] - boxes[:, 1])).sum() for boxes in sightings])
+    across = np.array([(boxes[:, 0] + boxes[:, 2]).mean() / width - 1 for boxes in sightings])
+    if side is None:
+        player = np.argmax(prominence * (1 - across**2 / 2))
+    else:
+        pair = np.argsort(-prominence)[:2]
+        player = pair[np.argmin(across[pair]) if side == "left" else np.argmax(across[pair])]
+    found_at = seen_at[list(tracks[player])]
+    return np.stack([np.interp(times, found_at, edge) for edge in sightings[player].T[:4]], axis=1)
+
+
+def _link(people: Sequence[np.ndarray]) -> list[_Track]:
+    """Match each frame's people to where the known ones were last seen."""
+    tracks: list[_Track] = []
+    for frame, boxes in enumerate(people):
+        last = np.array([track[max(track)] for track in tracks]).reshape(-1, 5)
+        steps = _steps(last[:, None], boxes)
+        pairs = zip(*linear_sum_assignment(np.minimum(steps, _MAX_STEP)), strict=True)
+        known = {person: tracks[track] for track, person in pairs if steps[track, person] < _MAX_STEP}
+        for person, box in enumerate(boxes):
+            if person in known:
+                known[person][frame] = box
+            else:
+                tracks.append({frame: box})
+    return tracks
+
+
+def _steps(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    heights = [boxes[..., 3] - boxes[..., 1] + 1 for boxes in (before, after)]
+    shift = (after - before)[..., :2] + (after - before)[..., 2:4]
+    return np.linalg.norm(shift / 2, axis=-1) / np.maximum(*heights) + np.abs(np.log(heights[0] / heights[1]))
+
+
+def boxes_around(pose: np.ndarray) -> np.ndarray:
+    """About what a detector would give: keypoints stop short of the crown and the soles."""
+    least, most = pose.min(axis=1), pose.max(axis=1)
+    size = (most - least).max(axis=1, keepdims=True)
+    return np.concatenate([least - size * (0.05, 0.1), most + size * (0.05, 0.07)], axis=1)
+
+
+def holds(boxes: np.ndarray, pose: np.ndarray) -> bool:
+    """Whether the boxes and the pose are of one person."""
+    middles = np.median(pose, axis=1)
+    return bool(((boxes[:, :2] <= middles) & (middles <= boxes[:, 2:])).all(axis=1).mean() > 0.5)
+
+
+@dataclass(frozen=True)
+class Framing:
+    """A square of one size that glides with the player, so that what moves in it is the stroke."""
+
+    centres: np.ndarray
+    """`[frames, 2]`."""
+    side: int
+
+    @classmethod
+    def around(cls, boxes: np.ndarray, longest: int) -> Self:
+        """With room for an outstretched racket, more above than below."""
+        size = np.median((boxes[:, 2:] - boxes[:, :2]).max(axis=1))
+        centres = gaussian_filter1d((boxes[:, :2] + boxes[:, 2:]) / 2, len(boxes) / 8, axis=0, mode="nearest")
+        return cls(centres - (0, 0.07 * size), int(np.clip(1.28 * size, 8, 2 * longest)))
+
+    @classmethod
+    def whole(cls, frames: int, height: int, width: int) -> Self:
+        return cls(np.tile((width / 2, height / 2), (frames, 1)), max(height, width))

@@ -1,0 +1,1 @@
+"""Trains the members, and calibrates how they are pooled."""

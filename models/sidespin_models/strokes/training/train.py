@@ -1,0 +1,158 @@
+"""Trains members. Each leaves its answers on clips that it did not learn from, for the blend."""
+
+import math
+from collections.abc import Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+from torch.nn import functional
+
+from sidespin_models.encoders.weights import weights_folder
+from sidespin_models.interface import Example, TrainingData
+from sidespin_models.strokes.features.augmentation import ClipBatch, stack, to_device
+from sidespin_models.strokes.networks import members
+from sidespin_models.strokes.networks.base import Backbone, StrokeNetwork
+from sidespin_models.strokes.networks.probes import PoseDescriptor
+from sidespin_models.strokes.settings import StrokesRecipe
+from sidespin_models.strokes.taxonomy import Taxonomy
+from sidespin_models.training.context import TrainContext
+from sidespin_models.training.dataset import FeatureDataset
+from sidespin_models.training.gradients import Objective, SampleRng
+from sidespin_models.training.trainer import train
+
+HELD_OUT = "held_out.safetensors"
+
+_MIN_CLIPS, _MIN_COMPETITIONS, _FOLDS = 4, 3, 5
+_COVERED_SHARE = 0.9
+_POSES_TO_ADAPT_TO = 256
+
+
+class StrokeDataset:
+    """A lesson's clips in one list, training clips first, with what each member can learn from."""
+
+    def __init__(self, data: TrainingData) -> None:
+        self.examples: list[Example] = [*data.train, *data.validation]
+        self.training = range(len(data.train))
+        self.validation = range(len(data.train), len(self.examples))
+        names = [example.targets["label"] for example in self.examples]
+        taxonomy = Taxonomy.of(names)
+        self.labels = torch.tensor([taxonomy.labels.index(name) for name in names])
+        shapes = [_shapes(example.features) for example in self.examples]
+        self.posed = ["pose" in clip for clip in shapes]
+        self.config = members.MemberConfig(labels=taxonomy.labels, shapes=max(shapes, key=len))
+
+    def rows(self, member: str, among: range) -> list[int]:
+        return [row for row in among if self.posed[row] or member not in members.NEED_KEYPOINTS]
+
+    def can_train(self, member: str) -> bool:
+        """A member that had keypoints for a few classes only would vote against all the others."""
+        if member not in members.NEED_KEYPOINTS:
+            return True
+        posed = self.labels[self.rows(member, self.training)]
+        covered = torch.isin(self.labels[self.training], posed).float().mean().item()
+        return len(posed) >= _MIN_CLIPS and covered >= _COVERED_SHARE
+
+    def inputs(self, member: members.StrokeMember, rows: Sequence[int]) -> FeatureDataset[ClipBatch]:
+        return FeatureDataset([self.examples[row].features for row in rows], member.inputs)
+
+    def folds(self, rows: Sequence[int]) -> Tensor:
+        """Whole competitions, if there are enough of them."""
+        competitions = [self.examples[row].competition for row in rows]
+        numbers = {name: number for number, name in enumerate(dict.fromkeys(competitions))}
+        if len(numbers) < _MIN_COMPETITIONS:
+            return torch.arange(len(rows)) % _FOLDS
+        return torch.tensor([numbers[name] for name in competitions])
+
+    def save_held_out(self, log_probs: Tensor, rows: Sequence[int], folder: Path) -> None:
+        save_file({"answers": members.with_gaps(log_probs, rows, len(self.examples))}, folder / HELD_OUT)
+
+
+def train_network(
+    name: str, recipe: StrokesRecipe, data: TrainingData, context: TrainContext, out: Path
+) -> None:
+    """A refit goes on from the measured network, unless the classes have changed."""
+    dataset, device = StrokeDataset(data), context.device
+    settings = getattr(recipe.model, name).training
+    torch.manual_seed(recipe.seed)
+    earlier = data.measured and members.saved_config(data.measured / name)
+    if data.measured and earlier and earlier.labels == dataset.config.labels:
+        backbone = members.saved_backbone(name, recipe, data.measured / name)
+        network = members.load_member(name, recipe, data.measured / name)
+        assert isinstance(network, StrokeNetwork)
+        epochs = math.ceil(settings.epochs * recipe.model.refit_share)
+        settings = settings.model_copy(update={"epochs": epochs})
+    else:
+        weights = members.pretrained(name, recipe)
+        backbone = Backbone(weights_folder(weights), with_weights=True) if weights else None
+        network = members.build_network(name, recipe, dataset.config, backbone)
+    network.place(device)
+
+    rows, held_out = dataset.rows(name, dataset.training), dataset.rows(name, dataset.validation)
+    validation = dataset.inputs(network, held_out)
+
+    def validate() -> float:
+        log_probs = members.predict_log_proba(network, validation, device)
+        return functional.nll_loss(log_probs, dataset.labels[held_out]).item()
+
+    with ThreadPoolExecutor(torch.get_num_threads()) as readers:
+        objective = network_objective(
+            network, dataset.inputs(network, rows), dataset.labels[rows], device, readers
+        )
+        train(
+            network,
+            replace(objective, validate=validate) if held_out else objective,
+            settings,
+            context,
+            recipe.seed,
+        )
+    if context.is_rank_zero:
+        members.save_member(network, dataset.config, backbone, out / name)
+        dataset.save_held_out(members.predict_log_proba(network, validation, device), held_out, out / name)
+
+
+def network_objective(
+    network: StrokeNetwork,
+    clips: FeatureDataset[ClipBatch],
+    labels: Tensor,
+    device: torch.device,
+    readers: Executor,
+) -> Objective[tuple[ClipBatch, Tensor]]:
+    """A GPU is fed by several threads, a batch ahead. On a CPU they would only take turns with the step."""
+    gpu = device.type == "cuda"
+
+    def load(indices: Sequence[int], rng: SampleRng) -> tuple[ClipBatch, Tensor]:
+        loaded = (readers.map if gpu else map)(clips.__getitem__, indices)
+        return stack(list(loaded)), labels[list(indices)]
+
+    def losses(loaded: tuple[ClipBatch, Tensor], rng: SampleRng) -> Tensor:
+        return network.training_losses(to_device(loaded[0], device), loaded[1].to(device), rng)
+
+    return Objective(len(clips), load, losses, prefetch=gpu)
+
+
+def train_probes(recipe: StrokesRecipe, data: TrainingData, device: torch.device, out: Path) -> None:
+    """They learn from the validation clips too, as their calibration leaves out one fold at a time."""
+    dataset = StrokeDataset(data)
+    for name in filter(dataset.can_train, members.PROBES):
+        rows = dataset.rows(name, range(len(dataset.examples)))
+        rows = sorted(rows, key=lambda row: dataset.examples[row].date)[-recipe.model.probe_clips :]
+        probe = members.build_probe(name, recipe, dataset.config)
+        clips = dataset.inputs(probe, rows)
+        if isinstance(probe.descriptor, PoseDescriptor):
+            some = range(0, len(rows), math.ceil(len(rows) / _POSES_TO_ADAPT_TO))
+            probe.descriptor.adapt(torch.stack([clips[index]["pose"] for index in some]))
+        labels, folds = dataset.labels[rows].to(device), dataset.folds(rows).to(device)
+        log_probs = probe.to(device).fit(members.in_batches(clips, device), labels, folds)
+        members.save_member(probe, dataset.config, None, out / name)
+        dataset.save_held_out(log_probs.cpu(), rows, out / name)
+
+
+def _shapes(features: Path) -> dict[str, tuple[int, ...]]:
+    """From the file's header alone."""
+    with safe_open(features, "numpy") as file:
+        return {name: tuple(file.get_slice(name).get_shape()) for name in sorted(file.keys())}
