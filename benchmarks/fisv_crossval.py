@@ -3,7 +3,7 @@
 from sklearn.model_selection import GroupKFold, KFold
 
 from benchmarks.fisv_data import RECIPE, figures, from_command_line, print_table
-from sidespin.samples import Scored
+from sidespin.interface.samples import Scored
 
 FOLDS = 5
 RIDGE_SHARES = {"Mixer alone": 0.0, "Ridge alone": 1.0, "Both (the default)": RECIPE.model.ridge.share}

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from safetensors.numpy import save_file
 
-from sidespin.bundle import local_device
 from sidespin.hashing import digest
-from sidespin.samples import Sample, Scored
+from sidespin.inference.bundle import local_device
+from sidespin.interface.samples import Sample, Scored
 from sidespin.sports.skating import labels, scoring
 from sidespin.sports.skating.settings import ScoreLimits
 from sidespin_models.interface import Example, TrainingData

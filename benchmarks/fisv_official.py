@@ -4,9 +4,9 @@ Choose settings with `fisv_crossval`, never with this.
 """
 
 from benchmarks.fisv_data import RECIPE, figures, from_command_line, print_table
-from sidespin.samples import Scored
-from sidespin.splits import split
-from sidespin.sports.settings import SplitSettings
+from sidespin.evaluation.splits import split
+from sidespin.interface.samples import Scored
+from sidespin.interface.settings import SplitSettings
 from sidespin.sports.skating import scoring
 from sidespin_models.skating.settings import RidgeSettings
 

@@ -8,12 +8,12 @@ import pandas as pd
 from rich.progress import track
 
 from benchmarks.fisv_data import RECIPE, FisV, Model, from_command_line, print_table
-from sidespin.gate.checks import judge
-from sidespin.gate.contest import Contest, Rival
-from sidespin.gate.verdict import Check, overall
-from sidespin.samples import Sample
-from sidespin.splits import Split, split
-from sidespin.sports.settings import GateSettings, SplitSettings
+from sidespin.evaluation.gate import judge
+from sidespin.evaluation.results import ChampionResults, EvaluationResults
+from sidespin.evaluation.splits import Split, split
+from sidespin.interface.checks import Check, overall
+from sidespin.interface.samples import Sample
+from sidespin.interface.settings import GateSettings, SplitSettings
 from sidespin.sports.skating import scoring
 
 ROUNDS = 23
@@ -25,19 +25,19 @@ class Champion:
     served: Model
 
 
-def rivals_on(fisv: FisV, parts: Split, champions: Sequence[Champion]) -> list[Rival]:
-    rivals = []
+def champions_on(fisv: FisV, parts: Split, champions: Sequence[Champion]) -> list[ChampionResults]:
+    results = []
     for version, champion in enumerate(champions, 1):
         unseen = [i for i, sample in enumerate(parts.test) if sample.content not in champion.measured.seen]
         answers = fisv.scored(champion.measured, [parts.test[i] for i in unseen]).answers
-        rivals.append(Rival(version=version, indices=unseen, answers=list(answers)))
-    return rivals
+        results.append(ChampionResults(version=version, indices=unseen, answers=list(answers)))
+    return results
 
 
-def checks_for(fisv: FisV, challenger: Model, parts: Split, rivals: list[Rival]) -> list[Check]:
+def checks_for(fisv: FisV, challenger: Model, parts: Split, champions: list[ChampionResults]) -> list[Check]:
     taught = parts.train + parts.validation
     known = {sample.details["skater"].casefold() for sample in taught}
-    contest = Contest(
+    results = EvaluationResults(
         samples=parts.test,
         answers=list(fisv.scored(challenger, parts.test).answers),
         baseline_answers=scoring.baseline(taught, parts.test),
@@ -45,10 +45,10 @@ def checks_for(fisv: FisV, challenger: Model, parts: Split, rivals: list[Rival])
             scoring.slices(s) | {"skater": "seen" if s.details["skater"].casefold() in known else "unseen"}
             for s in parts.test
         ],
-        champion=rivals[-1] if rivals else None,
-        former_champions=rivals[:-1],
+        champion=champions[-1] if champions else None,
+        former_champions=champions[:-1],
     )
-    return judge(contest, scoring, GateSettings())
+    return judge(results, scoring, GateSettings())
 
 
 def promoted(fisv: FisV, measured: Model, parts: Split) -> Champion:
@@ -78,14 +78,14 @@ def replay(fisv: FisV) -> list[dict]:
     for count in track(range(len(names) - ROUNDS + 1, len(names) + 1), "Replaying", transient=True):
         parts = split([s for s in fisv.samples if s.competition in names[:count]], SplitSettings(), "skater")
         challenger = fisv.fit(RECIPE, parts.train, parts.validation)
-        rivals = rivals_on(fisv, parts, champions)
-        checks = checks_for(fisv, challenger, parts, rivals)
+        compared = champions_on(fisv, parts, champions)
+        checks = checks_for(fisv, challenger, parts, compared)
         shuffled = on_shuffled_labels(fisv, parts, seed=count)
         row: dict = {
             "newest": names[count - 1],
             "verdict": overall(checks),
             "held by": ", ".join(check.name for check in checks if check.verdict != "pass"),
-            "shuffled": overall(checks_for(fisv, shuffled, parts, rivals)),
+            "shuffled": overall(checks_for(fisv, shuffled, parts, compared)),
             "shuffled, no champion": overall(checks_for(fisv, shuffled, parts, [])),
         }
         if row["verdict"] == "pass":

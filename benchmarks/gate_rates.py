@@ -5,8 +5,8 @@ python -m benchmarks.gate_rates
 
 import numpy as np
 
-from sidespin.gate.checks import non_inferiority
-from sidespin.sports.settings import GateSettings
+from sidespin.evaluation.gate import non_inferiority
+from sidespin.interface.settings import GateSettings
 
 SPREAD = 0.06
 """How much the two models' mean losses on one competition differ by chance, as a share of the loss."""

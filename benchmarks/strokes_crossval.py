@@ -18,7 +18,7 @@ import torch
 from safetensors.numpy import save_file
 from sklearn.model_selection import GroupKFold
 
-from sidespin.sports.strokes.scoring import Calls
+from sidespin.sports.strokes.scoring import Classifications
 from sidespin_models.interface import (
     Example,
     ExtractionFailure,
@@ -71,14 +71,14 @@ def extract_event(event: Path, extractor: Extractor, cache: Path, pose_files: bo
 def fit(recipe: StrokesRecipe, lesson: TrainingData, device: torch.device, folder: Path) -> Model:
     """Train every member and assemble them. For a refit, `lesson.measured` is an earlier call's folder."""
 
-    def lesson_for(part: str) -> TrainingData:
+    def training_data(part: str) -> TrainingData:
         (folder / part).mkdir(parents=True)
         return replace(lesson, measured=lesson.measured and lesson.measured / part)
 
     members = {name: folder / name for name in family.members(recipe, lesson)}
     for name, out in members.items():
-        family.train(name, recipe, lesson_for(name), TrainContext(device), out)
-    family.assemble(members, recipe, lesson_for("fit"), device, folder / "fit")
+        family.train(name, recipe, training_data(name), TrainContext(device), out)
+    family.assemble(members, recipe, training_data("fit"), device, folder / "fit")
     return family.load(folder / "fit", recipe, device)
 
 
@@ -109,9 +109,11 @@ def table(examples: Sequence[Example], answers: Sequence[Json]) -> str:
             (example, each[name]) for example, each in zip(examples, opinions, strict=True) if name in each
         ]
         if judged:
-            truths = [example.targets["label"] for example, _ in judged]
-            guesses = [max(opinion, key=opinion.get) for _, opinion in judged]
-            found = Calls(truths, guesses, [max(opinion.values()) for _, opinion in judged]).metrics()
+            y_true = [example.targets["label"] for example, _ in judged]
+            y_pred = [max(opinion, key=opinion.get) for _, opinion in judged]
+            found = Classifications(
+                y_true, y_pred, [max(opinion.values()) for _, opinion in judged]
+            ).metrics()
             figures = f"{found['accuracy']:.1%} | {found['macro_f1']:.2f} | {found['calibration_error']:.2f}"
             lines.append(f"| {title} | {len(judged)} | {figures} |")
     return "\n".join(lines)

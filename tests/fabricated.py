@@ -2,7 +2,7 @@
 
 import datetime
 
-from sidespin.samples import Sample
+from sidespin.interface.samples import Sample
 
 
 def sample(competition, index, targets=None, **details):

@@ -23,7 +23,7 @@ from pathlib import Path
 import boto3
 import pytest
 
-from sidespin.services.service import LOOPBACK, Service, answers
+from sidespin.services.process import LOOPBACK, Service, is_serving
 
 TOOLS = Path(__file__).parent.parent / ".tools" / "servers" / "bin"
 BUCKET = "sidespin"
@@ -65,7 +65,7 @@ def minio(folder):
         command,
         os.environ | settings,
         _log(folder, "minio"),
-        lambda: answers(f"{url}/minio/health/cluster"),
+        lambda: is_serving(f"{url}/minio/health/cluster"),
     )
     variables = {
         "AWS_ENDPOINT_URL": url,
@@ -143,7 +143,7 @@ def mlflow_server(folder, database=None):
     }
     options = ["--host", LOOPBACK, "--port", str(port), "--workers", "1"]
     command = [sys.executable, "-m", "mlflow", "server", *options]
-    service = Service("MLflow", command, os.environ | settings, log, lambda: answers(f"{url}/health"))
+    service = Service("MLflow", command, os.environ | settings, log, lambda: is_serving(f"{url}/health"))
     with _running(Server(service, url)) as server:
         yield server
 

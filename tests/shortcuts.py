@@ -2,41 +2,41 @@
 
 import torch
 
-from sidespin.cluster.capacity import Placement
-from sidespin.cluster.extraction import ExtractionWorker
-from sidespin.runner import run_steps
+from sidespin.compute.extraction import ExtractionWorker
+from sidespin.compute.resources import Placement
+from sidespin.orchestration.runner import run_steps
+from sidespin.runs.context import RunContext, feature_keys
+from sidespin.runs.records import TrainedModel
 from sidespin.steps.pin import pin
-from sidespin.steps.records import Training
-from sidespin.steps.run import Run, feature_names
-from sidespin.storage.features import stored_features
-from sidespin.training.members import lesson_for
+from sidespin.storage.feature_cache import stored_features
+from sidespin.training.members import training_data
 from sidespin.training.worker import work
 
 
 def extracted_here(workspace, sport="skating", overrides=()):
     """The run, once its features are cached and its samples split."""
     settings = workspace.settings
-    run = Run(settings, run_steps(settings, pin(settings, sport, overrides), ["validate"]))
-    if run.ticket.outcome:
+    run = RunContext(settings, run_steps(settings, pin(settings, sport, overrides), ["validate"]))
+    if run.state.outcome:
         return run
     cached = stored_features(run.store)
-    named = zip(feature_names(run.recipe, run.selection.samples), run.selection.samples, strict=True)
+    named = zip(feature_keys(run.recipe, run.selection.samples), run.selection.samples, strict=True)
     worker = ExtractionWorker()
     worker.load(settings.store, sport, run.recipe, Placement(lanes=1, cpus=1, gpus=0))
     list(worker.extract([{name: sample} for name, sample in named if name not in cached]))
-    return Run(settings, run_steps(settings, run.ticket, ["extract"]))
+    return RunContext(settings, run_steps(settings, run.state, ["extract"]))
 
 
 def trained_here(workspace, sport="skating", overrides=()):
     run = extracted_here(workspace, sport, overrides)
-    if not run.ticket.outcome and not Training.find(run.store, run.training_name):
-        members = run.sport.family().members(run.recipe, lesson_for(run, "measured"))
+    if not run.state.outcome and not TrainedModel.find(run.store, run.training_key):
+        members = run.sport.family().members(run.recipe, training_data(run, "measured"))
         work(run, members, rank=0, size=1, device=torch.device("cpu"))
     return run
 
 
 def registered_here(workspace, sport="skating", overrides=()):
-    """The finished run's ticket."""
+    """The finished run's state."""
     return run_steps(
-        workspace.settings, trained_here(workspace, sport, overrides).ticket, ["evaluate", "gate", "register"]
+        workspace.settings, trained_here(workspace, sport, overrides).state, ["evaluate", "gate", "register"]
     )

@@ -8,7 +8,7 @@ import sys
 
 import yaml
 
-from sidespin.settings.reading import merged
+from sidespin.settings.load import merged
 from sidespin.sports import SPORTS
 from sidespin.workspace import SETTINGS_FILE, Workspace
 

@@ -11,11 +11,11 @@ from filelock import FileLock
 from sidespin.data import dvc
 from sidespin.data.versions import newest_version
 from sidespin.settings import Settings
-from sidespin.settings.reading import read_settings
+from sidespin.settings.load import read_settings
 from sidespin.sports import SPORTS
 from sidespin.storage import open_store
-from sidespin.storage.folder import FolderStore
-from sidespin.storage.store import Store
+from sidespin.storage.base import Store
+from sidespin.storage.local import LocalStore
 from sidespin_models.errors import InputError
 from sidespin_models.interface import Json
 
@@ -70,7 +70,7 @@ class Workspace:
         with (folder / ".gitignore").open("a") as file:
             file.write("\n" + "\n".join(_IGNORED) + "\n")
         text = _TEMPLATE.format(profile=profile) + ("\n" + yaml.safe_dump(sections) if sections else "")
-        FolderStore(folder).write(SETTINGS_FILE, text.encode())
+        LocalStore(folder).write(SETTINGS_FILE, text.encode())
         workspace = cls.open(folder)
         workspace.follow_data()
         return workspace

@@ -32,9 +32,9 @@ _MOST_PER_RUN = 1024
 
 def ingest_dag(pipeline: Pipeline) -> DAG:
     with pipeline.dag("ingest", __doc__, pipeline.schedule.ingest) as dag:
-        intakes = ingest.partial(sport=pipeline.sport).expand(competition=look(pipeline.sport))
-        intakes >> announce.override(outlets=[pipeline.data])(pipeline.sport)
-        intakes >> EmptyOperator(task_id="all_taken_in", trigger_rule="none_failed")
+        results = ingest.partial(sport=pipeline.sport).expand(competition=look(pipeline.sport))
+        results >> announce.override(outlets=[pipeline.data])(pipeline.sport)
+        results >> EmptyOperator(task_id="all_taken_in", trigger_rule="none_failed")
     return dag
 
 
@@ -62,12 +62,12 @@ def ingest(sport: str, competition: str) -> dict[str, Any]:
 
     get_current_context()["competition"] = competition
     with task_settings() as settings:
-        intake = step.ingest(settings, sport, [competition])
-    log.info("%d rows of %s are accepted.", intake.accepted, competition)
-    quarantined = [f"{row.video} is quarantined. {row.reason}" for row in intake.quarantined]
-    for warning in (*quarantined, *intake.held_back.values(), *intake.warnings):
+        ingested = step.ingest(settings, sport, [competition])
+    log.info("%d rows of %s are accepted.", ingested.accepted, competition)
+    quarantined = [f"{row.video} is quarantined. {row.reason}" for row in ingested.quarantined]
+    for warning in (*quarantined, *ingested.held_back.values(), *ingested.warnings):
         log.warning("%s", warning)
-    return intake.model_dump(mode="json")
+    return ingested.model_dump(mode="json")
 
 
 @task(trigger_rule="all_done")

@@ -41,9 +41,9 @@ def promote_dag(pipeline: Pipeline) -> DAG:
 @task
 def candidates(sport: str, dag_run: Any = None) -> list[int]:
     with task_settings() as settings:
-        era = read_ledger(open_store(settings.store), sport).era
+        generation = read_ledger(open_store(settings.store), sport).generation
     ledger, versions = _act_on_tags(sport)
-    if not versions and ledger.era == era and dag_run.run_type == "scheduled":
+    if not versions and ledger.generation == generation and dag_run.run_type == "scheduled":
         raise AirflowSkipException("No version waits, and the champion has not changed.")
     return versions
 
@@ -56,25 +56,25 @@ def decision(sport: str, versions: list[int]) -> bool:
 
 @task
 def check_live(sport: str) -> int | None:
-    from sidespin.steps import promote as step
+    from sidespin.registry import decisions
 
     with task_settings() as settings:
-        champion = step.check_live(settings, sport)
+        champion = decisions.check_live(settings, sport)
     log.info(f"Version {champion} is live, and works." if champion else "There is no champion yet.")
     return champion
 
 
 def _act_on_tags(sport: str) -> tuple[Ledger, list[int]]:
     """Returns the ledger afterwards, and the versions that are still open."""
-    from sidespin.steps import promote as step
+    from sidespin.registry import decisions
 
     with task_settings() as settings:
-        ledger = step.promote(settings, sport)
-    versions = [version for version in ledger.proposals if ledger.is_open(version)]
+        ledger = decisions.promote(settings, sport)
+    versions = [version for version in ledger.candidates if ledger.is_open(version)]
     for version in versions:
-        proposal = ledger.proposal(version)
-        report = proposal.report_url or f"`sidespin report {sport} {version}`"
+        candidate = ledger.candidate(version)
+        report = candidate.report_url or f"`sidespin report {sport} {version}`"
         log.info(
-            "Version %d is undecided, with the verdict %s. Report: %s", version, proposal.verdict, report
+            "Version %d is undecided, with the verdict %s. Report: %s", version, candidate.verdict, report
         )
     return ledger, versions

@@ -17,9 +17,10 @@ from typing import Any
 from airflow.sdk import DAG, BaseOperator, BaseOperatorLink, Context, Param, chain, get_current_context, task
 from airflow.sdk.exceptions import AirflowSkipException
 
-from sidespin.services.airflow_home import GPU_POOL
-from sidespin.steps import STEPS, Step, run_step
-from sidespin.steps.ticket import Ticket
+from sidespin.orchestration.airflow import GPU_POOL
+from sidespin.orchestration.runner import run_step
+from sidespin.runs.state import RunState
+from sidespin.steps import STEPS, Step
 from sidespin_dags.wiring import Pipeline, task_settings
 
 _FORM = {
@@ -62,18 +63,18 @@ class ReportLink(BaseOperatorLink):
     name = "Report"
 
     def get_link(self, operator: "StepOperator", *, ti_key: object) -> str:
-        return (operator.ticket and operator.ticket.report_url) or ""
+        return (operator.state and operator.state.report_url) or ""
 
 
 class MlflowLink(BaseOperatorLink):
     name = "MLflow run"
 
     def get_link(self, operator: "StepOperator", *, ti_key: object) -> str:
-        return (operator.ticket and operator.ticket.mlflow_url) or ""
+        return (operator.state and operator.state.mlflow_url) or ""
 
 
 class StepOperator(BaseOperator):
-    """Runs a step on the ticket of the task before it. It has no templated field, as tickets quote users."""
+    """Runs a step on the state of the task before it. It has no templated field, as states quote users."""
 
     operator_extra_links = (ReportLink(), MlflowLink())
 
@@ -81,17 +82,17 @@ class StepOperator(BaseOperator):
         if step.on_ray:
             options |= {"pool": GPU_POOL, "execution_timeout": timedelta(hours=24)}
         super().__init__(task_id=step.name, doc_md=step.summary, **options)
-        self.ticket: Ticket | None = None
+        self.state: RunState | None = None
 
     def execute(self, context: Context) -> dict[str, Any]:
         [before] = self.upstream_task_ids
-        ticket = Ticket.model_validate(context["ti"].xcom_pull(task_ids=before))
+        state = RunState.model_validate(context["ti"].xcom_pull(task_ids=before))
         with task_settings() as settings:
-            self.ticket = ticket = run_step(self.task_id, settings, ticket)
-        if ticket.outcome == "registered":
-            self.log.info("Version %s has the verdict %s. %s", ticket.version, ticket.verdict, ticket.message)
-        elif ticket.outcome:
+            self.state = state = run_step(self.task_id, settings, state)
+        if state.outcome == "registered":
+            self.log.info("Version %s has the verdict %s. %s", state.version, state.verdict, state.message)
+        elif state.outcome:
             # Skipping from here spares the later tasks a wait for the GPU pool, only to skip themselves.
-            context["ti"].xcom_push("return_value", ticket.model_dump(mode="json"))
-            raise AirflowSkipException(ticket.message)
-        return ticket.model_dump(mode="json")
+            context["ti"].xcom_push("return_value", state.model_dump(mode="json"))
+            raise AirflowSkipException(state.message)
+        return state.model_dump(mode="json")

@@ -10,10 +10,10 @@ from typing import Any
 from airflow.sdk import DAG, Asset, AssetOrTimeSchedule, Context, CronTriggerTimetable
 from airflow.sdk.exceptions import AirflowFailException
 
-from sidespin.notices import notify
-from sidespin.services.airflow_home import dag_id
-from sidespin.services.signals import exit_on
+from sidespin.notifications import notify
+from sidespin.orchestration.airflow import dag_id
 from sidespin.settings import Schedule, Settings
+from sidespin.signals import exit_on
 from sidespin.workspace import Workspace
 from sidespin_models.errors import InputError
 

@@ -1,11 +1,11 @@
 import time
 
-from sidespin.garbage import DAY, find_garbage, free
+from sidespin.maintenance.gc import DAY, find_garbage, free
+from sidespin.orchestration.runner import run_steps
 from sidespin.registry.decisions import approve
-from sidespin.runner import run_steps
 from sidespin.steps.ingest import add, remove
 from sidespin.steps.pin import pin_evaluation
-from sidespin.storage.features import stored_features
+from sidespin.storage.feature_cache import stored_features
 from tests.competitions import read_sheet, skating_competition, write_sheet
 from tests.shortcuts import trained_here
 from tests.workspaces import dvc_pull, sidespin_json
@@ -24,7 +24,7 @@ def test_a_running_job_keeps_what_it_needs(candidate, tmp_path):
     add(candidate.settings, "skating", [str(skating_competition(tmp_path, 7))])
     run = trained_here(candidate)
     collected(candidate, days=3)
-    assert run_steps(candidate.settings, run.ticket, ["evaluate", "gate", "register"]).version == 2
+    assert run_steps(candidate.settings, run.state, ["evaluate", "gate", "register"]).version == 2
 
 
 def test_abandoned_work_goes_and_versions_and_data_stay_whole(candidate, tmp_path):

@@ -1,6 +1,6 @@
 import pytest
 
-from sidespin.samples import Footage
+from sidespin.interface.samples import Footage
 
 
 @pytest.mark.parametrize(

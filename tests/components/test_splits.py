@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sidespin.splits import MIN_SAMPLES, split
-from sidespin.sports.settings import SplitSettings
+from sidespin.evaluation.splits import MIN_SAMPLES, split
+from sidespin.interface.settings import SplitSettings
 from sidespin_models.errors import InputError
 from tests.fabricated import sample
 

@@ -8,7 +8,8 @@ from datetime import timedelta
 
 import pytest
 
-from sidespin.services.airflow_home import GPU_POOL, prepare_home
+from sidespin.orchestration.airflow import GPU_POOL
+from sidespin.services.airflow_home import prepare_home
 from sidespin.sports import SPORTS
 from sidespin.steps import STEPS
 from tests.workspaces import change_settings, tiny_workspace

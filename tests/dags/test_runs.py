@@ -10,9 +10,9 @@ from types import SimpleNamespace
 import pytest
 
 from sidespin.data.versions import newest_version
-from sidespin.registry.ledger import Entry, Ledger, Proposal
-from sidespin.services.rehearsal import rehearsal
-from sidespin.steps.records import Plan
+from sidespin.registry.ledger import Candidate, Ledger, LedgerEntry
+from sidespin.runs.records import Plan
+from sidespin.services.dag_runner import dag_runner
 from sidespin.workspace import Workspace
 from sidespin_models.errors import InfrastructureError, InputError
 from tests.competitions import skating_competition
@@ -21,7 +21,7 @@ from tests.workspaces import tiny_workspace
 
 @cache
 def begun(folder):
-    block = rehearsal(Workspace.open(folder))
+    block = dag_runner(Workspace.open(folder))
     return block, block.__enter__()
 
 
@@ -45,7 +45,7 @@ def ingest_while_one_is_unreadable(folder, competition):
 def waits(folder, entries, versions):
     """Whether promotion goes on waiting for the versions, when the ledger has these entries."""
     begun(folder)
-    from sidespin.steps import promote
+    from sidespin.registry import decisions as promote
     from sidespin_dags.promote import candidates, decision
 
     ledger = Ledger("skating")
@@ -104,8 +104,8 @@ def test_the_asset_is_updated_only_when_the_data_changes(airflow):
     before, pointer = airflow.announcements(), (airflow.workspace.folder / "data.dvc").read_text()
     skating_competition(airflow.inbox, 1)
     skating_competition(airflow.inbox, 2).rename(airflow.inbox / "{{ 6 * 7 }} $(date) cup.sh")
-    intake = airflow.run("ingest", "skating")
-    assert (intake.changed, intake.accepted) == (True, 16)
+    ingested = airflow.run("ingest", "skating")
+    assert (ingested.changed, ingested.accepted) == (True, 16)
     assert "{{ 6 * 7 }} $(date) cup.sh" in newest_version(airflow.workspace.store).of("skating").competitions
     assert (airflow.workspace.folder / "data.dvc").read_text() != pointer
     assert airflow.announcements() == before + 1
@@ -113,8 +113,8 @@ def test_the_asset_is_updated_only_when_the_data_changes(airflow):
     (skating_competition(airflow.inbox, 3) / "labels.csv").write_text("video,tes,pcs\n00.npy,high,low\n")
     sheet = airflow.inbox / "cup-01" / "labels.csv"
     sheet.write_bytes(sheet.read_bytes())
-    intake = airflow.run("ingest", "skating")
-    assert (intake.changed, list(intake.held_back)) == (False, ["cup-03"])
+    ingested = airflow.run("ingest", "skating")
+    assert (ingested.changed, list(ingested.held_back)) == (False, ["cup-03"])
     assert airflow.announcements() == before + 1
 
 
@@ -131,9 +131,9 @@ def test_a_competition_that_fails_fails_the_run_but_blocks_no_other(airflow):
 
 
 def test_the_form_is_pinned_and_a_run_with_nothing_to_do_skips(airflow):
-    ticket = airflow.run("retrain", "strokes", ["seed=7", " "])
-    assert ticket.outcome == "not_enough_data"
-    plan = Plan.load(airflow.workspace.store, ticket.plan)
+    state = airflow.run("retrain", "strokes", ["seed=7", " "])
+    assert state.outcome == "not_enough_data"
+    plan = Plan.load(airflow.workspace.store, state.plan)
     assert (plan.purpose, plan.overrides, plan.settings["seed"]) == ("experiment", ["seed=7"], 7)
     states = airflow.last_states()
     assert states.pop("pin") == "success"
@@ -148,10 +148,10 @@ def test_a_scheduled_promotion_that_finds_nothing_is_skipped(airflow):
 
 
 def proposed(version, scheduled=True):
-    proposal = Proposal.model_construct(
-        era=0, recency=(version, 1), scheduled=scheduled, verdict="pass", report_url=None
+    proposal = Candidate.model_construct(
+        generation=0, recency=(version, 1), scheduled=scheduled, verdict="pass", report_url=None
     )
-    return Entry(action="proposed", version=version, proposal=proposal)
+    return LedgerEntry(action="proposed", version=version, candidate=proposal)
 
 
 @pytest.mark.parametrize(
@@ -159,12 +159,20 @@ def proposed(version, scheduled=True):
     [
         ([], None, False),
         ([proposed(1)], None, True),
-        ([proposed(1), Entry(action="approved", version=1)], [1], False),
-        ([proposed(1), Entry(action="rejected", version=1)], [1], False),
+        ([proposed(1), LedgerEntry(action="approved", version=1)], [1], False),
+        ([proposed(1), LedgerEntry(action="rejected", version=1)], [1], False),
         ([proposed(1), proposed(2)], [1], False),
         ([proposed(1), proposed(2, scheduled=False)], [1], True),
-        ([proposed(1, scheduled=False), proposed(2), Entry(action="rejected", version=2)], [1, 2], True),
-        ([proposed(1, scheduled=False), proposed(2), Entry(action="approved", version=2)], [1, 2], False),
+        (
+            [proposed(1, scheduled=False), proposed(2), LedgerEntry(action="rejected", version=2)],
+            [1, 2],
+            True,
+        ),
+        (
+            [proposed(1, scheduled=False), proposed(2), LedgerEntry(action="approved", version=2)],
+            [1, 2],
+            False,
+        ),
     ],
     ids=["none", "open", "approved", "rejected", "superseded", "experiment", "experiment left", "lapsed"],
 )

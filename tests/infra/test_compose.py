@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from cryptography.fernet import Fernet
 
-from sidespin.settings.reading import read_settings
+from sidespin.settings.load import read_settings
 from tests.infra.stack import compose_config
 
 

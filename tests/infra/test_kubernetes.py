@@ -10,7 +10,7 @@ import yaml
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from sidespin.services.service import LOOPBACK, Service, answers
+from sidespin.services.process import LOOPBACK, Service, is_serving
 from tests.infra.stack import INFRA, tool
 from tests.servers import eventually, free_port
 
@@ -68,7 +68,7 @@ def kubectl(tmp_path_factory):
     def is_ready():
         return run("get", "--raw=/readyz").returncode == 0
 
-    with Service("etcd", etcd, {}, folder / "etcd.log", lambda: answers(f"{clients}/health")) as store:
+    with Service("etcd", etcd, {}, folder / "etcd.log", lambda: is_serving(f"{clients}/health")) as store:
         store.wait_until_ready()
         with Service("The API server", api_server, {}, folder / "api.log", is_ready) as server:
             server.wait_until_ready()

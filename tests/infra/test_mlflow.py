@@ -11,9 +11,9 @@ import requests
 from sqlalchemy import make_url
 
 from sidespin.registry.tracking import APPROVED_BY, CHAMPION, Registry
-from sidespin.services.service import LOOPBACK, Service, answers
+from sidespin.services.process import LOOPBACK, Service, is_serving
 from sidespin.settings import Settings
-from sidespin.settings.reading import read_settings
+from sidespin.settings.load import read_settings
 from sidespin_models.errors import InfrastructureError
 from tests.infra.stack import ROOT
 from tests.servers import BUCKET, free_port, minio, postgres, program, s3_client
@@ -92,7 +92,7 @@ def mlflow(stack, services, database, s3):
 
     command, environment = moved_here("mlflow", reach | s3.variables)
     with Service(
-        "MLflow", command, environment, stack / "mlflow.log", lambda: answers(f"{url}/health")
+        "MLflow", command, environment, stack / "mlflow.log", lambda: is_serving(f"{url}/health")
     ) as server:
         server.wait_until_ready()
         command, environment = moved_here("mlflow-setup", {"MLFLOW_TRACKING_URI": url})

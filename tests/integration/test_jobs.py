@@ -12,11 +12,11 @@ import pytest
 from safetensors.numpy import load_file
 
 from sidespin.cluster import jobs
-from sidespin.steps import run_step
+from sidespin.orchestration.runner import run_step
+from sidespin.runs.context import RunContext
 from sidespin.steps.ingest import add
 from sidespin.steps.pin import pin
-from sidespin.steps.run import Run
-from sidespin.storage.trees import fetch_tree
+from sidespin.storage.blobs import fetch_files
 from sidespin.training.members import CHECKPOINTS
 from sidespin_models.errors import InfrastructureError, InputError
 from tests.competitions import skating_competition
@@ -26,8 +26,8 @@ from tests.workspaces import change_settings
 # A task as Airflow runs one: its timeout is an alarm that raises something other than an Exception.
 TASK = """
 import signal, sys
-from sidespin.steps import run_step
-from sidespin.steps.ticket import Ticket
+from sidespin.orchestration.runner import run_step
+from sidespin.runs.state import RunState
 from sidespin.workspace import Workspace
 
 def time_out(*_):
@@ -35,7 +35,7 @@ def time_out(*_):
 
 signal.signal(signal.SIGALRM, time_out)
 signal.signal(signal.SIGINT, signal.default_int_handler)
-run_step("train", Workspace.open().settings, Ticket.model_validate_json(sys.argv[1]))
+run_step("train", Workspace.open().settings, RunState.model_validate_json(sys.argv[1]))
 """
 
 
@@ -46,8 +46,8 @@ def workspace(stack, tmp_path):
     return stack.workspace(tmp_path / "workspace", compute=compute, skating=skating)
 
 
-def start_task(workspace, ticket):
-    return subprocess.Popen([sys.executable, "-c", TASK, ticket.model_dump_json()], cwd=workspace.folder)
+def start_task(workspace, state):
+    return subprocess.Popen([sys.executable, "-c", TASK, state.model_dump_json()], cwd=workspace.folder)
 
 
 def running_job(stack):
@@ -61,7 +61,7 @@ def training_workers(stack):
 
 
 def weights(run, folder):
-    bundle = fetch_tree(run.store, run.training.bundle, folder)
+    bundle = fetch_files(run.store, run.training.bundle, folder)
     files = sorted(bundle.rglob("*.safetensors"))
     return {(path.relative_to(bundle), name): x for path in files for name, x in load_file(path).items()}
 
@@ -70,29 +70,29 @@ def test_training_survives_a_killed_task_and_a_killed_worker(stack, workspace, t
     caplog.set_level(logging.INFO, "sidespin")
     settings, store = workspace.settings, workspace.store
     add(settings, "skating", [str(skating_competition(tmp_path, number)) for number in range(1, 7)])
-    ticket = run_step("extract", settings, run_step("validate", settings, pin(settings, "skating")))
-    assert ticket.extracted == 48
+    state = run_step("extract", settings, run_step("validate", settings, pin(settings, "skating")))
+    assert state.extracted == 48
     assert "Extracting 48 of 48 routines." in caplog.messages
 
     # The task dies, its job goes on unbroken, and the retry finds it.
-    with start_task(workspace, ticket) as task:
+    with start_task(workspace, state) as task:
         name = running_job(stack)["submission_id"]
         task.kill()
-    unbroken = Run(settings, run_step("train", settings, ticket))
+    unbroken = RunContext(settings, run_step("train", settings, state))
     assert f"Reattached to the Ray job {name}." in caplog.messages
     assert [job["status"] for job in stack.jobs() if job["submission_id"][:-1] == name[:-1]] == ["SUCCEEDED"]
 
     unbroken.plan.model_copy(update={"attempt": "second"}).save(store, "skating/second")
     with ThreadPoolExecutor(1) as thread:
-        training = thread.submit(run_step, "train", settings, ticket.updated(plan="skating/second"))
+        training = thread.submit(run_step, "train", settings, state.updated(plan="skating/second"))
         eventually(lambda: training.done() or list(store.entries(CHECKPOINTS)))
         workers = training_workers(stack)
         assert len({worker.ppid() for worker in workers}) == 2, "each node's raylet has one"
         workers[0].kill()
-        broken = Run(settings, training.result())
+        broken = RunContext(settings, training.result())
     assert "A training worker was lost" in caplog.text
 
-    assert broken.training_name != unbroken.training_name
+    assert broken.training_key != unbroken.training_key
     expected, found = weights(unbroken, tmp_path / "unbroken"), weights(broken, tmp_path / "broken")
     assert expected and found.keys() == expected.keys()
     for key, tensor in expected.items():
@@ -100,9 +100,9 @@ def test_training_survives_a_killed_task_and_a_killed_worker(stack, workspace, t
 
 
 def test_cancelling_the_task_stops_its_job(stack, workspace):
-    ticket = pin(workspace.settings, "skating")
+    state = pin(workspace.settings, "skating")
     for attempt, cancellation in enumerate((signal.SIGTERM, signal.SIGINT, signal.SIGALRM), start=1):
-        with start_task(workspace, ticket) as task:
+        with start_task(workspace, state) as task:
             name = running_job(stack)["submission_id"]
             task.send_signal(cancellation)
         assert task.returncode != 0
@@ -119,9 +119,9 @@ def test_a_cluster_with_another_sidespin_is_refused(workspace, monkeypatch):
 
 @pytest.mark.parametrize("step", ["extract", "train", "evaluate"])
 def test_gpus_that_the_cluster_can_never_give_are_refused(workspace, step):
-    ticket = pin(workspace.settings, "skating", ["compute.device=cuda"])
+    state = pin(workspace.settings, "skating", ["compute.device=cuda"])
     with pytest.raises(InputError, match="can give at most 0"):
-        run_step(step, workspace.settings, ticket)
+        run_step(step, workspace.settings, state)
 
 
 def test_a_job_that_crashes_says_how(workspace):

@@ -51,7 +51,7 @@ def test_a_competition_in_the_inbox_becomes_the_champion(stack, notices, tmp_pat
         [retraining] = eventually(lambda: airflow.runs(RETRAIN), pause=1)
         assert retraining["run_type"] == "asset_triggered"
         assert airflow.outcome(RETRAIN, retraining["dag_run_id"]) == "success"
-        proposal = read_ledger(store, "skating").proposal(1)
+        proposal = read_ledger(store, "skating").candidate(1)
         assert proposal.verdict == "pass"
         assert "cup-06" in proposal.tested_on
         links = airflow.ask(f"dags/{RETRAIN}/dagRuns/{retraining['dag_run_id']}/taskInstances/register/links")

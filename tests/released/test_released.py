@@ -10,12 +10,11 @@ import pandas as pd
 import pytest
 import torch
 
-from sidespin.garbage import DAY, find_garbage
-from sidespin.overview import overview
-from sidespin.registry.decisions import approve, rollback
-from sidespin.runner import run_steps
+from sidespin.maintenance.gc import DAY, find_garbage
+from sidespin.maintenance.status import sport_status
+from sidespin.orchestration.runner import run_steps
+from sidespin.registry.decisions import approve, check_live, rollback
 from sidespin.steps.pin import pin_evaluation
-from sidespin.steps.promote import check_live
 from sidespin.workspace import Workspace
 from tests.workspaces import dvc_pull, sidespin_json
 
@@ -86,7 +85,8 @@ def test_its_champions_give_the_same_answers(workspace, sport, numbers):
 
 def test_its_data_and_ledger_can_be_read_and_continued(workspace):
     assert (
-        sum(competition.samples for competition in overview(workspace.settings, "skating").competitions) == 48
+        sum(competition.samples for competition in sport_status(workspace.settings, "skating").competitions)
+        == 48
     )
     workspace.follow_data()
     dvc_pull(workspace.folder)

@@ -9,7 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from sidespin.registry.decisions import approve
-from sidespin.registry.relocation import artifact_root, relocate
+from sidespin.registry.tracking import artifact_root, relocate
 from sidespin.sports import SPORTS
 from sidespin.steps.ingest import add
 from tests.competitions import skating_competition

@@ -11,8 +11,8 @@ from sidespin.cli.arguments import AsJson, SportName, workspace_of
 from sidespin.cli.output import print_json, print_table, say
 
 if TYPE_CHECKING:
-    from sidespin.data.admission import Intake
-    from sidespin.samples import Quarantined
+    from sidespin.data.ingestor import IngestResult
+    from sidespin.interface.samples import Quarantined
 
 
 def add(
@@ -26,13 +26,13 @@ def add(
 
     workspace = workspace_of(context)
     try:
-        intake = ingest.add(workspace.settings, sport, folders)
+        ingested = ingest.add(workspace.settings, sport, folders)
     finally:
         workspace.follow_data()
     if as_json:
-        print_json(intake)
+        print_json(ingested)
     else:
-        show_intake(sport, intake)
+        show_ingest_result(sport, ingested)
 
 
 def remove(
@@ -53,17 +53,19 @@ def remove(
         say(f"Data version {version.number} is without {competition}.")
 
 
-def show_intake(sport: str, intake: Intake) -> None:
+def show_ingest_result(sport: str, ingested: IngestResult) -> None:
     from sidespin.sports import sport_named
 
-    show_quarantine(intake.quarantined)
-    for warning in intake.warnings:
+    show_quarantine(ingested.quarantined)
+    for warning in ingested.warnings:
         say(warning, "warning")
-    for name, reason in intake.held_back.items():
+    for name, reason in ingested.held_back.items():
         say(f"{name} is held back. {reason}", "fail")
-    state = "is the newest" if intake.changed else "is unchanged"
-    counts = f"{intake.accepted} {sport_named(sport).noun}s accepted, {len(intake.quarantined)} quarantined"
-    say(f"{counts}. Data version {intake.data_version} {state}.")
+    state = "is the newest" if ingested.changed else "is unchanged"
+    counts = (
+        f"{ingested.accepted} {sport_named(sport).noun}s accepted, {len(ingested.quarantined)} quarantined"
+    )
+    say(f"{counts}. Data version {ingested.data_version} {state}.")
 
 
 def show_quarantine(rows: Sequence[Quarantined]) -> None:

@@ -11,7 +11,7 @@ from sidespin.cli.arguments import AsJson, Reason, SportName, Version, workspace
 from sidespin.cli.output import print_json, print_table, say
 
 if TYPE_CHECKING:
-    from sidespin.registry.ledger import Entry
+    from sidespin.registry.ledger import LedgerEntry
     from sidespin.workspace import Workspace
 
 
@@ -70,10 +70,10 @@ def rollback(
 
 def promote(context: typer.Context, sport: SportName, as_json: AsJson = False) -> None:
     """Act on `approved_by` tags in MLflow, as the promotion DAG does."""
-    from sidespin.steps import promote as step
+    from sidespin.registry import decisions
 
     workspace = workspace_of(context)
-    champion = step.promote(workspace.settings, sport).champion
+    champion = decisions.promote(workspace.settings, sport).champion
     text = f"The champion is version {champion}." if champion else "There is no champion."
     _show(workspace, sport, None, text, as_json)
 
@@ -92,19 +92,19 @@ def history(context: typer.Context, sport: SportName, as_json: AsJson = False) -
         say(f"Nothing has been decided about {sport} yet.")
 
 
-def _history_row(entry: Entry) -> tuple[str, ...]:
+def _history_row(entry: LedgerEntry) -> tuple[str, ...]:
     what = {
         "rolled_back": f"rolled back from {entry.previous} to {entry.version}",
         "alias_restored": "put the alias back",
         "tag_refused": f"tagged {entry.version}, in vain",
     }.get(entry.action, f"{entry.action} {entry.version}")
-    if entry.override and entry.proposal:
-        what += f", overriding {entry.proposal.verdict}"
+    if entry.override and entry.candidate:
+        what += f", overriding {entry.candidate.verdict}"
     who = f"{entry.by} (self-declared)" if entry.self_declared else entry.by
     return f"{entry.at:%Y-%m-%d %H:%M}", what, who, entry.reason
 
 
-def _show(workspace: Workspace, sport: str, entry: Entry | None, text: str, as_json: bool) -> None:
+def _show(workspace: Workspace, sport: str, entry: LedgerEntry | None, text: str, as_json: bool) -> None:
     from sidespin.registry.ledger import read_ledger
 
     if as_json:

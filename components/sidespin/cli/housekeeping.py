@@ -12,7 +12,7 @@ from sidespin.cli.output import print_json, print_table, say
 
 def doctor(context: typer.Context, as_json: AsJson = False) -> None:
     """Check settings, store, registry, Ray, CUDA, decoders and weights, downloading those."""
-    from sidespin.doctor import examine
+    from sidespin.maintenance.doctor import examine
 
     findings = list(examine(workspace_of(context).settings))
     if as_json:
@@ -54,7 +54,7 @@ def gc(
     """Free what no data version, registered version or running job needs."""
     from rich.filesize import decimal
 
-    from sidespin.garbage import find_garbage, free
+    from sidespin.maintenance.gc import find_garbage, free
 
     resolved = workspace_of(context).settings
     garbage = find_garbage(resolved)

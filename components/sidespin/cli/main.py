@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from sidespin.cli import data, decisions, housekeeping, kubeflow, predict, runs, setup, status
-from sidespin.cli.output import Speaker, complain
+from sidespin.cli.output import ConsoleHandler, print_error
 from sidespin_models.errors import InputError, SidespinError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False)
@@ -45,16 +45,16 @@ def choose_workspace(
 def main() -> None:
     _collect_rarely()
     for logger in map(logging.getLogger, ("sidespin", "sidespin_models")):
-        logger.handlers, logger.propagate = [Speaker()], False
+        logger.handlers, logger.propagate = [ConsoleHandler()], False
         logger.setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app()
     except SidespinError as error:
-        complain(str(error))
+        print_error(str(error))
         sys.exit(2 if isinstance(error, InputError) else 1)
     except OSError as error:
-        complain(f"{error}. Once that is mended, run the same command again.")
+        print_error(f"{error}. Once that is mended, run the same command again.")
         sys.exit(1)
 
 

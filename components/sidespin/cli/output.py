@@ -28,7 +28,7 @@ _STYLES = {
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-class Speaker(logging.Handler):
+class ConsoleHandler(logging.Handler):
     """Shows log lines as plain sentences above any progress bar."""
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -40,7 +40,7 @@ def say(text: str = "", style: str = "") -> None:
     stdout.print(_text(text, _STYLES.get(style, style)), soft_wrap=True)
 
 
-def complain(text: str) -> None:
+def print_error(text: str) -> None:
     stderr.print(_text(text, "red"), soft_wrap=True)
 
 

@@ -16,7 +16,7 @@ from sidespin.cli.output import print_json, print_table
 from sidespin_models.errors import InputError
 
 if TYPE_CHECKING:
-    from sidespin.sports.interface import Predicted, Sport
+    from sidespin.interface.sport import Predicted, Sport
     from sidespin.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,8 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Score new video or features. For a competition's folder, also write its standings or stroke list."""
-    from sidespin import prediction
+    from sidespin.inference import predictor as prediction
+    from sidespin.registry.alias import fetch_bundle
     from sidespin.sports import sport_named
 
     workspace, rules = workspace_of(context), sport_named(sport)
@@ -52,7 +53,7 @@ def predict(
         for path in files
     }
     with tempfile.TemporaryDirectory(prefix="sidespin-") as scratch:
-        bundle = prediction.fetch_bundle(workspace.settings, sport, version, Path(scratch))
+        bundle = fetch_bundle(workspace.settings, sport, version, Path(scratch))
         predictor = prediction.Predictor(bundle, workspace.settings.compute.device)
         predicted = predictor.predict([request for path in files for request in requests[path]])
 

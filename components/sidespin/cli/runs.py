@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sidespin.cli.arguments import AsJson, Overrides, SportName, Version, workspace_of
-from sidespin.cli.data import show_intake
+from sidespin.cli.data import show_ingest_result
 from sidespin.cli.output import print_json, print_table, say
 from sidespin_models.errors import InputError
 
 if TYPE_CHECKING:
     from filelock import AcquireReturnProxy
 
-    from sidespin.steps.ticket import Ticket
+    from sidespin.runs.state import RunState
     from sidespin.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -30,43 +30,43 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Take what is new in the inbox all the way to a registered candidate."""
-    from sidespin.runner import run_steps
+    from sidespin.orchestration.runner import run_steps
     from sidespin.steps.ingest import ingest, look
     from sidespin.steps.pin import pin
 
     workspace = workspace_of(context)
     settings = workspace.settings
     with _turn(workspace, sport):
-        intake = ingest(settings, sport, look(settings, sport))
+        ingested = ingest(settings, sport, look(settings, sport))
         workspace.follow_data()
-        if not as_json and (intake.changed or intake.held_back):
-            show_intake(sport, intake)
-        ticket = run_steps(settings, pin(settings, sport, overrides or (), data_version))
+        if not as_json and (ingested.changed or ingested.held_back):
+            show_ingest_result(sport, ingested)
+        state = run_steps(settings, pin(settings, sport, overrides or (), data_version))
     if as_json:
-        print_json(_result(workspace, ticket) | {"inbox": intake})
+        print_json(_result(workspace, state) | {"inbox": ingested})
     else:
-        show_ticket(workspace, ticket)
+        show_run(workspace, state)
 
 
 def evaluate(context: typer.Context, sport: SportName, version: Version, as_json: AsJson = False) -> None:
     """Judge a version again: on today's data, by today's policy, against today's champion."""
-    from sidespin.runner import run_steps
+    from sidespin.orchestration.runner import run_steps
     from sidespin.steps.pin import pin_evaluation
 
     workspace = workspace_of(context)
     with _turn(workspace, sport):
-        ticket = run_steps(workspace.settings, pin_evaluation(workspace.settings, sport, version))
-    if ticket.outcome == "not_enough_data":
-        raise InputError(f"Version {version} cannot be evaluated. {ticket.message}")
+        state = run_steps(workspace.settings, pin_evaluation(workspace.settings, sport, version))
+    if state.outcome == "not_enough_data":
+        raise InputError(f"Version {version} cannot be evaluated. {state.message}")
     if as_json:
-        print_json(_result(workspace, ticket))
+        print_json(_result(workspace, state))
     else:
-        show_ticket(workspace, ticket)
+        show_run(workspace, state)
 
 
 def reproduce(context: typer.Context, sport: SportName, version: Version, as_json: AsJson = False) -> None:
     """Retrain from a version's pinned data and settings, and compare. Registers nothing."""
-    from sidespin import runner
+    from sidespin.orchestration import runner
     from sidespin.sports import sport_named
 
     result = runner.reproduce(workspace_of(context).settings, sport, version)
@@ -95,38 +95,38 @@ def report(
 
     workspace = workspace_of(context)
     ledger = settled_ledger(workspace.settings, sport)
-    version = max(ledger.proposals, default=1) if version is None else version
-    path = _write_report(workspace, sport, version, ledger.proposal(version).report)
+    version = max(ledger.candidates, default=1) if version is None else version
+    path = _write_report(workspace, sport, version, ledger.candidate(version).report)
     if as_json:
         print_json({"version": version, "report": path})
     else:
         say(str(path))
 
 
-def show_ticket(workspace: Workspace, ticket: Ticket) -> None:
+def show_run(workspace: Workspace, state: RunState) -> None:
     from sidespin.registry.ledger import read_ledger
     from sidespin.sports import sport_named
 
-    if ticket.outcome != "registered" or not ticket.version or not ticket.report:
-        say(ticket.message)
+    if state.outcome != "registered" or not state.version or not state.report:
+        say(state.message)
         return
-    sport, name = sport_named(ticket.sport), f"{ticket.sport} {ticket.version}"
-    say(f"{ticket.sport} version {ticket.version}: {ticket.verdict}", str(ticket.verdict))
-    say(ticket.message)
-    shown = [metric for metric in sport.scoring().HEADLINE if metric in ticket.metrics]
-    print_table([*shown, f"{sport.noun}s extracted"], [[*map(ticket.metrics.get, shown), ticket.extracted]])
-    say(f"Report: {_write_report(workspace, ticket.sport, ticket.version, ticket.report)}")
-    standing = read_ledger(workspace.store, ticket.sport).standing(ticket.version)
+    sport, name = sport_named(state.sport), f"{state.sport} {state.version}"
+    say(f"{state.sport} version {state.version}: {state.verdict}", str(state.verdict))
+    say(state.message)
+    shown = [metric for metric in sport.scoring().HEADLINE if metric in state.metrics]
+    print_table([*shown, f"{sport.noun}s extracted"], [[*map(state.metrics.get, shown), state.extracted]])
+    say(f"Report: {_write_report(workspace, state.sport, state.version, state.report)}")
+    standing = read_ledger(workspace.store, state.sport).standing(state.version)
     if standing == "waiting":
         say(f"To promote it: sidespin approve {name}")
     elif standing == "refused":
         say(f"To promote it all the same: sidespin approve {name} --override --reason TEXT")
 
 
-def _result(workspace: Workspace, ticket: Ticket) -> dict[str, object]:
-    result = ticket.model_dump(exclude={"plan", "selection"})
-    if ticket.version and ticket.report:
-        result["report"] = _write_report(workspace, ticket.sport, ticket.version, ticket.report)
+def _result(workspace: Workspace, state: RunState) -> dict[str, object]:
+    result = state.model_dump(exclude={"plan", "selection"})
+    if state.version and state.report:
+        result["report"] = _write_report(workspace, state.sport, state.version, state.report)
     return result
 
 

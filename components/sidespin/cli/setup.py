@@ -19,9 +19,9 @@ def demo(
     folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="By default sidespin-demo.")] = None,
 ) -> None:
     """Run the whole cycle on synthetic competitions, through the real Airflow DAGs."""
-    from sidespin.cli.tour import tour
+    from sidespin.cli.run_demo import run_demo
 
-    tour(folder)
+    run_demo(folder)
 
 
 def init(

@@ -11,20 +11,20 @@ from sidespin.cli.data import show_quarantine
 from sidespin.cli.output import print_json, print_table, say
 
 if TYPE_CHECKING:
-    from sidespin.overview import Overview
-    from sidespin.sports.interface import Sport
+    from sidespin.interface.sport import Sport
+    from sidespin.maintenance.status import SportStatus
 
 _MOST_SHOWN = 10
 
 
 def status(context: typer.Context, sport: AnySport = None, as_json: AsJson = False) -> None:
     """Champion, candidates waiting, data and quarantine. Name a sport to see all of them in full."""
-    from sidespin.overview import overview
+    from sidespin.maintenance.status import sport_status
     from sidespin.sports import SPORTS
 
     workspace = workspace_of(context)
     workspace.follow_data()
-    overviews = {name: overview(workspace.settings, name) for name in ([sport] if sport else SPORTS)}
+    overviews = {name: sport_status(workspace.settings, name) for name in ([sport] if sport else SPORTS)}
     if as_json:
         print_json(overviews)
         return
@@ -32,7 +32,7 @@ def status(context: typer.Context, sport: AnySport = None, as_json: AsJson = Fal
         _show(SPORTS[name], found, in_full=sport is not None)
 
 
-def _show(sport: Sport, found: Overview, in_full: bool) -> None:
+def _show(sport: Sport, found: SportStatus, in_full: bool) -> None:
     say(
         f"{sport.name}: " + (f"version {found.champion} is champion" if found.champion else "no champion"),
         "bold",

@@ -1,1 +1,1 @@
-"""Ray: a local cluster or an existing one, and the work that runs on it."""
+"""Runs a step as a job on an existing Ray cluster."""

@@ -13,13 +13,13 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from sidespin.cluster.capacity import Capacity, uses_gpus
-from sidespin.cluster.lifetime import connect, one_cluster
-from sidespin.lineage import code_version
+from sidespin.compute.resources import Capacity, uses_gpus
+from sidespin.compute.session import connect, ray_session
+from sidespin.runs.context import RunContext
+from sidespin.runs.lineage import code_version
+from sidespin.runs.state import RunState
 from sidespin.settings import Settings
 from sidespin.steps import step_named
-from sidespin.steps.run import Run
-from sidespin.steps.ticket import Ticket
 from sidespin_models.errors import InputError, SidespinError
 from sidespin_models.interface import Json
 
@@ -29,16 +29,16 @@ SURVEY = "survey"
 MARK = "sidespin> "
 
 
-class Request(BaseModel):
+class JobRequest(BaseModel):
     settings: Settings
-    ticket: Ticket | None = None
+    state: RunState | None = None
 
     def encoded(self) -> str:
         """Ray would expand a `$NAME` in a plain value."""
         return base64.b64encode(self.model_dump_json().encode()).decode()
 
 
-class Line(BaseModel):
+class LogLine(BaseModel):
     """A log message, the result, or a fault. Other versions must understand it, to hear that they differ."""
 
     text: str = ""
@@ -55,7 +55,7 @@ class Line(BaseModel):
 
 class _Relay(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        Line(text=record.getMessage(), level=record.levelno).say()
+        LogLine(text=record.getMessage(), level=record.levelno).say()
 
 
 def main(work: str, version: str) -> int:
@@ -68,30 +68,30 @@ def main(work: str, version: str) -> int:
                 f"The Ray cluster has sidespin {code_version()}, and this machine has {version}. "
                 "Install the same on both."
             )
-        with one_cluster():
-            result = _do(work, Request.model_validate_json(base64.b64decode(os.environ[REQUEST])))
+        with ray_session():
+            result = _do(work, JobRequest.model_validate_json(base64.b64decode(os.environ[REQUEST])))
     except SidespinError as error:
-        Line(text=str(error), fault=True, users_fault=isinstance(error, InputError)).say()
+        LogLine(text=str(error), fault=True, users_fault=isinstance(error, InputError)).say()
         return 1
-    Line(result=result).say()
+    LogLine(result=result).say()
     return 0
 
 
-def _do(work: str, request: Request) -> Json:
-    settings, ticket = request.settings, request.ticket
-    if ticket is None:
+def _do(work: str, request: JobRequest) -> Json:
+    settings, state = request.settings, request.state
+    if state is None:
         connect(settings)
         return dataclasses.asdict(Capacity.of_cluster())
     if "://" not in settings.store and not Path(settings.store).is_dir():
         raise InputError(
             f"The Ray cluster cannot see the store, {settings.store}. Use s3:// or a shared disk."
         )
-    compute = Run(settings, ticket).plan.compute
+    compute = RunContext(settings, state).plan.compute
     if uses_gpus(settings, compute, available=0):
         # Before hours of extraction, and with as many workers as the training will need.
         connect(settings)
         Capacity.of_cluster().place(settings, compute, tasks=1, workers=compute.workers, cpus=1)
-    return step_named(work)(settings, ticket).model_dump(mode="json")
+    return step_named(work)(settings, state).model_dump(mode="json")
 
 
 if __name__ == "__main__":

@@ -18,15 +18,15 @@ from typing import Any
 import requests
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
-from sidespin.cluster.capacity import Capacity, uses_gpus
-from sidespin.cluster.driver import MARK, REQUEST, SURVEY, Line, Request
+from sidespin.cluster.driver import MARK, REQUEST, SURVEY, JobRequest, LogLine
+from sidespin.compute.resources import Capacity, uses_gpus
 from sidespin.hashing import digest
-from sidespin.lineage import code_version
-from sidespin.services.signals import exit_on
+from sidespin.runs.context import RunContext
+from sidespin.runs.lineage import code_version
+from sidespin.runs.state import RunState
 from sidespin.settings import Settings
+from sidespin.signals import exit_on
 from sidespin.steps import Step
-from sidespin.steps.run import Run
-from sidespin.steps.ticket import Ticket
 from sidespin_models.errors import InfrastructureError, InputError, SidespinError
 from sidespin_models.interface import Json
 
@@ -41,13 +41,15 @@ _POLL_SECONDS = 1
 _OUTAGE_SECONDS = 60
 
 
-def run_as_job(step: Step, settings: Settings, ticket: Ticket) -> Ticket:
+def run_as_job(step: Step, settings: Settings, state: RunState) -> RunState:
     """Run the step on the cluster, or reattach to the job that already runs it."""
-    key = digest(settings.store, ticket.plan, ticket.selection, code_version())[:12]
-    job, under_way = _current_attempt(settings.ray, f"sidespin-{ticket.sport}-{step.name}-{key}")
+    key = digest(settings.store, state.plan, state.selection, code_version())[:12]
+    job, under_way = _current_attempt(settings.ray, f"sidespin-{state.sport}-{step.name}-{key}")
     # The other steps ask Ray for their workers' GPUs; this one computes in the driver.
-    gpus = _gpus_for_driver(settings, ticket) if step.name == "evaluate" and not under_way else 0
-    return Ticket.model_validate(job.see_through(step.name, Request(settings=settings, ticket=ticket), gpus))
+    gpus = _gpus_for_driver(settings, state) if step.name == "evaluate" and not under_way else 0
+    return RunState.model_validate(
+        job.see_through(step.name, JobRequest(settings=settings, state=state), gpus)
+    )
 
 
 def check_cluster(settings: Settings) -> str:
@@ -60,7 +62,7 @@ def check_cluster(settings: Settings) -> str:
 
 
 @dataclass(frozen=True)
-class Job:
+class RayJob:
     address: str
     name: str
 
@@ -69,7 +71,7 @@ class Job:
         answer = self._call("GET", self.name)
         return None if answer.status_code == 404 else self._content(answer)
 
-    def see_through(self, work: str, request: Request, gpus: int = 0) -> Json:
+    def see_through(self, work: str, request: JobRequest, gpus: int = 0) -> Json:
         """Submit the job unless it exists, relay its log, and return its result.
 
         A cancellation stops the job. A fault on this side leaves it running, for the retry to reattach to.
@@ -84,7 +86,7 @@ class Job:
                     self._stop()
                 raise
 
-    def _submit(self, work: str, request: Request, gpus: int) -> None:
+    def _submit(self, work: str, request: JobRequest, gpus: int) -> None:
         answer = self._call(
             "POST",
             json={
@@ -107,7 +109,7 @@ class Job:
             wait=wait_fixed(_POLL_SECONDS),
             reraise=True,
         )
-        relayed, last = 0, Line()
+        relayed, last = 0, LogLine()
         while True:
             details, lines = patiently(self._look)
             for text in lines[relayed:]:
@@ -166,36 +168,36 @@ class Job:
         )
 
 
-def _current_attempt(address: str, name: str) -> tuple[Job, bool]:
+def _current_attempt(address: str, name: str) -> tuple[RayJob, bool]:
     """The attempt that is under way, or else the next: Ray never takes a name twice."""
     for attempt in itertools.count(1):
-        job = Job(address, f"{name}-{attempt}")
+        job = RayJob(address, f"{name}-{attempt}")
         details = job.details()
         if details is None or details["status"] in _UNDER_WAY:
             break
     return job, details is not None
 
 
-def _gpus_for_driver(settings: Settings, ticket: Ticket) -> int:
+def _gpus_for_driver(settings: Settings, state: RunState) -> int:
     """Ray lets a job that asks for too much wait for 15 minutes, so the cluster is surveyed first."""
-    compute = Run(settings, ticket).plan.compute
+    compute = RunContext(settings, state).plan.compute
     if compute.device == "cpu":
         return 0
     return _survey(settings).place(settings, compute, tasks=1, workers=1, cpus=1).gpus
 
 
 def _survey(settings: Settings) -> Capacity:
-    job = Job(settings.ray, f"sidespin-{SURVEY}-{uuid.uuid4().hex[:12]}")
-    return Capacity(**job.see_through(SURVEY, Request(settings=settings)))
+    job = RayJob(settings.ray, f"sidespin-{SURVEY}-{uuid.uuid4().hex[:12]}")
+    return Capacity(**job.see_through(SURVEY, JobRequest(settings=settings)))
 
 
-def _relay(text: str) -> Line | None:
+def _relay(text: str) -> LogLine | None:
     """Pass a line of the job's log on, unless it is the job's last word: that is returned."""
     if not text.startswith(MARK):
         if text.strip():
             chatter.info("%s", text)
         return None
-    line = Line.model_validate_json(text.removeprefix(MARK))
+    line = LogLine.model_validate_json(text.removeprefix(MARK))
     if line.fault or line.result is not None:
         return line
     log.log(line.level, "%s", line.text)

@@ -12,8 +12,8 @@ import yaml
 from configobj import ConfigObj
 from pydantic import BaseModel, ConfigDict
 
-from sidespin.storage.folder import FolderStore
-from sidespin.storage.store import Store
+from sidespin.storage.base import Store
+from sidespin.storage.local import LocalStore
 
 REMOTE = "dvc"
 POINTER_FILE = "data.dvc"
@@ -51,7 +51,7 @@ def write_manifest(store: Store, files: Mapping[str, StoredFile]) -> Pointer:
 
 def point_at(folder: Path, store: Store, pointer: Pointer) -> None:
     """Make the folder a DVC project whose `data` is the pointer's, and whose remote is the store's."""
-    project = FolderStore(folder)
+    project = LocalStore(folder)
     text = yaml.safe_dump(
         {"outs": [{**pointer.model_dump(), "hash": "md5", "path": "data"}]}, sort_keys=False
     )

@@ -8,7 +8,7 @@ import great_expectations as gx
 import pandas as pd
 from great_expectations.data_context.types.base import ProgressBarsConfig
 
-from sidespin.sports.interface import Rule
+from sidespin.interface.columns import Rule
 from sidespin_models.interface import Json
 
 

@@ -2,22 +2,22 @@
 
 import datetime
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
-from pathlib import PurePosixPath
 from typing import ClassVar
 
+from pydantic import Field
+
 from sidespin.data.dvc import object_key
-from sidespin.data.sources import StoredFolder
 from sidespin.data.versions import Snapshot
 from sidespin.hashing import digest
-from sidespin.samples import Quarantined, Sample
-from sidespin.sheets.schema import Row
-from sidespin.sports.interface import Sport
+from sidespin.interface.columns import Row
+from sidespin.interface.samples import Quarantined, Sample
+from sidespin.interface.sport import Sport, file_problem, files_by_role, values_for
+from sidespin.storage.base import Store
 from sidespin.storage.records import Record
-from sidespin.storage.store import Store
+from sidespin.storage.sources import StoredFolder
 from sidespin_models.errors import InputError
-from sidespin_models.interface import Json
 from sidespin_models.media.info import MediaInfo
 from sidespin_models.recipe import Section
 
@@ -32,7 +32,7 @@ class Inspection(Record):
     FOLDER: ClassVar[str] = "data/inspections"
     REBUILDABLE: ClassVar[bool] = True
 
-    facts: MediaInfo
+    media_info: MediaInfo = Field(alias="facts")
 
 
 class Validation(Record):
@@ -67,32 +67,9 @@ def forget_file_faults(store: Store, sport: Sport, settings: Section, snapshot: 
         store.delete(Validation.key(name))
 
 
-def files_by_role(sport: Sport, video: str, files: Iterable[str]) -> dict[str, str]:
-    """The video, and the sidecars that lie beside it."""
-    stem = video.removesuffix(PurePosixPath(video).suffix)
-    roles = {ending: role for role, ending in sport.sidecars.items()}
-    beside = {file[len(stem) :].lower(): file for file in files if file.startswith(stem)}
-    return {"video": video} | {role: beside[ending] for ending, role in roles.items() if ending in beside}
-
-
-def file_problem(
-    sport: Sport, row: Row, files: Mapping[str, str], facts: Mapping[str, MediaInfo]
-) -> str | None:
-    """Why a row's files cannot be used. `files` is by role, `facts` by file."""
-    for file in files.values():
-        if problem := facts[file].problem:
-            return f"{file}: {problem}"
-    return sport.labels().misfit(row, {role: facts[file] for role, file in files.items()})
-
-
-def values_for(sport: Sport, row: Row, role: str) -> Json:
-    columns = (column.name for column in sport.labels().COLUMNS if column.role == role)
-    return {name: row.values[name] for name in columns if name in row.values}
-
-
 def _validate(store: Store, sport: Sport, settings: Section, snapshot: Snapshot) -> Validation:
     from sidespin.data.expectations import broken_rules
-    from sidespin.sheets.files import MISSING_FILE
+    from sidespin.sheets.paths import MISSING_FILE
 
     labels = sport.labels()
     keys = {path: object_key(file.md5) for path, file in snapshot.files.items()}
@@ -106,13 +83,15 @@ def _validate(store: Store, sport: Sport, settings: Section, snapshot: Snapshot)
     rows = [row for row in sheet.rows if not row.problem]
     broken = broken_rules([row.values | labels.derive(row.values) for row in rows], labels.rules(settings))
     files = {video: files_by_role(sport, video, keys) for video in {row.values["video"] for row in rows}}
-    facts = _inspect(store, snapshot, sorted({file for roles in files.values() for file in roles.values()}))
+    media_info = _inspect(
+        store, snapshot, sorted({file for roles in files.values() for file in roles.values()})
+    )
     dates = [datetime.date.fromisoformat(row.values["date"]) for row in rows if "date" in row.values]
 
     samples = []
     for index, row in enumerate(rows):
         roles = files[row.values["video"]]
-        if reason := broken.get(index) or file_problem(sport, row, roles, facts):
+        if reason := broken.get(index) or file_problem(sport, row, roles, media_info):
             quarantined.append(_quarantined(snapshot, row, reason))
             continue
         cut = values_for(sport, row, "cut")
@@ -125,7 +104,7 @@ def _validate(store: Store, sport: Sport, settings: Section, snapshot: Snapshot)
                 where=row.where,
                 content=digest(hashes["video"], cut),
                 files=hashes,
-                kind=labels.kind({role: facts[file] for role, file in roles.items()}),
+                kind=labels.kind({role: media_info[file] for role, file in roles.items()}),
                 cut=cut,
                 targets=values_for(sport, row, "target"),
                 details=values_for(sport, row, "detail"),
@@ -136,7 +115,7 @@ def _validate(store: Store, sport: Sport, settings: Section, snapshot: Snapshot)
         samples=samples,
         quarantined=quarantined,
         warnings=list(sheet.warnings),
-        lacks_files=missing or any(found.problem for found in facts.values()),
+        lacks_files=missing or any(found.problem for found in media_info.values()),
     )
 
 
@@ -152,14 +131,14 @@ def _inspect(store: Store, snapshot: Snapshot, files: Sequence[str]) -> dict[str
         file: digest(snapshot.files[file].md5, file.lower().endswith(".npy"), REVISION) for file in files
     }
     known = zip(files, Inspection.find_all(store, names.values()), strict=True)
-    facts = {file: inspection.facts for file, inspection in known if inspection}
-    new = [file for file in files if file not in facts]
+    media_info = {file: inspection.media_info for file, inspection in known if inspection}
+    new = [file for file in files if file not in media_info]
     for first in range(0, len(new), _FILES_AT_ONCE):
         group = new[first : first + _FILES_AT_ONCE]
-        with ExitStack() as loans:
-            paths = [loans.enter_context(store.borrowed(object_key(snapshot.files[f].md5))) for f in group]
-            facts |= zip(group, inspect_files(list(zip(paths, group, strict=True))), strict=True)
+        with ExitStack() as stack:
+            paths = [stack.enter_context(store.local_copy(object_key(snapshot.files[f].md5))) for f in group]
+            media_info |= zip(group, inspect_files(list(zip(paths, group, strict=True))), strict=True)
         for file in group:
-            if not facts[file].problem:
-                Inspection(facts=facts[file]).save(store, names[file])
-    return facts
+            if not media_info[file].problem:
+                Inspection(media_info=media_info[file]).save(store, names[file])
+    return media_info

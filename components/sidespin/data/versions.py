@@ -7,8 +7,8 @@ from typing import ClassVar
 from pydantic import BaseModel, ConfigDict
 
 from sidespin.data import dvc
+from sidespin.storage.base import Store
 from sidespin.storage.records import Record
-from sidespin.storage.store import Store
 from sidespin_models.errors import InputError
 
 
@@ -22,7 +22,7 @@ class Snapshot(Record):
     files: dict[str, dvc.StoredFile]
 
 
-class Listing(BaseModel):
+class CompetitionEntry(BaseModel):
     """A competition's place in a data version."""
 
     model_config = ConfigDict(frozen=True)
@@ -33,12 +33,12 @@ class Listing(BaseModel):
     """Of two competitions with the same footage, the one added first keeps it."""
 
 
-class Holdings(BaseModel):
+class SportData(BaseModel):
     """One sport's part of a data version."""
 
     model_config = ConfigDict(frozen=True)
 
-    competitions: dict[str, Listing] = {}
+    competitions: dict[str, CompetitionEntry] = {}
     removed: dict[str, str] = {}
     """The snapshots that were withdrawn, which the inbox does not bring back."""
 
@@ -48,11 +48,11 @@ class DataVersion(Record):
 
     number: int = 0
     at: datetime.datetime | None = None
-    sports: dict[str, Holdings] = {}
+    sports: dict[str, SportData] = {}
     pointer: dvc.Pointer | None = None
 
-    def of(self, sport: str) -> Holdings:
-        return self.sports.get(sport, Holdings())
+    def of(self, sport: str) -> SportData:
+        return self.sports.get(sport, SportData())
 
 
 def newest_version(store: Store) -> DataVersion:
@@ -67,14 +67,14 @@ def numbered_version(store: Store, number: int) -> DataVersion:
     return version
 
 
-def change_data(store: Store, sport: str, change: Callable[[DataVersion], Holdings]) -> DataVersion:
+def change_data(store: Store, sport: str, change: Callable[[DataVersion], SportData]) -> DataVersion:
     """Commit the next version. A writer that loses the race applies its change to the new head."""
     while True:
         head = newest_version(store)
-        holdings = change(head)
-        if holdings == head.of(sport):
+        sport_data = change(head)
+        if sport_data == head.of(sport):
             return head
-        sports = head.sports | {sport: holdings}
+        sports = head.sports | {sport: sport_data}
         version = DataVersion(
             number=head.number + 1,
             at=datetime.datetime.now(datetime.UTC),
@@ -85,8 +85,10 @@ def change_data(store: Store, sport: str, change: Callable[[DataVersion], Holdin
             return version
 
 
-def _manifest(store: Store, sports: dict[str, Holdings]) -> dvc.Pointer:
-    names = [listing.snapshot for holdings in sports.values() for listing in holdings.competitions.values()]
+def _manifest(store: Store, sports: dict[str, SportData]) -> dvc.Pointer:
+    names = [
+        listing.snapshot for sport_data in sports.values() for listing in sport_data.competitions.values()
+    ]
     files = {
         f"{snapshot.sport}/{snapshot.competition}/{path}": file
         for snapshot in Snapshot.load_all(store, names)

@@ -1,6 +1,6 @@
 """What runs in the pods. kfp ships each function's source alone, so each imports what it needs.
 
-Settings and tickets travel as JSON text: as structures, Kubeflow would turn their integers into floats.
+Settings and run states travel as JSON text: as structures, Kubeflow would turn their integers into floats.
 """
 
 from kfp.dsl import HTML, Metrics, Output, PipelineTaskFinalStatus
@@ -24,34 +24,34 @@ def pin(settings: str, sport: str, overrides: list[str], data_version: int) -> s
     return pins.pin(parsed, sport, overrides, int(data_version) or None).model_dump_json()
 
 
-def step(name: str, settings: str, ticket: str) -> str:
+def step(name: str, settings: str, state: str) -> str:
     """Run one of sidespin.steps.STEPS."""
+    from sidespin.orchestration.runner import run_step
+    from sidespin.runs.state import RunState
     from sidespin.settings import Settings
-    from sidespin.steps import run_step
-    from sidespin.steps.ticket import Ticket
 
     parsed = Settings.model_validate_json(settings)
-    return run_step(name, parsed, Ticket.model_validate_json(ticket)).model_dump_json()
+    return run_step(name, parsed, RunState.model_validate_json(state)).model_dump_json()
 
 
-def has_work(ticket: str) -> bool:
+def has_work(state: str) -> bool:
     """Whether the run goes on."""
     # A component of its own, because kfp.local can test only a task's single output in a condition.
-    from sidespin.steps.ticket import Ticket
+    from sidespin.runs.state import RunState
 
-    return Ticket.model_validate_json(ticket).outcome is None
+    return RunState.model_validate_json(state).outcome is None
 
 
-def publish(settings: str, ticket: str, metrics: Output[Metrics], report: Output[HTML]) -> None:
+def publish(settings: str, state: str, metrics: Output[Metrics], report: Output[HTML]) -> None:
     """Show the version's metrics and report in Kubeflow."""
     import html
     from pathlib import Path
 
+    from sidespin.runs.state import RunState
     from sidespin.settings import Settings
-    from sidespin.steps.ticket import Ticket
     from sidespin.storage import open_store
 
-    result = Ticket.model_validate_json(ticket)
+    result = RunState.model_validate_json(state)
     for name, value in result.metrics.items():
         metrics.log_metric(name, value)
     report.metadata.update(result.model_dump(include={"outcome", "version", "verdict"}, exclude_none=True))
@@ -63,23 +63,23 @@ def publish(settings: str, ticket: str, metrics: Output[Metrics], report: Output
 
 def promote(settings: str, sport: str) -> None:
     """Act on the approved_by tags in MLflow."""
+    from sidespin.registry import decisions
     from sidespin.settings import Settings
-    from sidespin.steps import promote as promotion
 
-    promotion.promote(Settings.model_validate_json(settings), sport)
+    decisions.promote(Settings.model_validate_json(settings), sport)
 
 
 def check_live(settings: str, sport: str) -> int:
     """Prove that the champion in MLflow is what was approved, and works. Gives its version, or 0."""
+    from sidespin.registry import decisions
     from sidespin.settings import Settings
-    from sidespin.steps import promote as promotion
 
-    return promotion.check_live(Settings.model_validate_json(settings), sport) or 0
+    return decisions.check_live(Settings.model_validate_json(settings), sport) or 0
 
 
 def report_failure(pipeline: str, status: PipelineTaskFinalStatus) -> None:
     """Send a notice if the run has failed for good, even if its pod was killed."""
-    from sidespin.notices import notify
+    from sidespin.notifications import notify
 
     if status.state == "FAILED":
         notify(f"The Kubeflow pipeline {pipeline} failed, in the run {status.pipeline_job_resource_name}.")

@@ -49,8 +49,8 @@ def unshared(settings: Settings) -> str | None:
 def retraining(compiled_for: Settings, sport: str, image: str) -> Any:
     name, default = f"sidespin-{sport}-retrain", compiled_for.model_dump_json()
 
-    def run(step: Step, settings: str, ticket: str) -> str:
-        task = component(components.step, image, step)(name=step.name, settings=settings, ticket=ticket)
+    def run(step: Step, settings: str, state: str) -> str:
+        task = component(components.step, image, step)(name=step.name, settings=settings, state=state)
         if step.on_ray and compiled_for.ray == "local":
             make_room_for_ray(task, step, compiled_for)
         return task.output
@@ -64,17 +64,17 @@ def retraining(compiled_for: Settings, sport: str, image: str) -> Any:
             data_version: An earlier data version to train on, or 0 for the newest.
         """
         with dsl.ExitHandler(component(components.report_failure, image)(pipeline=name), name=sport):
-            intake = component(components.ingest, image)(settings=settings, sport=sport)
+            ingested = component(components.ingest, image)(settings=settings, sport=sport)
             plan = component(components.pin, image)(
                 settings=settings, sport=sport, overrides=overrides, data_version=data_version
-            ).after(intake)
-            ticket = run(STEPS[0], settings, plan.output)
+            ).after(ingested)
+            state = run(STEPS[0], settings, plan.output)
             # A night with nothing new must not start a GPU node.
-            has_work = component(components.has_work, image)(ticket=ticket).output
+            has_work = component(components.has_work, image)(state=state).output
             with dsl.If(has_work == True, name="something-new"):  # noqa: E712
                 for step in STEPS[1:]:
-                    ticket = run(step, settings, ticket)
-                component(components.publish, image)(settings=settings, ticket=ticket)
+                    state = run(step, settings, state)
+                component(components.publish, image)(settings=settings, state=state)
 
     return dsl.pipeline(pipeline, name=name)
 

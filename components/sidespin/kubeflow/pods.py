@@ -5,8 +5,8 @@ from typing import Any
 
 from kfp import dsl, kubernetes
 
-from sidespin.cluster.capacity import uses_gpus
-from sidespin.notices import WEBHOOK
+from sidespin.compute.resources import uses_gpus
+from sidespin.notifications import WEBHOOK
 from sidespin.settings import Settings
 from sidespin.steps import Step
 

@@ -17,7 +17,7 @@ from urllib3.exceptions import HTTPError
 from sidespin.hashing import digest
 from sidespin.kubeflow import pipelines
 from sidespin.settings import Settings
-from sidespin.settings.reading import with_overrides
+from sidespin.settings.load import with_overrides
 from sidespin.sports import sport_named
 from sidespin_models.errors import InfrastructureError, InputError
 

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import logging
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sidespin.notices import notify
-from sidespin.registry.ledger import Entry, Ledger, append, read_ledger
+from sidespin.inference.bundle import Bundle
+from sidespin.notifications import notify
+from sidespin.registry.ledger import Ledger, LedgerEntry, append, read_ledger
+from sidespin.runs.records import TrainedModel
 from sidespin.settings import Settings
 from sidespin.storage import open_store
+from sidespin.storage.blobs import fetch_files
+from sidespin_models.errors import InputError
 
 if TYPE_CHECKING:
     from sidespin.registry.tracking import Registry
+
 
 log = logging.getLogger(__name__)
 
@@ -36,11 +42,11 @@ def reconcile(settings: Settings, sport: str) -> Ledger:
                 ledger = read_ledger(store, sport)
                 continue
             registry.set_champion(ledger.champion)
-        era, ledger = ledger.era, read_ledger(store, sport)
-        if ledger.era == era:
+        generation, ledger = ledger.generation, read_ledger(store, sport)
+        if ledger.generation == generation:
             break
     if not was_live and store.create(_live_key(ledger), b""):
-        change = ledger.entries[ledger.era - 1]
+        change = ledger.entries[ledger.generation - 1]
         verb = "approved" if change.action == "approved" else "rolled back"
         notify(
             f"The {sport} champion is now version {ledger.champion}, {verb} by {change.by}. {change.reason}"
@@ -57,7 +63,7 @@ def settled_ledger(settings: Settings, sport: str) -> Ledger:
 def _deleted(registry: Registry, ledger: Ledger) -> bool:
     """Whether the champion's version is gone from MLflow. The commands that mend it must still work."""
     if not ledger.champion or ledger.champion in registry.versions_of(
-        ledger.proposal(ledger.champion).training
+        ledger.candidate(ledger.champion).training
     ):
         return False
     remedy = f"Roll back, approve another, or see `sidespin republish {ledger.sport}`."
@@ -66,17 +72,17 @@ def _deleted(registry: Registry, ledger: Ledger) -> bool:
 
 
 def _is_live(settings: Settings, ledger: Ledger) -> bool:
-    return not ledger.era or open_store(settings.store).exists(_live_key(ledger))
+    return not ledger.generation or open_store(settings.store).exists(_live_key(ledger))
 
 
 def _live_key(ledger: Ledger) -> str:
-    return f"live/{ledger.sport}/{ledger.era:08d}"
+    return f"live/{ledger.sport}/{ledger.generation:08d}"
 
 
 def _record_move(settings: Settings, ledger: Ledger, alias: int | None) -> bool:
     """False if the ledger has moved on meanwhile, which may explain the alias."""
     found = f"moved to version {alias}" if alias else "removed"
-    entry = Entry(
+    entry = LedgerEntry(
         action="alias_restored",
         version=ledger.champion,
         previous=alias,
@@ -93,3 +99,19 @@ def _record_move(settings: Settings, ledger: Ledger, alias: int | None) -> bool:
         log.warning("%s", entry.reason)
         notify(entry.reason)
     return recorded is not None
+
+
+def fetch_bundle(settings: Settings, sport: str, version: int | None, folder: Path) -> Bundle:
+    """A version's bundle from the store; by default the champion's."""
+    store, ledger = open_store(settings.store), settled_ledger(settings, sport)
+    version = ledger.champion if version is None else version
+    if version is None:
+        remedy = (
+            "Approve a version, or name one with --version"
+            if ledger.candidates
+            else "Start with `sidespin run`"
+        )
+        raise InputError(f"There is no {sport} champion yet. {remedy}.")
+    return Bundle.open(
+        fetch_files(store, TrainedModel.load(store, ledger.candidate(version).training).bundle, folder)
+    )

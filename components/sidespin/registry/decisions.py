@@ -1,17 +1,19 @@
 """Approve, reject and roll back. Each is checked against the ledger's head and commits as its next record."""
 
+import logging
 import tempfile
 from pathlib import Path
 
 from sidespin.hashing import digest
-from sidespin.probe import check_probe
+from sidespin.inference.smoke_test import BrokenModel, run_smoke_test
+from sidespin.notifications import notify
 from sidespin.registry.alias import reconcile
-from sidespin.registry.ledger import Entry, Ledger, append
+from sidespin.registry.ledger import Ledger, LedgerEntry, append, read_ledger
 from sidespin.registry.tracking import Registry
+from sidespin.runs.records import TrainedModel
 from sidespin.settings import Settings
-from sidespin.steps.records import Training
 from sidespin.storage import open_store
-from sidespin.storage.trees import fetch_tree, hash_tree
+from sidespin.storage.blobs import fetch_files, hash_files
 from sidespin_models.errors import InputError
 
 
@@ -24,29 +26,29 @@ def approve(
     reason: str = "",
     override: bool = False,
     self_declared: bool = False,
-    judgement: str | None = None,
-) -> Entry | None:
+    gate_key: str | None = None,
+) -> LedgerEntry | None:
     """Make a version the champion; None if it already is. `judgement` is the one that the approver saw."""
     if override and not reason.strip():
         raise InputError("An override needs a reason for the record. Add --reason TEXT.")
     ledger = reconcile(settings, sport)
-    judgement = judgement or ledger.proposal(version).judgement
+    gate_key = gate_key or ledger.candidate(version).gate_key
 
-    def decide(head: Ledger) -> Entry | None:
+    def decide(head: Ledger) -> LedgerEntry | None:
         if head.champion == version:
             return None
-        if obstacle := _obstacle(head, version, judgement, override):
+        if obstacle := _obstacle(head, version, gate_key, override):
             raise InputError(obstacle)
-        proposal = head.proposal(version)
-        return Entry(
+        candidate = head.candidate(version)
+        return LedgerEntry(
             action="approved",
             version=version,
             previous=head.champion,
             by=by,
             self_declared=self_declared,
             reason=reason,
-            override=proposal.verdict != "pass",
-            proposal=proposal,
+            override=candidate.verdict != "pass",
+            candidate=candidate,
         )
 
     if decide(ledger) is None:
@@ -57,25 +59,27 @@ def approve(
     return entry
 
 
-def reject(settings: Settings, sport: str, version: int, *, by: str, reason: str = "") -> Entry | None:
+def reject(settings: Settings, sport: str, version: int, *, by: str, reason: str = "") -> LedgerEntry | None:
     """None if it was already rejected."""
 
-    def decide(head: Ledger) -> Entry | None:
+    def decide(head: Ledger) -> LedgerEntry | None:
         if head.standing(version) == "champion":
             raise InputError(
                 f"Version {version} is the champion. Withdraw it with `sidespin rollback {sport}`."
             )
         if head.standing(version) == "rejected":
             return None
-        return Entry(
-            action="rejected", version=version, by=by, reason=reason, proposal=head.proposal(version)
+        return LedgerEntry(
+            action="rejected", version=version, by=by, reason=reason, candidate=head.candidate(version)
         )
 
     reconcile(settings, sport)
     return append(open_store(settings.store), sport, decide)[1]
 
 
-def rollback(settings: Settings, sport: str, to: int | None, *, by: str, reason: str = "") -> Entry | None:
+def rollback(
+    settings: Settings, sport: str, to: int | None, *, by: str, reason: str = ""
+) -> LedgerEntry | None:
     """Go back to an earlier champion, by default the one before this. None if it already is the champion."""
     ledger = reconcile(settings, sport)
     if to is None:
@@ -88,12 +92,12 @@ def rollback(settings: Settings, sport: str, to: int | None, *, by: str, reason:
         raise InputError(f"Version {to} has never been the {sport} champion. Use `sidespin approve`.")
     verify(settings, sport, ledger, to)
 
-    def decide(head: Ledger) -> Entry:
-        if head.era != ledger.era:
+    def decide(head: Ledger) -> LedgerEntry:
+        if head.generation != ledger.generation:
             raise InputError(
                 f"Version {head.champion} has just become champion. See `sidespin history {sport}`."
             )
-        return Entry(action="rolled_back", version=to, previous=head.champion, by=by, reason=reason)
+        return LedgerEntry(action="rolled_back", version=to, previous=head.champion, by=by, reason=reason)
 
     _, entry = append(open_store(settings.store), sport, decide)
     reconcile(settings, sport)
@@ -102,35 +106,69 @@ def rollback(settings: Settings, sport: str, to: int | None, *, by: str, reason:
 
 def verify(settings: Settings, sport: str, ledger: Ledger, version: int) -> None:
     """Raise unless MLflow's copy of the version has the weights that were judged, and gives their answers."""
-    store, proposal = open_store(settings.store), ledger.proposal(version)
+    store, candidate = open_store(settings.store), ledger.candidate(version)
     with tempfile.TemporaryDirectory(prefix="sidespin-") as scratch:
         bundle = Registry(settings, sport).download_bundle(version, Path(scratch))
-        if digest(hash_tree(bundle)) != proposal.bundle:
+        if digest(hash_files(bundle)) != candidate.bundle:
             raise InputError(
                 f"The files of {sport} version {version} in MLflow are not the ones that were judged: they "
                 f"are missing, or their hash differs. Delete sidespin-{sport} there, and restore it from the "
                 f"store with `sidespin republish {sport}`."
             )
-        check_probe(
-            bundle, fetch_tree(store, Training.load(store, proposal.training).probe, Path(scratch, "probe"))
+        run_smoke_test(
+            bundle,
+            fetch_files(
+                store, TrainedModel.load(store, candidate.training).smoke_test, Path(scratch, "probe")
+            ),
         )
 
 
-def _obstacle(ledger: Ledger, version: int, judgement: str, override: bool) -> str | None:
-    proposal, standing = ledger.proposal(version), ledger.standing(version)
+def _obstacle(ledger: Ledger, version: int, gate_key: str, override: bool) -> str | None:
+    candidate, standing = ledger.candidate(version), ledger.standing(version)
     name = f"{ledger.sport} {version}"
     fresh = f"Get a fresh comparison with `sidespin evaluate {name}`, then approve."
     if standing in ("rejected", "rolled_back"):
         return f"Version {version} was {standing.replace('_', ' ')}. {fresh}"
-    if proposal.era != ledger.era:
+    if candidate.generation != ledger.generation:
         return (
             f"The verdict on version {version} lapsed when version {ledger.champion} became champion. {fresh}"
         )
-    if proposal.judgement != judgement:
+    if candidate.gate_key != gate_key:
         return f"Version {version} has just been judged again. Read `sidespin report {name}`, then approve."
-    if proposal.verdict != "pass" and not override:
+    if candidate.verdict != "pass" and not override:
         return (
-            f"The verdict on version {version} is {proposal.verdict}; `sidespin report {name}` says why. "
+            f"The verdict on version {version} is {candidate.verdict}; `sidespin report {name}` says why. "
             f"To promote it all the same: `sidespin approve {name} --override --reason TEXT`."
         )
     return None
+
+
+log = logging.getLogger(__name__)
+
+
+def promote(settings: Settings, sport: str) -> Ledger:
+    """Consume every `approved_by` tag. `Ledger.is_open` then tells whether a candidate still waits."""
+    store, registry = open_store(settings.store), Registry(settings, sport)
+    # The ledger is read before the tags, so that a tag never approves a verdict that came after it.
+    ledger = reconcile(settings, sport)
+    for version, name in registry.approvals().items():
+        try:
+            gate_key = ledger.candidate(version).gate_key
+            approve(settings, sport, version, by=name, self_declared=True, gate_key=gate_key)
+        except (InputError, BrokenModel) as error:
+            refusal = LedgerEntry(
+                action="tag_refused", version=version, by=name, self_declared=True, reason=str(error)
+            )
+            append(store, sport, lambda _, entry=refusal: entry)  # type: ignore[misc]
+            log.warning("The approval of version %d by %s was refused. %s", version, name, error)
+            notify(f"The approval of {sport} version {version} by {name} was refused. {error}")
+        registry.clear_approval(version)
+    return read_ledger(store, sport)
+
+
+def check_live(settings: Settings, sport: str) -> int | None:
+    """Prove that what MLflow serves as champion is what was approved, and works. Returns its version."""
+    ledger = reconcile(settings, sport)
+    if ledger.champion:
+        verify(settings, sport, ledger, ledger.champion)
+    return ledger.champion

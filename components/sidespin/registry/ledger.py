@@ -7,9 +7,9 @@ from typing import ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from sidespin.gate.verdict import Verdict
+from sidespin.interface.checks import Verdict
+from sidespin.storage.base import Store
 from sidespin.storage.records import Record
-from sidespin.storage.store import Store
 from sidespin_models.errors import InfrastructureError, InputError
 from sidespin_models.interface import Json
 
@@ -18,16 +18,16 @@ Standing = Literal[
 ]
 
 
-class Proposal(BaseModel):
+class Candidate(BaseModel):
     """A verdict on a version, and all that an approval of it is bound to."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, serialize_by_alias=True, validate_by_name=True)
 
     training: str
     bundle: str
     plan: str
-    judgement: str
-    era: int
+    gate_key: str = Field(alias="judgement")
+    generation: int = Field(alias="era")
     """The change of champion after which it was judged. It lapses at the next."""
     recency: tuple[int, int]
     """Its plan's. A run that finishes late, or is run again, takes nothing over from a later one."""
@@ -46,7 +46,7 @@ class Proposal(BaseModel):
         return {"version": version, **self.model_dump(include=shown)}
 
 
-class Entry(Record):
+class LedgerEntry(Record):
     FOLDER: ClassVar[str] = "ledger"
 
     number: int = 0
@@ -61,7 +61,7 @@ class Entry(Record):
     """True for a name that came from a tag, which anyone with access to MLflow can write."""
     reason: str = ""
     override: bool = False
-    proposal: Proposal | None = None
+    candidate: Candidate | None = Field(None, alias="proposal")
     """The verdict that is new, or that was decided on."""
 
 
@@ -70,58 +70,58 @@ class Ledger:
     """The entries so far, and the state that they add up to."""
 
     sport: str
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[LedgerEntry] = field(default_factory=list)
     champions: list[int] = field(default_factory=list)
     """Oldest first, without those that were rolled back or rejected."""
-    era: int = 0
+    generation: int = 0
     """The number of the entry that last changed the champion."""
     scheduled: int | None = None
     """The schedule's newest candidate."""
     scheduled_recency: tuple[int, int] = (0, 0)
-    proposals: dict[int, Proposal] = field(default_factory=dict)
+    candidates: dict[int, Candidate] = field(default_factory=dict)
     _closed: dict[int, Standing] = field(default_factory=dict)
 
     @property
     def champion(self) -> int | None:
         return self.champions[-1] if self.champions else None
 
-    def proposal(self, version: int) -> Proposal:
-        if version not in self.proposals:
+    def candidate(self, version: int) -> Candidate:
+        if version not in self.candidates:
             known = (
-                f"The newest is {max(self.proposals)}" if self.proposals else "Make one with `sidespin run`"
+                f"The newest is {max(self.candidates)}" if self.candidates else "Make one with `sidespin run`"
             )
             raise InputError(f"There is no {self.sport} version {version}. {known}.")
-        return self.proposals[version]
+        return self.candidates[version]
 
     def version_of(self, training: str) -> int | None:
         return next(
-            (version for version, known in self.proposals.items() if known.training == training), None
+            (version for version, known in self.candidates.items() if known.training == training), None
         )
 
     def standing(self, version: int) -> Standing:
-        proposal = self.proposal(version)
+        candidate = self.candidate(version)
         if version == self.champion:
             return "champion"
         if version in self._closed:
             return self._closed[version]
-        if proposal.era != self.era:
+        if candidate.generation != self.generation:
             return "lapsed"
-        return "waiting" if proposal.verdict == "pass" else "refused"
+        return "waiting" if candidate.verdict == "pass" else "refused"
 
     def is_open(self, version: int) -> bool:
         """Whether the version is still a candidate that nobody has decided on."""
         return self.standing(version) in ("waiting", "refused")
 
-    def apply(self, entry: Entry) -> None:
+    def apply(self, entry: LedgerEntry) -> None:
         self.entries.append(entry)
         version = entry.version
         if version is None:
             return
-        if entry.action == "proposed" and entry.proposal:
-            self.proposals[version] = entry.proposal
+        if entry.action == "proposed" and entry.candidate:
+            self.candidates[version] = entry.candidate
             self._closed.pop(version, None)
-            if entry.proposal.scheduled:
-                self._schedule(version, entry.proposal.recency)
+            if entry.candidate.scheduled:
+                self._schedule(version, entry.candidate.recency)
         elif entry.action == "rejected":
             self._closed[version] = "rejected"
             self.champions = [kept for kept in self.champions if kept != version or kept == self.champion]
@@ -139,28 +139,30 @@ class Ledger:
         if older != self.scheduled:
             self._closed.setdefault(older, "superseded")
 
-    def _crown(self, entry: Entry, version: int, leaving: list[int], standing: Standing) -> None:
+    def _crown(self, entry: LedgerEntry, version: int, leaving: list[int], standing: Standing) -> None:
         self._closed |= dict.fromkeys(leaving, standing)
         self.champions = [*(earlier for earlier in self.champions if earlier != version), version]
-        self.era = entry.number
+        self.generation = entry.number
 
 
 def read_ledger(store: Store, sport: str) -> Ledger:
     # A listing may skip a record that is being created, so only its last name is trusted.
-    last = int(max(Entry.names(store, f"{sport}/"), default="/0").rpartition("/")[2])
+    last = int(max(LedgerEntry.names(store, f"{sport}/"), default="/0").rpartition("/")[2])
     ledger = Ledger(sport)
     for number, entry in enumerate(
-        Entry.load_all(store, [_name(sport, n + 1) for n in range(last)]), start=1
+        LedgerEntry.load_all(store, [_name(sport, n + 1) for n in range(last)]), start=1
     ):
         if entry.number != number:
             raise InfrastructureError(
-                f"{store.url(Entry.key(_name(sport, number)))} is out of place. Restore it."
+                f"{store.url(LedgerEntry.key(_name(sport, number)))} is out of place. Restore it."
             )
         ledger.apply(entry)
     return ledger
 
 
-def append(store: Store, sport: str, decide: Callable[[Ledger], Entry | None]) -> tuple[Ledger, Entry | None]:
+def append(
+    store: Store, sport: str, decide: Callable[[Ledger], LedgerEntry | None]
+) -> tuple[Ledger, LedgerEntry | None]:
     """Commit the entry that `decide` makes of record N as record N + 1. A race's loser decides again."""
     while True:
         ledger = read_ledger(store, sport)

@@ -4,21 +4,21 @@ import tempfile
 from pathlib import Path
 
 from sidespin.hashing import digest
-from sidespin.probe import check_probe
+from sidespin.inference.smoke_test import run_smoke_test
 from sidespin.progress import tracked
 from sidespin.registry.ledger import read_ledger
 from sidespin.registry.pyfunc import save_model
 from sidespin.registry.tracking import Registry
+from sidespin.runs.records import Plan, Selection, TrainedModel
 from sidespin.settings import Settings
-from sidespin.steps.records import Plan, Selection, Training
 from sidespin.storage import open_store
-from sidespin.storage.store import Store
-from sidespin.storage.trees import fetch_tree
+from sidespin.storage.base import Store
+from sidespin.storage.blobs import fetch_files
 from sidespin_models.errors import InputError
 
 
 def lineage_of(store: Store, name: str) -> dict[str, str]:
-    training = Training.load(store, name)
+    training = TrainedModel.load(store, name)
     selection = Selection.load(store, training.selection)
     return {
         "data_version": str(Plan.load(store, training.plan).data_version),
@@ -34,10 +34,10 @@ def lineage_of(store: Store, name: str) -> dict[str, str]:
 
 def publish(store: Store, registry: Registry, name: str) -> int:
     """Create a version of a training, once its bundle has proved itself in a fresh process."""
-    training, lineage = Training.load(store, name), lineage_of(store, name)
+    training, lineage = TrainedModel.load(store, name), lineage_of(store, name)
     with tempfile.TemporaryDirectory(prefix="sidespin-") as scratch:
-        bundle = fetch_tree(store, training.bundle, Path(scratch, "bundle"))
-        check_probe(bundle, fetch_tree(store, training.probe, Path(scratch, "probe")))
+        bundle = fetch_files(store, training.bundle, Path(scratch, "bundle"))
+        run_smoke_test(bundle, fetch_files(store, training.smoke_test, Path(scratch, "probe")))
         save_model(bundle, lineage, Path(scratch, "model"))
         return registry.create_version(registry.run_of(name), Path(scratch, "model"), lineage)
 
@@ -46,23 +46,23 @@ def republish(settings: Settings, sport: str) -> list[int]:
     """Fill a new or emptied registry with the ledger's versions, under their own numbers."""
     store, registry = open_store(settings.store), Registry(settings, sport)
     ledger, created = read_ledger(store, sport), []
-    for version, proposal in tracked(sorted(ledger.proposals.items()), "Publishing"):
-        if version in registry.versions_of(proposal.training):
+    for version, candidate in tracked(sorted(ledger.candidates.items()), "Publishing"):
+        if version in registry.versions_of(candidate.training):
             continue
         # MLflow only counts upwards, so a number that the ledger skips has to be used up.
-        while (number := publish(store, registry, proposal.training)) < version:
+        while (number := publish(store, registry, candidate.training)) < version:
             pass
-        registry.delete_other_versions(proposal.training, keep=version)
+        registry.delete_other_versions(candidate.training, keep=version)
         if number != version:
             raise InputError(
                 f"MLflow has already used the number {version} of {registry.name}. Delete that registered "
                 "model there, and republish again: the store holds every version."
             )
-        mlflow_run, report = registry.run_of(proposal.training), Path(proposal.report).name
-        registry.log_metrics(mlflow_run, {0: proposal.metrics})
-        registry.log_report(mlflow_run, report, store.read(proposal.report) or b"")
+        mlflow_run, report = registry.run_of(candidate.training), Path(candidate.report).name
+        registry.log_metrics(mlflow_run, {0: candidate.metrics})
+        registry.log_report(mlflow_run, report, store.read(candidate.report) or b"")
         url = registry.url_of(mlflow_run, f"reports/{report}")
-        registry.show_verdict(version, proposal.verdict, proposal.judgement, "", url)
+        registry.show_verdict(version, candidate.verdict, candidate.gate_key, "", url)
         created.append(version)
     if ledger.champion:
         registry.set_champion(ledger.champion)

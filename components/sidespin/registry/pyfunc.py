@@ -10,9 +10,9 @@ from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, Schema
 from mlflow.types.schema import AnyType
 
-from sidespin.bundle import Bundle
-from sidespin.lineage import library_versions
-from sidespin.prediction import Predictor, as_json, file_request
+from sidespin.inference.bundle import Bundle
+from sidespin.inference.predictor import Predictor, as_json, file_request
+from sidespin.runs.lineage import library_versions
 from sidespin_models.interface import Json
 
 _TYPES = {"number": "double", "time": "double", "integer": "long"}

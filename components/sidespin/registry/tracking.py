@@ -2,9 +2,10 @@
 
 import logging
 import os
+import sqlite3
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,9 @@ from filelock import FileLock
 from mlflow import MlflowClient, MlflowException
 from mlflow.entities import Metric, Param
 
-from sidespin.registry.relocation import artifact_root, follow_move
 from sidespin.settings import Settings
 from sidespin.storage import open_store
-from sidespin.storage.identity import identity_of
+from sidespin.storage.records import identity_of
 from sidespin_models.errors import InfrastructureError, InputError
 from sidespin_models.interface import Json
 
@@ -115,7 +115,7 @@ class Registry:
             with self._client() as client, _tolerating("RESOURCE_DOES_NOT_EXIST"):
                 client.delete_model_version(self.name, str(version))
 
-    def show_verdict(self, version: int, verdict: str, judgement: str, why: str, report: str | None) -> None:
+    def show_verdict(self, version: int, verdict: str, gate_key: str, why: str, report: str | None) -> None:
         """An approval of the earlier verdict does not carry over."""
         self.clear_approval(version)
         paragraphs = [
@@ -125,7 +125,7 @@ class Registry:
         ]
         with self._client() as client, _tolerating("RESOURCE_DOES_NOT_EXIST"):
             client.set_model_version_tag(self.name, str(version), "verdict", verdict)
-            client.set_model_version_tag(self.name, str(version), "evaluation", judgement)
+            client.set_model_version_tag(self.name, str(version), "evaluation", gate_key)
             client.update_model_version(self.name, str(version), "\n\n".join(filter(None, paragraphs)))
 
     def approvals(self) -> dict[int, str]:
@@ -246,3 +246,29 @@ def _flat(values: Json, prefix: str = "") -> Iterator[tuple[str, object]]:
 
 def _quoted(text: str) -> str:
     return "".join(f"\\{character}" if character in "\\`*_[]<>&!" else character for character in text)
+
+
+_COLUMNS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("model_versions", "source"),
+    ("model_versions", "storage_location"),
+)
+
+
+def artifact_root(registry: str) -> str:
+    return Path(registry, "artifacts").as_uri()
+
+
+def follow_move(registry: str) -> None:
+    here = artifact_root(registry)
+    with closing(sqlite3.connect(Path(registry, "mlflow.db"), timeout=30)) as database:
+        ours = "SELECT DISTINCT artifact_location FROM experiments WHERE name LIKE 'sidespin-%'"
+        for (there,) in database.execute(f"{ours} AND artifact_location != ?", (here,)).fetchall():
+            relocate(database, there, here)
+
+
+def relocate(database: sqlite3.Connection, there: str, here: str) -> None:
+    with database:
+        for table, column in _COLUMNS:
+            database.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (there, here))

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sidespin.gate.contest import Contest
-from sidespin.gate.statistics import t_bounds
-from sidespin.report.panel import Table
-from sidespin.samples import Scored
-from sidespin.sports.interface import Scoring
+from sidespin.evaluation.results import EvaluationResults
+from sidespin.evaluation.statistics import t_bounds
+from sidespin.interface.panels import Table
+from sidespin.interface.samples import Scored
+from sidespin.interface.sport import Scoring
 
 CONFIDENCE = 0.95
 MAX_FOLDS = 8
@@ -52,13 +52,13 @@ class Group:
 
 
 class Comparison:
-    def __init__(self, contest: Contest, scoring: Scoring) -> None:
-        self._contest = contest
+    def __init__(self, results: EvaluationResults, scoring: Scoring) -> None:
+        self._contest = results
         self._scoring = scoring
         self._champions_answers = {}
-        if (champion := contest.champion) and not champion.problem:
+        if (champion := results.champion) and not champion.problem:
             self._champions_answers = dict(zip(champion.indices, champion.answers, strict=True))
-        self.models = self._line_up(range(len(contest.samples)))
+        self.models = self._line_up(range(len(results.samples)))
 
     def _line_up(self, indices: Sequence[int]) -> dict[str, Scored]:
         """Every model on the same samples: of those given, the ones new to the champion too, if any is."""

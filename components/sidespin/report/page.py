@@ -7,11 +7,11 @@ from functools import cache
 import jinja2
 import yaml
 
+from sidespin.interface.panels import BASELINE_COLOUR, CHALLENGER_COLOUR, CHAMPION_COLOUR, Table
+from sidespin.interface.plotting import data_uri
 from sidespin.report import plots, provenance
 from sidespin.report.comparison import CONFIDENCE, Comparison
-from sidespin.report.dossier import Dossier
-from sidespin.report.drawing import data_uri
-from sidespin.report.panel import BASELINE_COLOUR, CHALLENGER_COLOUR, CHAMPION_COLOUR, Table
+from sidespin.report.inputs import ReportInputs
 
 COLOURS = {"challenger": CHALLENGER_COLOUR, "champion": CHAMPION_COLOUR, "baseline": BASELINE_COLOUR}
 SPELLINGS = {"tes": "TES", "pcs": "PCS", "mse": "MSE", "mae": "MAE", "f1": "F1", "spearman": "Spearman"}
@@ -19,25 +19,23 @@ MAX_QUARANTINED = 500
 NOT_A_NUMBER = "\N{EN DASH}"
 
 
-def render(dossier: Dossier) -> str:
-    scoring = dossier.sport.scoring()
-    comparison = Comparison(dossier.contest, scoring) if dossier.contest.samples else None
-    quarantined = [(row.competition, row.video, row.where, row.reason) for row in dossier.quarantined]
+def render(inputs: ReportInputs) -> str:
+    scoring = inputs.sport.scoring()
+    comparison = Comparison(inputs.results, scoring) if inputs.results.samples else None
+    quarantined = [(row.competition, row.video, row.where, row.reason) for row in inputs.quarantined]
     return _template().render(
-        vars(dossier),
-        checks=sorted(
-            dossier.checks, key=lambda check: ("fail", "inconclusive", "pass").index(check.verdict)
-        ),
+        vars(inputs),
+        checks=sorted(inputs.checks, key=lambda check: ("fail", "inconclusive", "pass").index(check.verdict)),
         colours=COLOURS,
         confidence=CONFIDENCE,
         scoring=scoring,
         comparison=comparison,
-        panels=dossier.sport.presentation().panels(comparison.finite()) if comparison else [],
-        metrics_table=Table(["Metric", "Value"], sorted(dossier.metrics.items())),
-        split_table=provenance.split_table(dossier.split),
-        label_drift=provenance.label_drift(dossier.split),
-        feature_drift=plots.feature_drift(dossier.drift),
-        learning_curves=plots.learning_curves(dossier.curves),
+        panels=inputs.sport.presentation().panels(comparison.finite()) if comparison else [],
+        metrics_table=Table(["Metric", "Value"], sorted(inputs.metrics.items())),
+        split_table=provenance.split_table(inputs.split),
+        label_drift=provenance.label_drift(inputs.split),
+        feature_drift=plots.feature_drift(inputs.drift),
+        learning_curves=plots.learning_curves(inputs.curves),
         quarantine_table=Table(["Competition", "Video", "Row", "Reason"], quarantined[:MAX_QUARANTINED]),
     )
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from matplotlib.figure import Figure
 
-from sidespin.report.drawing import PALETTE, RULE, clipped, grid_of, styled
-from sidespin.report.panel import BASELINE_COLOUR, CHALLENGER_COLOUR
+from sidespin.interface.panels import BASELINE_COLOUR, CHALLENGER_COLOUR
+from sidespin.interface.plotting import PALETTE, RULE, clipped, grid_of, styled
 
 MAX_NAMED_COMPETITIONS = 45
 MAX_CURVES = 9

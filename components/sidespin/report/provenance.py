@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from statistics import fmean, pstdev
 from typing import Any
 
-from sidespin.report.panel import Table
-from sidespin.samples import Sample
-from sidespin.splits import Split
+from sidespin.evaluation.splits import Split
+from sidespin.interface.panels import Table
+from sidespin.interface.samples import Sample
 
 MAX_NAMED = 6
 MAX_UNFOLDED = 10

@@ -2,12 +2,15 @@
 
 import os
 import secrets
+import sys
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from sidespin.services.service import LOOPBACK
+from sidespin.orchestration.airflow import GPU_POOL
+from sidespin.services.process import LOOPBACK
 from sidespin.workspace import Workspace
-
-GPU_POOL = "sidespin_gpu"
+from sidespin_models.errors import InputError
 
 # Airflow parses only files that have the words Airflow and DAG in them.
 DAG_FILE = '''\
@@ -17,11 +20,6 @@ from sidespin_dags.factory import create_dags
 
 create_dags()
 '''
-
-
-def dag_id(sport: str, work: str) -> str:
-    """`work` is ingest, retrain or promote."""
-    return f"sidespin_{sport}_{work}"
 
 
 def prepare_home(workspace: Workspace, name: str) -> tuple[Path, dict[str, str]]:
@@ -44,3 +42,29 @@ def prepare_home(workspace: Workspace, name: str) -> tuple[Path, dict[str, str]]
         "AIRFLOW__CORE__HOSTNAME_CALLABLE": "socket.gethostname",
         "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
     }
+
+
+def set_up() -> Mapping[str, Any]:
+    """Returns the DAGs by their ids."""
+    from airflow import settings
+    from airflow.dag_processing.dagbag import DagBag
+    from airflow.models.pool import Pool
+    from airflow.utils.db import upgradedb
+
+    upgradedb()
+    if Pool.get_pool(GPU_POOL) is None:
+        Pool.create_or_update_pool(GPU_POOL, 1, "sidespin's steps on Ray", include_deferred=False)
+    bag = DagBag(settings.DAGS_FOLDER)
+    for error in bag.import_errors.values():
+        cause = error.strip().splitlines()[-1]
+        raise InputError(f"The DAGs do not load ({cause}). Check the cron expressions under `schedule`.")
+    return bag.dags
+
+
+# Airflow reads its settings when it is imported, so `up` runs this as a process of its own.
+if __name__ == "__main__":
+    try:
+        set_up()
+    except InputError as error:
+        print(error, file=sys.stderr)
+        sys.exit(2)

@@ -20,8 +20,8 @@ from filelock import Timeout
 from sidespin.progress import console
 from sidespin.registry.tracking import Registry, is_server, tracking_uri
 from sidespin.services.airflow_home import prepare_home
-from sidespin.services.service import LOOPBACK, Service, answers
-from sidespin.services.signals import exit_on
+from sidespin.services.process import LOOPBACK, Service, is_serving
+from sidespin.signals import exit_on
 from sidespin.sports import SPORTS
 from sidespin.workspace import Workspace
 from sidespin_models.errors import InfrastructureError, InputError
@@ -86,7 +86,7 @@ def _mlflow(workspace: Workspace, home: Path, environment: Mapping[str, str], po
         # Features that sidespin does not use, the first of which takes 2 GB.
         {**environment, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY": "false"},
         home / "services" / "mlflow.log",
-        partial(answers, f"{_url(port)}/health"),
+        partial(is_serving, f"{_url(port)}/health"),
     )
 
 
@@ -99,7 +99,7 @@ def _airflow(home: Path, environment: Mapping[str, str], port: int) -> list[Serv
             [sys.executable, "-m", "airflow", name, *options],
             environment,
             home / "services" / f"{name}.log",
-            partial(answers, f"{_url(port)}/api/v2/monitor/health"),
+            partial(is_serving, f"{_url(port)}/api/v2/monitor/health"),
         )
 
     return [
@@ -135,7 +135,7 @@ def _airflow_settings(home: Path, port: int) -> dict[str, str]:
 
 
 def _set_up_airflow(home: Path, environment: Mapping[str, str]) -> None:
-    script = [sys.executable, "-m", "sidespin.services.airflow_setup"]
+    script = [sys.executable, "-m", "sidespin.services.airflow_home"]
     finished = subprocess.run(script, env=environment, cwd=home, capture_output=True, text=True, check=False)
     if finished.returncode:
         fault = InputError if finished.returncode == 2 else InfrastructureError

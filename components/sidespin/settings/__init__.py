@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from sidespin.sports.settings import SportSettings
+from sidespin.interface.settings import SportSettings
 from sidespin.sports.skating import SkatingSettings
 from sidespin.sports.strokes import StrokesSettings
 from sidespin_models.recipe import Section

@@ -2,10 +2,13 @@
 
 import json
 from collections.abc import Iterator
+from typing import get_args
 
 from pydantic import BaseModel
+from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
+from sidespin.settings import Settings
 from sidespin_models.recipe import Pretrained
 
 
@@ -20,3 +23,12 @@ def listed(section: BaseModel, prefix: str = "") -> Iterator[tuple[str, str, str
         else:
             text = value if isinstance(value, str) else json.dumps(to_jsonable_python(value))
             yield prefix + name, text, field.description or ""
+
+
+def described(section: type[BaseModel] = Settings, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    """Every setting and section, by dotted key."""
+    for name, field in section.model_fields.items():
+        yield prefix + name, field
+        for kind in (field.annotation, *get_args(field.annotation)):
+            if isinstance(kind, type) and issubclass(kind, BaseModel):
+                yield from described(kind, f"{prefix}{name}.")

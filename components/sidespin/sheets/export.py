@@ -3,7 +3,7 @@
 import csv
 from pathlib import Path
 
-from sidespin.report.panel import Table
+from sidespin.interface.panels import Table
 
 FORMULA_STARTS = ("=", "+", "-", "@")
 

@@ -5,12 +5,20 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sidespin.sheets.cells import Conventions, is_empty, text_of
-from sidespin.sheets.dates import AmbiguousDate
-from sidespin.sheets.files import Listing
-from sidespin.sheets.grid import DELIMITERS, MAX_SHEET_BYTES, Broken, Line, csv_lines, decode
-from sidespin.sheets.header import Header, Titles, squash
-from sidespin.sheets.schema import Column, Folder, Row, Sheet
+from sidespin.interface.columns import Column, Folder, Row, Sheet
+from sidespin.sheets.grid import (
+    DELIMITERS,
+    MAX_SHEET_BYTES,
+    Broken,
+    GridRow,
+    Header,
+    Titles,
+    csv_lines,
+    decode,
+    squash,
+)
+from sidespin.sheets.paths import FileIndex
+from sidespin.sheets.values import AmbiguousDate, Conventions, is_empty, text_of
 from sidespin_models.errors import InputError
 from sidespin_models.interface import Json
 
@@ -22,7 +30,7 @@ SPREADSHEETS = (".csv", ".tsv", ".xls", ".xlsx", ".xlsm", ".ods", ".numbers")
 @dataclass(frozen=True)
 class _Grid:
     header: Header
-    lines: Sequence[Line]
+    lines: Sequence[GridRow]
     delimiter: str | None
     """None for a workbook."""
 
@@ -50,7 +58,7 @@ def read_labels(folder: Folder, columns: Sequence[Column], labelled: bool) -> Sh
     if grid is None:
         raise InputError(f"{file} is empty. It needs a header with {', '.join(titles.required)}, then rows.")
     grid.header.check()
-    sheet = _RowReader(grid, titles, Listing(folder.files), labelled).read()
+    sheet = _RowReader(grid, titles, FileIndex(folder.files), labelled).read()
     if not sheet.rows:
         raise InputError(f"{file} has no labels below its header. Add a row for each video.")
     return sheet
@@ -87,7 +95,7 @@ def _open_workbook(file: str, content: bytes, titles: Titles) -> _Grid | None:
 
 
 class _RowReader:
-    def __init__(self, grid: _Grid, titles: Titles, listing: Listing, labelled: bool) -> None:
+    def __init__(self, grid: _Grid, titles: Titles, listing: FileIndex, labelled: bool) -> None:
         self._grid = grid
         self._titles = titles
         self._listing = listing
@@ -119,7 +127,7 @@ class _RowReader:
             warnings.append(f"Skipped {skipped[0]}{others}, holding only an id, a note or a sum.")
         return Sheet(rows, warnings)
 
-    def _is_header(self, line: Line) -> bool:
+    def _is_header(self, line: GridRow) -> bool:
         """Sheets that were pasted together repeat their header."""
         header, other = self._grid.header, self._titles.read(line)
         if other.fit < header.fit and (other.missing or len(other.columns) < 2):
@@ -131,7 +139,7 @@ class _RowReader:
             )
         return True
 
-    def _is_filler(self, line: Line) -> bool:
+    def _is_filler(self, line: GridRow) -> bool:
         """Whether a line that names no file is only an id, a note or a sum."""
         if squash(text_of(line.cell(0))) in SUMMARIES:
             return True
@@ -140,7 +148,7 @@ class _RowReader:
             return self._labelled and sum(cell != "" for cell in line.cells) == 1
         return not filled or (filled == [0] and self._columns[0].role == "detail")
 
-    def _row(self, line: Line) -> Row:
+    def _row(self, line: GridRow) -> Row:
         values: Json = {}
         problems = []
         for index, column in self._columns.items():
@@ -169,7 +177,7 @@ class _RowReader:
         problems += self._raggedness(line)
         return Row(line.where, values, ". ".join(problems) + "." if problems else None)
 
-    def _raggedness(self, line: Line) -> list[str]:
+    def _raggedness(self, line: GridRow) -> list[str]:
         """A delimiter inside an unquoted value shifts every later cell. Absent last cells are just empty."""
         width = len(self._grid.header.line.cells)
         shifted = any(line.cells[width:]) or len(line.cells) > max(width, self._usual_width)

@@ -10,7 +10,7 @@ from typing import Any
 import openpyxl
 from openpyxl.utils import range_boundaries
 
-from sidespin.sheets.grid import MAX_ROWS, Broken, Cell, Line, too_many_rows
+from sidespin.sheets.grid import MAX_ROWS, Broken, Cell, GridRow, too_many_rows
 from sidespin_models.errors import InputError
 
 MAX_UNPACKED_BYTES = 64 * 2**20
@@ -18,7 +18,7 @@ MAX_COLUMNS = 256
 MERGED_RANGE = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 
 
-def read_worksheets(file: str, content: bytes) -> dict[str, list[Line]]:
+def read_worksheets(file: str, content: bytes) -> dict[str, list[GridRow]]:
     """The visible worksheets, by title."""
     try:
         _check_size(file, content)
@@ -42,15 +42,15 @@ def read_worksheets(file: str, content: bytes) -> dict[str, list[Line]]:
 
 
 def _check_size(file: str, content: bytes) -> None:
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
+    with zipfile.ZipFile(io.BytesIO(content)) as dataset:
+        if sum(entry.file_size for entry in dataset.infolist()) > MAX_UNPACKED_BYTES:
             raise InputError(
                 f"{file} unpacks to more than {MAX_UNPACKED_BYTES >> 20} MB. "
                 "Copy the labels alone to a new workbook."
             )
 
 
-def _lines(file: str, results: Any, formulas: Any) -> list[Line]:
+def _lines(file: str, results: Any, formulas: Any) -> list[GridRow]:
     # Some programs state a worksheet's size wrongly, which would cut it short.
     results.reset_dimensions()
     formulas.reset_dimensions()
@@ -58,14 +58,14 @@ def _lines(file: str, results: Any, formulas: Any) -> list[Line]:
     for number, (shown, typed) in enumerate(zip(results.rows, formulas.rows, strict=True), 1):
         cells = [_cell(*pair) for pair in zip(shown[:MAX_COLUMNS], typed[:MAX_COLUMNS], strict=True)]
         if number <= MAX_ROWS + 1:
-            lines.append(Line(f"{file} row {number}", cells))
+            lines.append(GridRow(f"{file} row {number}", cells))
         elif any(cell != "" for cell in cells):
             raise too_many_rows(file)
     _fill_merged(lines, results)
     return lines
 
 
-def _fill_merged(lines: list[Line], sheet: Any) -> None:
+def _fill_merged(lines: list[GridRow], sheet: Any) -> None:
     """A cell merged down several rows holds for each of them, though only the first stores it."""
     with sheet._get_source() as source:  # the streaming reader has no other way to these ranges
         ranges = MERGED_RANGE.findall(source.read())

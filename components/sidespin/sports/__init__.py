@@ -1,6 +1,6 @@
 """The sports, by name."""
 
-from sidespin.sports.interface import Sport
+from sidespin.interface.sport import Sport
 from sidespin.sports.skating import Skating
 from sidespin.sports.strokes import Strokes
 from sidespin_models.errors import InputError

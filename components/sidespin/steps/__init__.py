@@ -1,31 +1,31 @@
 """The steps of a retraining, in order. The CLI, Airflow and Kubeflow all run them from this table.
 
-ticket = pin(settings, sport)
+state = pin(settings, sport)
 for step in STEPS:
-    ticket = run_step(step.name, settings, ticket)
+    state = run_step(step.name, settings, state)
 """
 
 from dataclasses import dataclass
 from importlib import import_module
 
-from sidespin.cluster.lifetime import one_cluster
+from sidespin.compute.session import ray_session
+from sidespin.runs.state import RunState
 from sidespin.settings import Settings
-from sidespin.steps.ticket import Ticket
 
 
 @dataclass(frozen=True)
 class Step:
-    """The function `name(settings, ticket) -> ticket` in the module `sidespin.steps.<name>`."""
+    """The function `name(settings, state) -> state` in the module `sidespin.steps.<name>`."""
 
     name: str
     summary: str
     on_ray: bool = False
     """Whether it needs a device, and so runs as a job when Ray is an existing cluster."""
 
-    def __call__(self, settings: Settings, ticket: Ticket) -> Ticket:
+    def __call__(self, settings: Settings, state: RunState) -> RunState:
         """Run in this process."""
-        with one_cluster():
-            return getattr(import_module(f"sidespin.steps.{self.name}"), self.name)(settings, ticket)
+        with ray_session():
+            return getattr(import_module(f"sidespin.steps.{self.name}"), self.name)(settings, state)
 
 
 STEPS = (
@@ -40,15 +40,3 @@ STEPS = (
 
 def step_named(name: str) -> Step:
     return next(step for step in STEPS if step.name == name)
-
-
-def run_step(name: str, settings: Settings, ticket: Ticket) -> Ticket:
-    """Run a step where it belongs. A ticket that has an outcome passes through."""
-    if ticket.outcome:
-        return ticket
-    step = step_named(name)
-    if step.on_ray and settings.ray != "local":
-        from sidespin.cluster.jobs import run_as_job
-
-        return run_as_job(step, settings, ticket)
-    return step(settings, ticket)

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from sidespin.bundle import Bundle, local_device
-from sidespin.gate.contest import Contest, Rival
-from sidespin.samples import Footage, Sample, Scored
+from sidespin.evaluation.results import ChampionResults, EvaluationResults
+from sidespin.inference.bundle import Bundle, local_device
+from sidespin.interface.samples import Footage, Sample, Scored
+from sidespin.runs.context import RunContext, feature_keys
+from sidespin.runs.records import Evaluation, SplitRecord, TrainedModel
+from sidespin.runs.state import RunState
 from sidespin.settings import Settings
-from sidespin.steps.records import Evaluation, Partition, Training
-from sidespin.steps.run import Run, feature_names
-from sidespin.steps.ticket import Ticket
-from sidespin.storage.features import read_features, stored_features
-from sidespin.storage.trees import fetch_tree
+from sidespin.storage.blobs import fetch_files
+from sidespin.storage.feature_cache import read_features, stored_features
 from sidespin.training.answers import answers_for
 from sidespin_models.errors import InputError
 from sidespin_models.interface import Json
@@ -24,42 +24,42 @@ from sidespin_models.interface import Json
 _MOST_FOR_DRIFT = 600
 
 
-def evaluate(settings: Settings, ticket: Ticket) -> Ticket:
-    run = Run(settings, ticket)
-    if Evaluation.find(run.store, run.evaluation_name):
-        return ticket
+def evaluate(settings: Settings, state: RunState) -> RunState:
+    run = RunContext(settings, state)
+    if Evaluation.find(run.store, run.evaluation_key):
+        return state
     scoring = run.sport.scoring()
-    taught = Partition.load(run.store, run.training.partition).split
+    taught = SplitRecord.load(run.store, run.training.split_key).split
     with _bundle(run, run.training) as bundle:
-        test = run.partition.split.test
+        test = run.split_record.split.test
         samples = [test[index] for index in _unseen(run, bundle, test)]
         answers = _answers(run, bundle, samples)
 
     extracted = stored_features(run.store)
-    rivals = {version: _rival(run, version, samples, extracted) for version in run.rivals}
-    champion = rivals.pop(run.plan.champion, None) if run.plan.champion else None
-    contest = Contest(
+    champions = {version: _rival(run, version, samples, extracted) for version in run.champions}
+    champion = champions.pop(run.plan.champion, None) if run.plan.champion else None
+    results = EvaluationResults(
         samples=samples,
         answers=answers,
         baseline_answers=scoring.baseline(taught.train + taught.validation, samples),
         slices=_slices(run, taught.train + taught.validation, samples),
         champion=champion,
-        former_champions=list(rivals.values()),
-        held_out=run.partition.split.method != "athlete",
+        former_champions=list(champions.values()),
+        held_out=run.split_record.split.method != "athlete",
     )
-    metrics = scoring.metrics(contest.challenger) if samples else {}
-    evaluation = Evaluation(contest=contest, metrics=metrics, drift=_drift(run, taught.train, samples))
-    evaluation.create(run.store, run.evaluation_name)
-    return ticket
+    metrics = scoring.metrics(results.challenger) if samples else {}
+    evaluation = Evaluation(results=results, metrics=metrics, drift=_drift(run, taught.train, samples))
+    evaluation.create(run.store, run.evaluation_key)
+    return state
 
 
 @contextmanager
-def _bundle(run: Run, training: Training) -> Iterator[Bundle]:
+def _bundle(run: RunContext, training: TrainedModel) -> Iterator[Bundle]:
     with tempfile.TemporaryDirectory(prefix="sidespin-") as folder:
-        yield Bundle.open(fetch_tree(run.store, training.bundle, Path(folder)))
+        yield Bundle.open(fetch_files(run.store, training.bundle, Path(folder)))
 
 
-def _unseen(run: Run, bundle: Bundle, samples: Sequence[Sample]) -> list[int]:
+def _unseen(run: RunContext, bundle: Bundle, samples: Sequence[Sample]) -> list[int]:
     """The samples of which the measured fit has seen neither the footage nor another upload of it."""
     seen = defaultdict(list)
     for footage in bundle.manifest.seen["measured"]:
@@ -68,42 +68,50 @@ def _unseen(run: Run, bundle: Bundle, samples: Sequence[Sample]) -> list[int]:
     def is_seen(footage: Footage) -> bool:
         return any(map(footage.repeats, seen[footage.md5]))
 
-    twins = {footage for pair in run.partition.twins if any(map(is_seen, pair)) for footage in pair}
+    near_duplicates = {
+        footage for pair in run.split_record.near_duplicates if any(map(is_seen, pair)) for footage in pair
+    }
     shown = (sample.footage(run.sport.span) for sample in samples)
-    return [index for index, footage in enumerate(shown) if not is_seen(footage) and footage not in twins]
+    return [
+        index
+        for index, footage in enumerate(shown)
+        if not is_seen(footage) and footage not in near_duplicates
+    ]
 
 
-def _answers(run: Run, bundle: Bundle, samples: Sequence[Sample]) -> list[Json]:
+def _answers(run: RunContext, bundle: Bundle, samples: Sequence[Sample]) -> list[Json]:
     if not samples:
         return []
     fit = bundle.load("measured", local_device(run.plan.compute.device))
     return answers_for(run.store, fit, bundle.recipe, samples)
 
 
-def _rival(run: Run, version: int, samples: Sequence[Sample], extracted: set[str]) -> Rival:
-    with _bundle(run, Training.load(run.store, run.rivals[version])) as bundle:
+def _rival(run: RunContext, version: int, samples: Sequence[Sample], extracted: set[str]) -> ChampionResults:
+    with _bundle(run, TrainedModel.load(run.store, run.champions[version])) as bundle:
         if bundle.manifest.kind != run.selection.kind:
             kinds = f"it takes {bundle.manifest.kind}, and the test set is {run.selection.kind}."
-            return Rival(version=version, problem=kinds)
+            return ChampionResults(version=version, problem=kinds)
         if bundle.outdated:
-            return Rival(version=version, problem="this release extracts its features differently.")
-        names = feature_names(bundle.recipe, samples)
+            return ChampionResults(version=version, problem="this release extracts its features differently.")
+        names = feature_keys(bundle.recipe, samples)
         indices = [index for index in _unseen(run, bundle, samples) if names[index] in extracted]
         if not indices:
-            return Rival(version=version, problem="it has seen every test sample that its encoders can read.")
+            return ChampionResults(
+                version=version, problem="it has seen every test sample that its encoders can read."
+            )
         chosen = [samples[index] for index in indices]
         try:
             scored = Scored(chosen, _answers(run, bundle, chosen))
         except InputError as error:
-            return Rival(version=version, problem=str(error))
+            return ChampionResults(version=version, problem=str(error))
     if problem := run.sport.scoring().incomparable(scored):
-        return Rival(version=version, problem=problem)
+        return ChampionResults(version=version, problem=problem)
     if not np.isfinite(run.sport.scoring().losses(scored)).all():
-        return Rival(version=version, problem="some of its answers are not numbers.")
-    return Rival(version=version, indices=indices, answers=list(scored.answers))
+        return ChampionResults(version=version, problem="some of its answers are not numbers.")
+    return ChampionResults(version=version, indices=indices, answers=list(scored.answers))
 
 
-def _slices(run: Run, taught: Sequence[Sample], samples: Sequence[Sample]) -> list[dict[str, str]]:
+def _slices(run: RunContext, taught: Sequence[Sample], samples: Sequence[Sample]) -> list[dict[str, str]]:
     athlete = run.sport.athlete
     known = {sample.details[athlete].casefold() for sample in taught if athlete in sample.details}
     slices = [run.sport.scoring().slices(sample) for sample in samples]
@@ -113,14 +121,12 @@ def _slices(run: Run, taught: Sequence[Sample], samples: Sequence[Sample]) -> li
     return slices
 
 
-def _drift(run: Run, train: Sequence[Sample], test: Sequence[Sample]) -> dict[str, dict[str, float]]:
+def _drift(run: RunContext, train: Sequence[Sample], test: Sequence[Sample]) -> dict[str, dict[str, float]]:
     """Each competition's root-mean-square z-score against the training features."""
     train = train[:: 1 + len(train) // _MOST_FOR_DRIFT]
     family = run.sport.family()
     reference, held_out = (
-        np.array(
-            [family.summary(read_features(run.store, n)) for n in feature_names(run.recipe, part)], float
-        )
+        np.array([family.summary(read_features(run.store, n)) for n in feature_keys(run.recipe, part)], float)
         for part in (train, test)
     )
     varies = reference.std(axis=0) > 0

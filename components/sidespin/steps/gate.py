@@ -1,18 +1,18 @@
 """Judges an evaluation by the gate's policy."""
 
-from sidespin.gate.checks import judge
-from sidespin.gate.verdict import overall
+from sidespin.evaluation.gate import judge
+from sidespin.interface.checks import overall
+from sidespin.runs.context import RunContext
+from sidespin.runs.records import Evaluation, GateResult
+from sidespin.runs.state import RunState
 from sidespin.settings import Settings
-from sidespin.steps.records import Evaluation, Judgement
-from sidespin.steps.run import Run
-from sidespin.steps.ticket import Ticket
 
 
-def gate(settings: Settings, ticket: Ticket) -> Ticket:
-    run = Run(settings, ticket)
-    judgement = Judgement.find(run.store, run.judgement_name)
-    if judgement is None:
-        contest = Evaluation.load(run.store, run.evaluation_name).contest
-        checks = judge(contest, run.sport.scoring(), run.pinned.gate)
-        judgement = Judgement(verdict=overall(checks), checks=checks).commit(run.store, run.judgement_name)
-    return ticket.updated(verdict=judgement.verdict)
+def gate(settings: Settings, state: RunState) -> RunState:
+    run = RunContext(settings, state)
+    gate_key = GateResult.find(run.store, run.gate_key)
+    if gate_key is None:
+        results = Evaluation.load(run.store, run.evaluation_key).results
+        checks = judge(results, run.sport.scoring(), run.pinned.gate)
+        gate_key = GateResult(verdict=overall(checks), checks=checks).commit(run.store, run.gate_key)
+    return state.updated(verdict=gate_key.verdict)

@@ -7,17 +7,17 @@ from sidespin.data.versions import newest_version, numbered_version
 from sidespin.hashing import digest
 from sidespin.registry.alias import reconcile
 from sidespin.registry.ledger import Ledger, read_ledger
+from sidespin.runs.records import Plan, RunLease, Selection, TrainedModel
+from sidespin.runs.state import RunState
 from sidespin.settings import Settings
-from sidespin.settings.reading import with_overrides
+from sidespin.settings.load import with_overrides
 from sidespin.sports import sport_named
-from sidespin.steps.records import Plan, Selection, Training, UnderWay
-from sidespin.steps.ticket import Ticket
 from sidespin.storage import open_store
 
 
 def pin(
     settings: Settings, sport: str, overrides: Sequence[str] = (), data_version: int | None = None
-) -> Ticket:
+) -> RunState:
     """Pin a retraining. One with overrides or a chosen data version is an experiment."""
     store = open_store(settings.store)
     settings = with_overrides(settings, sport_named(sport).name, overrides)
@@ -32,10 +32,10 @@ def pin(
     return _issue(settings, sport, _against_champion(plan, reconcile(settings, sport)))
 
 
-def pin_evaluation(settings: Settings, sport: str, version: int) -> Ticket:
+def pin_evaluation(settings: Settings, sport: str, version: int) -> RunState:
     """Pin a fresh verdict for a version: on today's data, by today's policy, against today's champion."""
     store, ledger = open_store(settings.store), reconcile(settings, sport)
-    training = ledger.proposal(version).training
+    training = ledger.candidate(version).training
     original = _plan_of(settings, training)
     plan = Plan(
         purpose="evaluation",
@@ -47,10 +47,10 @@ def pin_evaluation(settings: Settings, sport: str, version: int) -> Ticket:
     return _issue(settings, sport, _against_champion(plan, ledger))
 
 
-def pin_reproduction(settings: Settings, sport: str, version: int) -> Ticket:
+def pin_reproduction(settings: Settings, sport: str, version: int) -> RunState:
     """Pin a second training on a version's own samples and settings. It begins at `extract`."""
     store = open_store(settings.store)
-    training = read_ledger(store, sport).proposal(version).training
+    training = read_ledger(store, sport).candidate(version).training
     original = _plan_of(settings, training)
     plan = Plan(
         purpose="reproduction",
@@ -59,15 +59,15 @@ def pin_reproduction(settings: Settings, sport: str, version: int) -> Ticket:
         compute=settings.compute,
         attempt=uuid.uuid4().hex,
     )
-    ticket = _issue(settings, sport, plan).updated(selection=Training.load(store, training).selection)
-    UnderWay(ticket=ticket).save(store, digest(ticket))
-    return ticket
+    state = _issue(settings, sport, plan).updated(selection=TrainedModel.load(store, training).selection)
+    RunLease(state=state).save(store, digest(state))
+    return state
 
 
-def _plan_of(settings: Settings, training_name: str) -> Plan:
+def _plan_of(settings: Settings, training_key: str) -> Plan:
     """A training's plan, with the kind of input and the revisions that it came to use."""
     store = open_store(settings.store)
-    training = Training.load(store, training_name)
+    training = TrainedModel.load(store, training_key)
     plan, selection = Plan.load(store, training.plan), Selection.load(store, training.selection)
     return plan.model_copy(
         update={"settings": plan.settings | selection.recipe | {"input_kind": selection.kind}}
@@ -75,12 +75,16 @@ def _plan_of(settings: Settings, training_name: str) -> Plan:
 
 
 def _against_champion(plan: Plan, ledger: Ledger) -> Plan:
-    rivals = {version: ledger.proposal(version).training for version in ledger.champions}
-    state = {"ledger_length": len(ledger.entries), "era": ledger.era, "champion": ledger.champion}
-    return plan.model_copy(update=state | {"rivals": rivals})
+    champions = {version: ledger.candidate(version).training for version in ledger.champions}
+    state = {
+        "ledger_length": len(ledger.entries),
+        "generation": ledger.generation,
+        "champion": ledger.champion,
+    }
+    return plan.model_copy(update=state | {"champions": champions})
 
 
-def _issue(settings: Settings, sport: str, plan: Plan) -> Ticket:
+def _issue(settings: Settings, sport: str, plan: Plan) -> RunState:
     name = f"{sport}/{digest(plan)}"
     plan.save(open_store(settings.store), name)
-    return Ticket(sport=sport, plan=name)
+    return RunState(sport=sport, plan=name)

@@ -3,31 +3,31 @@
 import logging
 from concurrent.futures import wait
 
-from sidespin.cluster.training import start_training
+from sidespin.compute.training import start_training
 from sidespin.progress import progress
 from sidespin.registry.tracking import Registry
+from sidespin.runs.context import RunContext
+from sidespin.runs.records import MetricHistory, TrainedMember, TrainedModel
+from sidespin.runs.state import RunState
 from sidespin.settings import Settings
-from sidespin.steps.records import Curve, Member, Training
-from sidespin.steps.run import Run
-from sidespin.steps.ticket import Ticket
-from sidespin.training.members import fits_of, lesson_for
+from sidespin.training.members import fits_of, training_data
 
 log = logging.getLogger(__name__)
 
 
-def train(settings: Settings, ticket: Ticket) -> Ticket:
-    run = Run(settings, ticket)
-    if Training.find(run.store, run.training_name):
-        return ticket
-    split = run.partition.split
+def train(settings: Settings, state: RunState) -> RunState:
+    run = RunContext(settings, state)
+    if TrainedModel.find(run.store, run.training_key):
+        return state
+    split = run.split_record.split
     sizes = len(split.train), run.sport.noun, len(split.validation), len(split.test)
     log.info("Training on %d %ss, with %d for validation and %d held out.", *sizes)
 
-    members = run.sport.family().members(run.recipe, lesson_for(run, "measured"))
-    registry = Registry(settings, ticket.sport)
+    members = run.sport.family().members(run.recipe, training_data(run, "measured"))
+    registry = Registry(settings, state.sport)
     parameters = {"data_version": run.plan.data_version, "kind": run.selection.kind, **run.selection.recipe}
     with (
-        registry.tracked_run(run.training_name, parameters) as mlflow_run,
+        registry.tracked_run(run.training_key, parameters) as mlflow_run,
         progress("Training", len(members) * len(fits_of(run))) as show,
     ):
         training = start_training(run, members)
@@ -36,17 +36,17 @@ def train(settings: Settings, ticket: Ticket) -> Ticket:
         while running:
             running = bool(wait([training], timeout=2).not_done)
             latest = _log_new_epochs(run, registry, mlflow_run, logged) or latest
-            show(len(Member.names(run.store, f"{run.training_name}/")), latest)
+            show(len(TrainedMember.names(run.store, f"{run.training_key}/")), latest)
         training.result()
-    return ticket
+    return state
 
 
-def _log_new_epochs(run: Run, registry: Registry, mlflow_run: str, logged: dict[str, int]) -> str:
+def _log_new_epochs(run: RunContext, registry: Registry, mlflow_run: str, logged: dict[str, int]) -> str:
     """Send MLflow what the workers have added to their curves. `logged` is the last epoch sent, by member."""
     latest = ""
-    for name in Curve.names(run.store, f"{run.training_name}/"):
+    for name in MetricHistory.names(run.store, f"{run.training_key}/"):
         member = name.partition("/")[2]
-        epochs = Curve.load(run.store, name).epochs
+        epochs = MetricHistory.load(run.store, name).epochs
         if new := {epoch: figures for epoch, figures in epochs.items() if epoch > logged.get(member, -1)}:
             named = {epoch: {f"{member}/{key}": x for key, x in new[epoch].items()} for epoch in new}
             registry.log_metrics(mlflow_run, named)

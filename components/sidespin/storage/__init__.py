@@ -3,8 +3,8 @@
 from functools import cache
 from pathlib import Path
 
-from sidespin.storage.folder import FolderStore
-from sidespin.storage.store import Store
+from sidespin.storage.base import Store
+from sidespin.storage.local import LocalStore
 
 
 @cache
@@ -13,4 +13,4 @@ def open_store(location: str) -> Store:
         from sidespin.storage.s3 import S3Store
 
         return S3Store(location)
-    return FolderStore(Path(location))
+    return LocalStore(Path(location))

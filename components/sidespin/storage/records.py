@@ -1,20 +1,23 @@
 """Typed JSON records in the store."""
 
 import json
+import uuid
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from sidespin.storage.store import Store
+from sidespin.storage.base import Store
 from sidespin_models.errors import InfrastructureError
 
 
 class Record(BaseModel):
-    """Kept at `<FOLDER>/<name>.json`."""
+    """Kept at `<FOLDER>/<name>.json`. An alias is the stored key of a field that has since been renamed."""
 
-    model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
+    model_config = ConfigDict(
+        frozen=True, ser_json_inf_nan="constants", serialize_by_alias=True, validate_by_name=True
+    )
 
     FOLDER: ClassVar[str]
     REBUILDABLE: ClassVar[bool] = False
@@ -77,3 +80,13 @@ class Record(BaseModel):
     def commit(self, store: Store, name: str) -> Self:
         """Create the record, and return whichever one won the name."""
         return self if self.create(store, name) else self.load(store, name)
+
+
+class Identity(Record):
+    FOLDER: ClassVar[str] = "identity"
+
+    name: str
+
+
+def identity_of(store: Store) -> str:
+    return (Identity.find(store, "store") or Identity(name=uuid.uuid4().hex).commit(store, "store")).name

@@ -14,7 +14,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_random_exponential
 
 from sidespin.hashing import digest
-from sidespin.storage.store import Entry, Store
+from sidespin.storage.base import ObjectInfo, Store
 from sidespin_models.errors import InfrastructureError
 
 
@@ -74,16 +74,16 @@ class S3Store(Store):
     def delete(self, key: str) -> None:
         with self._explained(key):
             self.client.delete_object(Bucket=self.bucket, Key=self.prefix + key)
-        self.forget(key)
+        self.evict(key)
 
-    def entries(self, prefix: str) -> Iterator[Entry]:
+    def entries(self, prefix: str) -> Iterator[ObjectInfo]:
         with self._explained(prefix):
             listing = self.client.get_paginator("list_objects_v2")
             for page in listing.paginate(Bucket=self.bucket, Prefix=self.prefix + prefix):
                 for item in page.get("Contents", []):
                     if not item["Key"].endswith("/"):  # Consoles mark folders with empty objects.
                         key = item["Key"].removeprefix(self.prefix)
-                        yield Entry(key, item["Size"], item["LastModified"].timestamp(), item["ETag"])
+                        yield ObjectInfo(key, item["Size"], item["LastModified"].timestamp(), item["ETag"])
 
     def upload(self, key: str, path: Path) -> None:
         with self._explained(key):
@@ -94,7 +94,7 @@ class S3Store(Store):
             self.client.download_file(self.bucket, self.prefix + key, str(path))
 
     @contextmanager
-    def borrowed(self, key: str) -> Iterator[Path]:
+    def local_copy(self, key: str) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(prefix="sidespin-") as folder:
             self.download(key, Path(folder, "file"))
             yield Path(folder, "file")
@@ -106,7 +106,7 @@ class S3Store(Store):
             self.download(key, path)
         return path
 
-    def forget(self, key: str) -> None:
+    def evict(self, key: str) -> None:
         (self.cache / key).unlink(missing_ok=True)
 
     @contextmanager

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from sidespin.samples import Sample
-from sidespin.steps.run import feature_names
-from sidespin.storage.features import read_features
-from sidespin.storage.store import Store
+from sidespin.interface.samples import Sample
+from sidespin.runs.context import feature_keys
+from sidespin.storage.base import Store
+from sidespin.storage.feature_cache import read_features
 from sidespin_models.interface import Json, Model
 from sidespin_models.recipe import Recipe
 
 
 def answers_for(store: Store, fit: Model, recipe: Recipe, samples: Sequence[Sample]) -> list[Json]:
-    named = zip(feature_names(recipe, samples), samples, strict=True)
+    named = zip(feature_keys(recipe, samples), samples, strict=True)
     return fit.predict((read_features(store, name), sample.details) for name, sample in named)

@@ -10,14 +10,14 @@ from pathlib import Path
 
 import torch
 
-from sidespin.bundle import Bundle, FitName, Manifest
-from sidespin.lineage import software
-from sidespin.probe import write_probe
-from sidespin.samples import Scored
-from sidespin.steps.records import Curve, Training
-from sidespin.steps.run import Run, feature_names
-from sidespin.storage.features import read_features
-from sidespin.storage.trees import store_tree
+from sidespin.inference.bundle import Bundle, BundleManifest, FitName
+from sidespin.inference.smoke_test import write_smoke_test
+from sidespin.interface.samples import Scored
+from sidespin.runs.context import RunContext, feature_keys
+from sidespin.runs.lineage import software
+from sidespin.runs.records import MetricHistory, TrainedModel
+from sidespin.storage.blobs import store_files
+from sidespin.storage.feature_cache import read_features
 from sidespin.training.answers import answers_for
 from sidespin.training.members import fetch_member, member_name, samples_of
 from sidespin_models.interface import TrainingData
@@ -28,20 +28,20 @@ class LostMember(Exception):
 
 
 def commit_training(
-    run: Run, members: Sequence[str], lessons: Mapping[FitName, TrainingData], device: torch.device
+    run: RunContext, members: Sequence[str], data_by_fit: Mapping[FitName, TrainingData], device: torch.device
 ) -> None:
     with tempfile.TemporaryDirectory(prefix="sidespin-") as scratch:
-        folder, probe = Path(scratch, "bundle"), Path(scratch, "probe")
+        folder, smoke_test = Path(scratch, "bundle"), Path(scratch, "probe")
         scored = {}
-        for fit, lesson in lessons.items():
-            lesson = replace(lesson, measured=folder / "measured" if fit == "refit" else None)
-            scored[fit] = _assemble(run, fit, members, lesson, device, folder / fit)
+        for fit, data in data_by_fit.items():
+            data = replace(data, measured=folder / "measured" if fit == "refit" else None)
+            scored[fit] = _assemble(run, fit, members, data, device, folder / fit)
         served, because = _serve(run, scored)
         if served == "measured" and "refit" in scored:
             shutil.rmtree(folder / "refit")
 
         taught = {fit: itertools.chain(*samples_of(run, fit)) for fit in ("measured", served)}
-        manifest = Manifest(
+        manifest = BundleManifest(
             sport=run.sport.name,
             kind=run.selection.kind,
             recipe=run.selection.recipe,
@@ -49,31 +49,31 @@ def commit_training(
             served=served,
             seen={fit: [sample.footage(run.sport.span) for sample in taught[fit]] for fit in taught},
         )
-        sample = run.partition.split.test[0]
-        features = read_features(run.store, feature_names(run.recipe, [sample])[0])
-        write_probe(Bundle.write(folder, manifest), features, sample.details, probe)
+        sample = run.split_record.split.test[0]
+        features = read_features(run.store, feature_keys(run.recipe, [sample])[0])
+        write_smoke_test(Bundle.write(folder, manifest), features, sample.details, smoke_test)
 
-        curves = Curve.names(run.store, f"{run.training_name}/")
-        Training(
-            plan=run.ticket.plan,
-            selection=str(run.ticket.selection),
-            partition=run.partition_name,
-            bundle=store_tree(run.store, folder),
-            probe=store_tree(run.store, probe),
+        curves = MetricHistory.names(run.store, f"{run.training_key}/")
+        TrainedModel(
+            plan=run.state.plan,
+            selection=str(run.state.selection),
+            split_key=run.split_key,
+            bundle=store_files(run.store, folder),
+            smoke_test=store_files(run.store, smoke_test),
             served=served,
             served_because=because,
             metrics=run.sport.scoring().metrics(scored["measured"]),
-            curves={name.partition("/")[2]: Curve.load(run.store, name) for name in curves},
+            curves={name.partition("/")[2]: MetricHistory.load(run.store, name) for name in curves},
             software=software() | {"device": device.type},
             finished=datetime.datetime.now(datetime.UTC),
-        ).create(run.store, run.training_name)
+        ).create(run.store, run.training_key)
 
 
 def _assemble(
-    run: Run, fit: FitName, members: Sequence[str], lesson: TrainingData, device: torch.device, out: Path
+    run: RunContext, fit: FitName, members: Sequence[str], data: TrainingData, device: torch.device, out: Path
 ) -> Scored:
     """Write one fit, and score it on the test set."""
-    family, test = run.sport.family(), run.partition.split.test
+    family, test = run.sport.family(), run.split_record.split.test
     with tempfile.TemporaryDirectory(prefix="sidespin-") as scratch:
         folders = {}
         for member in members:
@@ -81,11 +81,11 @@ def _assemble(
                 raise LostMember(member)
             folders[member] = folder
         out.mkdir(parents=True)
-        family.assemble(folders, run.recipe, lesson, device, out)
+        family.assemble(folders, run.recipe, data, device, out)
     return Scored(test, answers_for(run.store, family.load(out, run.recipe, device), run.recipe, test))
 
 
-def _serve(run: Run, scored: Mapping[FitName, Scored]) -> tuple[FitName, str]:
+def _serve(run: RunContext, scored: Mapping[FitName, Scored]) -> tuple[FitName, str]:
     """The refit has seen the test set, so doing worse there than the measured fit means it went wrong."""
     if "refit" not in scored:
         return "measured", "No refit was made, because of a split column or the settings."

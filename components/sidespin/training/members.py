@@ -9,30 +9,30 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sidespin.bundle import FitName
-from sidespin.steps.records import Curve, Member
-from sidespin.steps.run import Run, feature_names
-from sidespin.storage.features import checked_path
-from sidespin.storage.trees import DamagedTree, fetch_tree, store_tree
+from sidespin.inference.bundle import FitName
+from sidespin.runs.context import RunContext, feature_keys
+from sidespin.runs.records import MetricHistory, TrainedMember
+from sidespin.storage.blobs import DamagedBlob, fetch_files, store_files
+from sidespin.storage.feature_cache import checked_path
 from sidespin_models.interface import Example, TrainingData
 
 if TYPE_CHECKING:
-    from sidespin.samples import Sample
+    from sidespin.interface.samples import Sample
     from sidespin_models.training.context import TrainContext
 
 CHECKPOINTS = "runs/checkpoints/"
 _SECONDS_BETWEEN_CURVES = 2
 
 
-def fits_of(run: Run) -> tuple[FitName, ...]:
+def fits_of(run: RunContext) -> tuple[FitName, ...]:
     """A `split` column is there to reproduce a benchmark, so its test rows are never trained on."""
     by_column = run.pinned.split.use_column and any("split" in s.details for s in run.selection.samples)
     return ("measured", "refit") if run.pinned.split.refit and not by_column else ("measured",)
 
 
-def samples_of(run: Run, fit: FitName) -> tuple[list[Sample], list[Sample]]:
+def samples_of(run: RunContext, fit: FitName) -> tuple[list[Sample], list[Sample]]:
     """What a fit trains on, and what it is tuned on."""
-    split = run.partition.split
+    split = run.split_record.split
     return (
         (split.train, split.validation)
         if fit == "measured"
@@ -40,39 +40,39 @@ def samples_of(run: Run, fit: FitName) -> tuple[list[Sample], list[Sample]]:
     )
 
 
-def lesson_for(run: Run, fit: FitName) -> TrainingData:
+def training_data(run: RunContext, fit: FitName) -> TrainingData:
     train, validation = (
         [
             Example(
                 checked_path(run.store, name), sample.targets, sample.details, sample.competition, sample.date
             )
-            for name, sample in zip(feature_names(run.recipe, samples), samples, strict=True)
+            for name, sample in zip(feature_keys(run.recipe, samples), samples, strict=True)
         ]
         for samples in samples_of(run, fit)
     )
     return TrainingData(train, validation)
 
 
-def member_name(run: Run, fit: FitName, member: str) -> str:
-    return f"{run.training_name}/{fit}/{member}"
+def member_name(run: RunContext, fit: FitName, member: str) -> str:
+    return f"{run.training_key}/{fit}/{member}"
 
 
-def fetch_member(run: Run, name: str, folder: Path) -> Path | None:
+def fetch_member(run: RunContext, name: str, folder: Path) -> Path | None:
     """A finished member's files; None if it is not finished, or is damaged and must be trained again."""
-    member = Member.find(run.store, name)
+    member = TrainedMember.find(run.store, name)
     try:
-        return fetch_tree(run.store, member.files, folder) if member else None
-    except DamagedTree:
-        run.store.delete(Member.key(name))
+        return fetch_files(run.store, member.files, folder) if member else None
+    except DamagedBlob:
+        run.store.delete(TrainedMember.key(name))
         return None
 
 
 def train_member(
-    run: Run, fit: FitName, member: str, lesson: TrainingData, session: TrainContext, out: Path
+    run: RunContext, fit: FitName, member: str, data: TrainingData, session: TrainContext, out: Path
 ) -> None:
     """Every worker of the session calls this; its leader alone writes to the store."""
     name = member_name(run, fit, member)
-    journal = _Journal(run, name)
+    journal = Checkpointer(run, name)
     session = replace(
         session,
         checkpoint=journal.checkpoint(),
@@ -81,19 +81,19 @@ def train_member(
         checkpoint_seconds=run.plan.compute.checkpoint_seconds,
     )
     out.mkdir(parents=True, exist_ok=True)
-    run.sport.family().train(member, run.recipe, lesson, session, out)
+    run.sport.family().train(member, run.recipe, data, session, out)
     if session.is_rank_zero:
         journal.save_curve()
-        Member(files=store_tree(run.store, out)).create(run.store, name)
+        TrainedMember(files=store_files(run.store, out)).create(run.store, name)
         run.store.delete(CHECKPOINTS + name)
 
 
-class _Journal:
+class Checkpointer:
     """A member's checkpoint and learning curve. A checkpoint starts with the SHA-256 of the rest."""
 
-    def __init__(self, run: Run, name: str) -> None:
+    def __init__(self, run: RunContext, name: str) -> None:
         self.store, self.name = run.store, name
-        self.epochs = (Curve.find(run.store, name) or Curve()).epochs
+        self.epochs = (MetricHistory.find(run.store, name) or MetricHistory()).epochs
         self.curve_saved = 0.0
 
     def checkpoint(self) -> bytes | None:
@@ -111,5 +111,5 @@ class _Journal:
 
     def save_curve(self) -> None:
         if self.epochs:
-            Curve(epochs=self.epochs).save(self.store, self.name)
+            MetricHistory(epochs=self.epochs).save(self.store, self.name)
         self.curve_saved = time.monotonic()

@@ -8,37 +8,37 @@ from pathlib import Path
 import torch
 from torch import distributed
 
-from sidespin.steps.records import Member
-from sidespin.steps.run import Run
+from sidespin.runs.context import RunContext
+from sidespin.runs.records import TrainedMember
 from sidespin.training.assembly import commit_training
-from sidespin.training.members import fetch_member, fits_of, lesson_for, member_name, train_member
+from sidespin.training.members import fetch_member, fits_of, member_name, train_member, training_data
 from sidespin_models.training.context import TrainContext
 
 
-def work(run: Run, members: Sequence[str], rank: int, size: int, device: torch.device) -> None:
+def work(run: RunContext, members: Sequence[str], rank: int, size: int, device: torch.device) -> None:
     workers = run.plan.compute.workers
     lane, lanes = rank // workers, size // workers
     session = TrainContext(device, distributed.new_subgroups(workers)[0] if workers > 1 else None)
-    lessons = {fit: lesson_for(run, fit) for fit in fits_of(run)}
+    data_by_fit = {fit: training_data(run, fit) for fit in fits_of(run)}
 
     for member in _dealt(members, lanes)[lane]:
         with tempfile.TemporaryDirectory(prefix="sidespin-") as scratch:
             measured = None
-            for fit, lesson in lessons.items():
+            for fit, data in data_by_fit.items():
                 name = member_name(run, fit, member)
                 finished = fetch_member(run, name, Path(scratch, fit))
                 _meet(session)
                 if finished is None:
-                    lesson = replace(lesson, measured=measured)
-                    train_member(run, fit, member, lesson, session, Path(scratch, "out", fit))
+                    data = replace(data, measured=measured)
+                    train_member(run, fit, member, data, session, Path(scratch, "out", fit))
                     _meet(session)
                     finished = fetch_member(run, name, Path(scratch, fit))
                 measured = finished
 
     # The lane that finishes last builds the bundle, so that none waits for another.
-    finished_members = Member.names(run.store, f"{run.training_name}/")
-    if session.is_rank_zero and len(finished_members) == len(members) * len(lessons):
-        commit_training(run, members, lessons, device)
+    finished_members = TrainedMember.names(run.store, f"{run.training_key}/")
+    if session.is_rank_zero and len(finished_members) == len(members) * len(data_by_fit):
+        commit_training(run, members, data_by_fit, device)
 
 
 def _dealt(members: Sequence[str], lanes: int) -> list[list[str]]:

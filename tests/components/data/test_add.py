@@ -6,7 +6,7 @@ import pytest
 
 from sidespin.data.dvc import object_key
 from sidespin.data.versions import Snapshot, newest_version
-from sidespin.overview import overview
+from sidespin.maintenance.status import sport_status
 from sidespin.steps.ingest import add, remove
 from sidespin_models.errors import InputError
 from tests.competitions import read_sheet, skating_competition, skating_rows, write_sheet
@@ -17,8 +17,8 @@ def added(workspace, *folders):
     return add(workspace.settings, "skating", [str(folder) for folder in folders])
 
 
-def reasons(intake):
-    return {row.video: row.reason for row in intake.quarantined}
+def reasons(ingested):
+    return {row.video: row.reason for row in ingested.quarantined}
 
 
 def names(workspace):
@@ -57,9 +57,9 @@ def test_bad_rows_are_quarantined_with_their_reasons_and_a_corrected_sheet_relea
     rows[8]["video"] = "cut.npy"
     (folder / "cut.npy").write_bytes((folder / "08.npy").read_bytes()[:300])
 
-    intake = added(workspace, write_sheet(folder, rows))
-    found = reasons(intake)
-    assert (intake.accepted, len(found)) == (9, 7)
+    ingested = added(workspace, write_sheet(folder, rows))
+    found = reasons(ingested)
+    assert (ingested.accepted, len(found)) == (9, 7)
     assert "tes + pcs - deductions" in found["02.npy"]
     assert "3100" in found["03.npy"]
     assert "pcs" in found["04.npy"]
@@ -68,8 +68,8 @@ def test_bad_rows_are_quarantined_with_their_reasons_and_a_corrected_sheet_relea
     assert "same content as cup/00.npy" in found["copy.npy"]
     assert found["cut.npy"].startswith("cut.npy: ")
 
-    intake = added(workspace, write_sheet(folder, good))
-    assert (intake.accepted, intake.quarantined, intake.data_version) == (16, [], 2)
+    ingested = added(workspace, write_sheet(folder, good))
+    assert (ingested.accepted, ingested.quarantined, ingested.data_version) == (16, [], 2)
     assert added(workspace, folder).data_version == 2
 
 
@@ -80,8 +80,8 @@ def test_undecodable_and_truncated_videos_are_quarantined(workspace, samples, tm
     first, second = (folder / row["video"] for row in read_sheet(folder)[:2])
     first.write_text("not a video")
     second.write_bytes(second.read_bytes()[: second.stat().st_size // 2])
-    intake = added(workspace, folder)
-    assert (intake.accepted, set(reasons(intake))) == (6, {first.name, second.name})
+    ingested = added(workspace, folder)
+    assert (ingested.accepted, set(reasons(ingested))) == (6, {first.name, second.name})
 
 
 def test_more_than_half_bad_holds_back_that_competition_alone(workspace, tmp_path, webhook):
@@ -89,30 +89,30 @@ def test_more_than_half_bad_holds_back_that_competition_alone(workspace, tmp_pat
     for number, (folder, bad) in enumerate({half: 4, most: 5}.items()):
         rows = skating_rows(folder, number)
         write_sheet(folder, [row | {"tes": -1} for row in rows[:bad]] + rows[bad:])
-    intake = added(workspace, half, most)
-    assert (intake.accepted, list(intake.held_back), names(workspace)) == (4, [most.name], ["half"])
-    assert list(overview(workspace.settings, "skating").held_back) == [most.name]
+    ingested = added(workspace, half, most)
+    assert (ingested.accepted, list(ingested.held_back), names(workspace)) == (4, [most.name], ["half"])
+    assert list(sport_status(workspace.settings, "skating").held_back) == [most.name]
     [notice] = webhook
     assert "most &lt;!channel&gt; is held back" in notice
 
     added(workspace, write_sheet(most, rows))
-    assert overview(workspace.settings, "skating").held_back == {}
+    assert sport_status(workspace.settings, "skating").held_back == {}
 
 
 def test_a_broken_upload_leaves_the_accepted_one_in_use(workspace, tmp_path):
     folder = skating_competition(tmp_path, 1)
     added(workspace, folder)
-    intake = added(workspace, write_sheet(folder, [row | {"tes": -1} for row in read_sheet(folder)]))
-    assert (list(intake.held_back), intake.data_version) == ([folder.name], 1)
-    assert overview(workspace.settings, "skating").competitions[0].samples == 8
+    ingested = added(workspace, write_sheet(folder, [row | {"tes": -1} for row in read_sheet(folder)]))
+    assert (list(ingested.held_back), ingested.data_version) == ([folder.name], 1)
+    assert sport_status(workspace.settings, "skating").competitions[0].samples == 8
 
 
 def test_another_competition_of_the_same_name_replaces_nothing(workspace, tmp_path):
     old, new = (tmp_path / year / "worlds" for year in ("2020", "2021"))
     added(workspace, write_sheet(old, skating_rows(old, 1)))
-    intake = added(workspace, write_sheet(new, skating_rows(new, 2)))
-    assert "Rename the folder" in intake.held_back["worlds"]
-    assert intake.data_version == 1
+    ingested = added(workspace, write_sheet(new, skating_rows(new, 2)))
+    assert "Rename the folder" in ingested.held_back["worlds"]
+    assert ingested.data_version == 1
 
 
 def test_footage_that_another_competition_has_is_a_duplicate(workspace, tmp_path):
@@ -138,8 +138,8 @@ def test_a_folder_as_computers_leave_it_gives_the_clean_result(workspace, tmp_pa
     rows[0]["video"] = "day one\\First Skater.NPY"
     for clutter in (".DS_Store", "._01.npy", "Thumbs.db", "~$labels.xlsx"):
         (folder / clutter).write_bytes(b"\0")
-    intake = added(workspace, write_sheet(folder, rows))
-    assert (intake.accepted, intake.quarantined) == (8, [])
+    ingested = added(workspace, write_sheet(folder, rows))
+    assert (ingested.accepted, ingested.quarantined) == (8, [])
     [snapshot] = Snapshot.load_all(workspace.store, Snapshot.names(workspace.store))
     assert len(snapshot.files) == 9
 
@@ -155,7 +155,7 @@ def test_a_sheet_without_dates_is_dated_when_added_with_a_warning(workspace, tmp
     folder = tmp_path / "cup"
     write_sheet(folder, [row | {"date": ""} for row in skating_rows(folder, 1)])
     [warning] = added(workspace, folder).warnings
-    assert str(overview(workspace.settings, "skating").competitions[0].date) in warning
+    assert str(sport_status(workspace.settings, "skating").competitions[0].date) in warning
 
 
 def test_adding_reads_no_older_video(workspace, tmp_path):
@@ -186,6 +186,8 @@ def test_an_arrival_that_would_displace_competitions_in_use_is_held_back(workspa
     )
     write_sheet(hands, [row | {"label": row["label"].split()[1]} for row in read_sheet(hands)])
     assert add(workspace.settings, "strokes", [str(hands)]).accepted == 12
-    intake = add(workspace.settings, "strokes", [str(samples / "strokes" / f"synthetic-{n}") for n in (2, 3)])
-    assert (intake.changed, list(intake.held_back)) == (False, ["synthetic-2", "synthetic-3"])
-    assert "most rows of hands would be refused" in intake.held_back["synthetic-2"]
+    ingested = add(
+        workspace.settings, "strokes", [str(samples / "strokes" / f"synthetic-{n}") for n in (2, 3)]
+    )
+    assert (ingested.changed, list(ingested.held_back)) == (False, ["synthetic-2", "synthetic-3"])
+    assert "most rows of hands would be refused" in ingested.held_back["synthetic-2"]

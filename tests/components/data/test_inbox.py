@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from sidespin.data.admission import Intake
+from sidespin.data.ingestor import IngestResult
 from sidespin.data.versions import newest_version
 from sidespin.steps.ingest import add, ingest, look, remove
 from tests.competitions import read_sheet, skating_competition, skating_rows, write_sheet
@@ -29,16 +29,16 @@ def test_a_competition_is_taken_once_and_again_when_it_changes(workspace, inbox)
     touch(folder)
     assert not swept(workspace).changed
     write_sheet(folder, read_sheet(folder)[:7])
-    intake = swept(workspace)
-    assert (intake.accepted, intake.data_version) == (7, 2)
+    ingested = swept(workspace)
+    assert (ingested.accepted, ingested.data_version) == (7, 2)
 
 
 @pytest.mark.parametrize("late", ["labels.csv", "03.npy"])
 def test_an_unfinished_upload_waits_for_the_next_look(workspace, inbox, tmp_path, late):
     folder, other = skating_competition(inbox, 1), skating_competition(inbox, 2)
     (folder / late).rename(tmp_path / late)
-    intake = swept(workspace)
-    assert (intake.waiting, intake.quarantined) == ([folder.name], [])
+    ingested = swept(workspace)
+    assert (ingested.waiting, ingested.quarantined) == ([folder.name], [])
     assert list(newest_version(workspace.store).of("skating").competitions) == [other.name]
     (tmp_path / late).rename(folder / late)
     assert swept(workspace).accepted == 8
@@ -48,8 +48,8 @@ def test_patience_ends_and_a_bad_competition_is_announced_once(workspace, inbox,
     workspace = change_settings(workspace.folder, schedule={"patience_seconds": 0})
     (skating_competition(inbox, 1) / "03.npy").unlink()
     (skating_competition(inbox, 2) / "labels.csv").unlink()
-    intake = swept(workspace)
-    assert (intake.accepted, len(intake.quarantined), list(intake.held_back)) == (7, 1, ["cup-02"])
+    ingested = swept(workspace)
+    assert (ingested.accepted, len(ingested.quarantined), list(ingested.held_back)) == (7, 1, ["cup-02"])
     assert swept(workspace).held_back == {}
     assert len(webhook) == 1
 
@@ -85,7 +85,7 @@ def test_clearing_videos_out_of_the_inbox_takes_nothing_out_of_the_data(workspac
     folder = skating_competition(inbox, 1)
     swept(workspace)
     (folder / "00.npy").unlink()
-    assert swept(workspace) == Intake(data_version=1)
+    assert swept(workspace) == IngestResult(data_version=1)
     assert look(workspace.settings, "skating") == []
 
 

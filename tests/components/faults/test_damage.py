@@ -10,18 +10,18 @@ from pathlib import Path
 import psutil
 import pytest
 
-from sidespin.cluster.lifetime import one_cluster
+from sidespin.compute.session import ray_session
 from sidespin.data.dvc import object_key
-from sidespin.probe import check_probe
+from sidespin.inference.smoke_test import run_smoke_test
+from sidespin.orchestration.runner import run_steps
 from sidespin.registry.decisions import approve
 from sidespin.registry.ledger import read_ledger
-from sidespin.runner import run_steps
+from sidespin.runs.context import RunContext, feature_keys
+from sidespin.runs.records import TrainedMember, TrainedModel
 from sidespin.steps.ingest import add, remove
 from sidespin.steps.pin import pin, pin_evaluation
-from sidespin.steps.records import Member, Training
-from sidespin.steps.run import Run, feature_names
-from sidespin.storage.features import features_key
-from sidespin.storage.trees import BLOBS, fetch_tree
+from sidespin.storage.blobs import BLOBS, fetch_files
+from sidespin.storage.feature_cache import feature_path
 from sidespin.training.members import CHECKPOINTS
 from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.errors import InfrastructureError, SidespinError
@@ -34,17 +34,17 @@ from tests.workspaces import change_settings
 
 @pytest.fixture(scope="module", autouse=True)
 def _one_ray():
-    with one_cluster():
+    with ray_session():
         yield
 
 
 def test_a_damaged_cache_entry_is_extracted_again(workspace, cups):
     add(workspace.settings, "skating", cups)
     run = extracted_here(workspace)
-    key = features_key(feature_names(run.recipe, run.selection.samples)[5])
+    key = feature_path(feature_keys(run.recipe, run.selection.samples)[5])
     intact = run.store.read(key)
     run.store.write(key, intact[:-1] + bytes([intact[-1] ^ 1]))
-    assert run_steps(run.settings, run.ticket, ["extract"]).extracted == 1
+    assert run_steps(run.settings, run.state, ["extract"]).extracted == 1
     assert len(run.store.read(key)) == len(intact)
     assert run.store.read(key)[-100:] == intact[-100:]
 
@@ -52,11 +52,11 @@ def test_a_damaged_cache_entry_is_extracted_again(workspace, cups):
 def test_a_damaged_checkpoint_or_member_is_trained_again_to_the_same_weights(workspace, cups):
     add(workspace.settings, "skating", cups)
     run = trained_here(workspace)
-    intact, (measured, refit) = run.training, Member.names(run.store)
-    run.store.delete(Training.key(run.training_name))
-    run.store.delete(Member.key(refit))
+    intact, (measured, refit) = run.training, TrainedMember.names(run.store)
+    run.store.delete(TrainedModel.key(run.training_key))
+    run.store.delete(TrainedMember.key(refit))
     run.store.write(CHECKPOINTS + refit, b"not a checkpoint, though longer than a checksum")
-    for sha256 in Member.load(run.store, measured).files.values():
+    for sha256 in TrainedMember.load(run.store, measured).files.values():
         run.store.write(BLOBS + sha256, b"damaged")
     assert trained_here(workspace).training.bundle == intact.bundle
 
@@ -65,33 +65,33 @@ def test_a_loss_that_is_not_a_number_gives_an_error_and_no_version(workspace, cu
     add(workspace.settings, "skating", cups)
     run = extracted_here(workspace, overrides=["model.training.rate=1e30"])
     with pytest.raises(SidespinError, match="rate"):
-        run_steps(run.settings, run.ticket)
-    assert (Training.names(run.store), read_ledger(run.store, "skating").entries) == ([], [])
+        run_steps(run.settings, run.state)
+    assert (TrainedModel.names(run.store), read_ledger(run.store, "skating").entries) == ([], [])
     assert "The skating run failed in train" in webhook[0]
     assert "Resuming" not in caplog.text
 
 
 def test_a_bundle_that_does_not_reproduce_its_outputs_is_refused(candidate, tmp_path):
     training = extracted_here(candidate).training
-    bundle = fetch_tree(candidate.store, training.bundle, tmp_path / "bundle")
-    probe = fetch_tree(candidate.store, training.probe, tmp_path / "probe")
-    recorded = json.loads((probe / "probe.json").read_text())
+    bundle = fetch_files(candidate.store, training.bundle, tmp_path / "bundle")
+    smoke_test = fetch_files(candidate.store, training.smoke_test, tmp_path / "probe")
+    recorded = json.loads((smoke_test / "probe.json").read_text())
     recorded["answer"]["scores"]["tes"] += 3
-    (probe / "probe.json").write_text(json.dumps(recorded))
+    (smoke_test / "probe.json").write_text(json.dumps(recorded))
     with pytest.raises(InfrastructureError, match="differs from the recorded one"):
-        check_probe(bundle, probe)
+        run_smoke_test(bundle, smoke_test)
 
 
 def test_a_file_that_hangs_the_extraction_costs_that_file_only(workspace, tmp_path):
     add(workspace.settings, "skating", [str(skating_competition(tmp_path, 1))])
     settings = change_settings(workspace.folder, compute={"stall_seconds": 4}).settings
-    run = Run(settings, run_steps(settings, pin(settings, "skating"), ["validate"]))
+    run = RunContext(settings, run_steps(settings, pin(settings, "skating"), ["validate"]))
     hanging = run.selection.samples[3]
     stored = Path(run.store.url(object_key(hanging.files["video"])))
     stored.unlink()
     os.mkfifo(stored)  # Whoever opens it waits for ever.
-    assert run_steps(settings, run.ticket, ["extract"]).extracted == 7
-    [row] = run.partition.left_out
+    assert run_steps(settings, run.state, ["extract"]).extracted == 7
+    [row] = run.split_record.left_out
     assert (row.video, "hangs or crashes" in row.reason) == (hanging.video, True)
 
 
@@ -109,9 +109,9 @@ def test_a_killed_extraction_worker_costs_nothing(workspace, samples):
 
     killed = []
     threading.Thread(target=kill_the_worker, daemon=True).start()
-    ticket = run_steps(workspace.settings, pin(workspace.settings, "skating"), ["validate", "extract"])
+    state = run_steps(workspace.settings, pin(workspace.settings, "skating"), ["validate", "extract"])
     assert killed
-    assert (ticket.extracted, Run(workspace.settings, ticket).partition.left_out) == (16, [])
+    assert (state.extracted, RunContext(workspace.settings, state).split_record.left_out) == (16, [])
 
 
 def test_a_full_disk_gives_a_clear_error_and_keeps_nothing_half_written(workspace, cups):
@@ -136,9 +136,9 @@ def test_a_full_disk_gives_a_clear_error_and_keeps_nothing_half_written(workspac
 
 def test_a_damaged_training_feature_does_not_block_a_fresh_verdict(candidate):
     run = extracted_here(candidate)
-    run.store.write(features_key(feature_names(run.recipe, run.partition.split.train)[0]), b"damaged")
-    ticket = run_steps(run.settings, pin_evaluation(run.settings, "skating", 1))
-    assert (ticket.extracted, ticket.verdict) == (1, "pass")
+    run.store.write(feature_path(feature_keys(run.recipe, run.split_record.split.train)[0]), b"damaged")
+    state = run_steps(run.settings, pin_evaluation(run.settings, "skating", 1))
+    assert (state.extracted, state.verdict) == (1, "pass")
 
 
 def test_a_champion_whose_encoder_is_gone_gives_an_inconclusive_verdict(workspace, samples, tmp_path):
@@ -152,6 +152,6 @@ def test_a_champion_whose_encoder_is_gone_gives_an_inconclusive_verdict(workspac
     (encoder / "notes.txt").write_text("updated in place")
     remove(workspace.settings, "skating", "synthetic-1")
     add(workspace.settings, "skating", [str(samples / "skating" / "synthetic-2")])
-    ticket = registered_here(workspace)
-    assert (ticket.version, ticket.verdict) == (2, "inconclusive")
-    assert "version 1, cannot be compared" in ticket.message
+    state = registered_here(workspace)
+    assert (state.version, state.verdict) == (2, "inconclusive")
+    assert "version 1, cannot be compared" in state.message

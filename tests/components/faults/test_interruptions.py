@@ -4,14 +4,14 @@ from pathlib import Path
 
 import pytest
 
+from sidespin.orchestration.runner import run_steps
 from sidespin.registry.decisions import approve
 from sidespin.registry.ledger import read_ledger
 from sidespin.registry.tracking import Registry
-from sidespin.runner import run_steps
+from sidespin.runs.records import TrainedMember
 from sidespin.steps.ingest import add
 from sidespin.steps.pin import pin_evaluation
-from sidespin.steps.records import Member
-from sidespin.storage.folder import UNFINISHED
+from sidespin.storage.local import UNFINISHED
 from sidespin.training.members import CHECKPOINTS
 from tests.competitions import skating_competition
 from tests.components.faults.interrupting import interrupt
@@ -37,7 +37,7 @@ def unbroken(tmp_path_factory, cups):
     workspace = tiny_workspace(tmp_path_factory.mktemp("unbroken"), **SETTINGS)
     add(workspace.settings, "skating", cups)
     registered_here(workspace)
-    return read_ledger(workspace.store, "skating").proposal(1)
+    return read_ledger(workspace.store, "skating").candidate(1)
 
 
 def committed(workspace):
@@ -52,12 +52,12 @@ def test_a_run_interrupted_in_every_step_ends_as_an_unbroken_one(tmp_path, unbro
         skating_competition(Path(workspace.settings.inbox, "skating"), cup)
 
     def resumable():
-        return Member.names(workspace.store) and any(workspace.store.entries(CHECKPOINTS))
+        return TrainedMember.names(workspace.store) and any(workspace.store.entries(CHECKPOINTS))
 
     points = [
         "sidespin.data.versions:_manifest",
         "sidespin.steps.validate:_unless_up_to_date",
-        "sidespin.cluster.extraction:_Pool._advance"
+        "sidespin.compute.extraction:_Pool._advance"
         if number == signal.SIGINT
         else lambda: any(workspace.store.entries("features/")),
         resumable,
@@ -81,9 +81,9 @@ def test_a_run_interrupted_in_every_step_ends_as_an_unbroken_one(tmp_path, unbro
 @pytest.mark.parametrize(
     ("point", "champion"),
     [
-        ("sidespin.registry.ledger:Entry.create", 1),
+        ("sidespin.registry.ledger:LedgerEntry.create", 1),
         ("sidespin.registry.tracking:Registry.set_champion", 2),
-        ("sidespin.storage.folder:FolderStore.create", 1),
+        ("sidespin.storage.local:LocalStore.create", 1),
     ],
 )
 def test_a_killed_promotion_leaves_one_champion_and_the_next_command_settles_it(candidates, point, champion):

@@ -6,9 +6,9 @@ import uuid
 import pytest
 from mlflow import MlflowClient
 
+from sidespin.orchestration.runner import run_steps
 from sidespin.registry.ledger import read_ledger
 from sidespin.registry.tracking import Registry
-from sidespin.runner import run_steps
 from sidespin.steps import register
 from sidespin.steps.ingest import add
 from sidespin_models.errors import InfrastructureError
@@ -50,18 +50,18 @@ def test_a_service_that_goes_away_mid_step_gives_an_error_and_then_one_version(
 ):
     run, render = trained_here(shared), register.render
 
-    def render_as_it_goes_away(dossier):
+    def render_as_it_goes_away(inputs):
         servers[name].stop()
-        return render(dossier)
+        return render(inputs)
 
     with monkeypatch.context() as patch:
         patch.setattr(register, "render", render_as_it_goes_away)
         with pytest.raises(InfrastructureError, match=f"^{name} .* run the same command again"):
-            run_steps(run.settings, run.ticket, LAST_STEPS)
+            run_steps(run.settings, run.state, LAST_STEPS)
     servers[name].start()
     assert read_ledger(run.store, "skating").entries == []
-    version = run_steps(run.settings, run.ticket, LAST_STEPS).version
-    assert Registry(run.settings, "skating").versions_of(run.training_name) == [version]
+    version = run_steps(run.settings, run.state, LAST_STEPS).version
+    assert Registry(run.settings, "skating").versions_of(run.training_key) == [version]
 
 
 def test_two_runs_at_once_on_two_machines_register_one_version(shared, tmp_path):
@@ -72,7 +72,7 @@ def test_two_runs_at_once_on_two_machines_register_one_version(shared, tmp_path)
     ]
     assert [process.wait() for process in runs] == [0, 0]
     [entry] = read_ledger(run.store, "skating").entries
-    assert Registry(run.settings, "skating").versions_of(run.training_name) == [entry.version]
+    assert Registry(run.settings, "skating").versions_of(run.training_key) == [entry.version]
 
 
 def test_dvc_pulls_from_an_s3_store_whose_credentials_it_was_not_given(shared, servers):

@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from sidespin.gate.checks import judge
-from sidespin.gate.contest import Contest, Rival
-from sidespin.gate.statistics import holm, p_above_zero, t_bounds
-from sidespin.gate.verdict import overall
-from sidespin.sports.settings import GateSettings
+from sidespin.evaluation.gate import judge
+from sidespin.evaluation.results import ChampionResults, EvaluationResults
+from sidespin.evaluation.statistics import holm, p_above_zero, t_bounds
+from sidespin.interface.checks import overall
+from sidespin.interface.settings import GateSettings
 from sidespin.sports.skating import scoring
 from tests.fabricated import sample
 
@@ -29,17 +29,17 @@ def answers(error):
 
 
 def rival(version, error):
-    return Rival(version=version, indices=list(range(len(SAMPLES))), answers=answers(error))
+    return ChampionResults(version=version, indices=list(range(len(SAMPLES))), answers=answers(error))
 
 
-def judged(error=lambda _: 1.0, policy=None, **contest):
+def judged(error=lambda _: 1.0, policy=None, **results):
     fields = {
         "samples": SAMPLES,
         "answers": answers(error),
         "baseline_answers": scoring.baseline(SAMPLES, SAMPLES),
         "slices": [scoring.slices(one) for one in SAMPLES],
     }
-    checks = judge(Contest(**fields | contest), scoring, policy or GateSettings())
+    checks = judge(EvaluationResults(**fields | results), scoring, policy or GateSettings())
     assert all(check.sentence.endswith(".") for check in checks)
     return overall(checks), {check.name: check for check in checks}
 
@@ -72,12 +72,12 @@ def test_a_better_point_estimate_is_not_enough():
 
 
 def test_two_competitions_prove_nothing():
-    champion = Rival(version=1, indices=list(range(24)), answers=answers(lambda _: 9.0)[:24])
+    champion = ChampionResults(version=1, indices=list(range(24)), answers=answers(lambda _: 9.0)[:24])
     assert judged(champion=champion)[0] == "inconclusive"
 
 
 def test_a_champion_that_cannot_be_compared_gives_the_reason():
-    verdict, checks = judged(champion=Rival(version=1, problem="it takes video."))
+    verdict, checks = judged(champion=ChampionResults(version=1, problem="it takes video."))
     assert verdict == "inconclusive"
     assert "it takes video" in checks["non-inferiority"].sentence
 

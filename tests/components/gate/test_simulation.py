@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from benchmarks.gate_rates import pass_rate
-from sidespin.samples import Scored
-from sidespin.sports.settings import GateSettings, SplitSettings
+from sidespin.interface.samples import Scored
+from sidespin.interface.settings import GateSettings, SplitSettings
 from sidespin.sports.skating import scoring
 from tests.fabricated import sample
 

@@ -13,7 +13,7 @@ from kfp.local import subprocess_task_handler
 from mlflow import MlflowClient
 
 from sidespin.kubeflow import compile_pipelines
-from sidespin.notices import WEBHOOK
+from sidespin.notifications import WEBHOOK
 from sidespin.registry.tracking import APPROVED_BY, Registry
 from sidespin.sports import SPORTS
 from sidespin.steps import STEPS
@@ -96,12 +96,12 @@ def retrain_and_compare(workspace, pods, sport, competitions):
         inbox.upload(f"{sport}/{path.relative_to(competitions).as_posix()}", path)
     pods.run(f"{sport}-retrain")
     assert pods.started == [*ALWAYS, *(step.name for step in STEPS[1:]), "publish", "report-failure"]
-    ticket = json.loads(pods.returned("register"))
-    assert (ticket["outcome"], ticket["version"]) == ("registered", 1)
+    state = json.loads(pods.returned("register"))
+    assert (state["outcome"], state["version"]) == ("registered", 1)
 
     # The command line finds its own training key registered, or it would train version 2.
     result = sidespin_json(workspace, "run", sport)
-    assert (result["outcome"], result["version"], result["verdict"]) == ("up_to_date", 1, ticket["verdict"])
+    assert (result["outcome"], result["version"], result["verdict"]) == ("up_to_date", 1, state["verdict"])
 
     artifacts = pods.outputs["publish"]["artifacts"]
     (metrics,), (report,) = (artifacts[name]["artifacts"] for name in ("metrics", "report"))

@@ -3,14 +3,13 @@ from pathlib import Path
 import pytest
 from mlflow import MlflowClient
 
-from sidespin.overview import overview
+from sidespin.maintenance.status import sport_status
+from sidespin.orchestration.runner import run_steps
 from sidespin.registry.alias import reconcile
-from sidespin.registry.decisions import approve, reject, rollback
+from sidespin.registry.decisions import approve, check_live, promote, reject, rollback
 from sidespin.registry.ledger import read_ledger
 from sidespin.registry.tracking import Registry, tracking_uri
-from sidespin.runner import run_steps
 from sidespin.steps.pin import pin_evaluation
-from sidespin.steps.promote import check_live, promote
 from sidespin_models.errors import InputError
 from tests.shortcuts import extracted_here, registered_here
 from tests.workspaces import change_settings
@@ -30,7 +29,7 @@ def crowned(workspace, *versions):
 
 
 def standings(workspace):
-    return {one.version: one.standing for one in overview(workspace.settings, SPORT).versions}
+    return {one.version: one.standing for one in sport_status(workspace.settings, SPORT).versions}
 
 
 def failing(workspace):
@@ -42,7 +41,7 @@ def failing(workspace):
 def test_an_approval_is_bound_to_the_weights_and_the_evaluation_and_moves_the_alias(candidate, webhook):
     entry = approve(candidate.settings, SPORT, 1, by="ana", reason="looks right")
     assert (entry.by, entry.override, entry.self_declared) == ("ana", False, False)
-    assert entry.proposal == read_ledger(candidate.store, SPORT).proposal(1)
+    assert entry.candidate == read_ledger(candidate.store, SPORT).candidate(1)
     assert Registry(candidate.settings, SPORT).champion() == check_live(candidate.settings, SPORT) == 1
     assert approve(candidate.settings, SPORT, 1, by="ana") is None
     assert webhook == ["sidespin: The skating champion is now version 1, approved by ana. looks right"]
@@ -89,8 +88,8 @@ def test_rollback_goes_back_one_champion_at_a_time(candidates):
 def test_the_schedule_does_not_propose_a_rolled_back_model_again(candidates):
     crowned(candidates, 2, 1)
     rollback(candidates.settings, SPORT, None, by="ana")
-    ticket = registered_here(candidates)
-    assert (ticket.outcome, ticket.version, standings(candidates)[1]) == ("up_to_date", 1, "rolled_back")
+    state = registered_here(candidates)
+    assert (state.outcome, state.version, standings(candidates)[1]) == ("up_to_date", 1, "rolled_back")
 
 
 def test_a_rejected_model_comes_back_only_when_a_person_asks(candidate):
@@ -105,8 +104,8 @@ def test_a_rejected_model_comes_back_only_when_a_person_asks(candidate):
 
 def test_experiments_displace_no_candidate_but_the_schedule_does(candidates):
     assert set(standings(candidates).values()) == {"waiting"}
-    ticket = registered_here(change_settings(candidates.folder, skating={"seed": 3}))
-    assert (ticket.outcome, ticket.version) == ("registered", 4)
+    state = registered_here(change_settings(candidates.folder, skating={"seed": 3}))
+    assert (state.outcome, state.version) == ("registered", 4)
     assert [standings(candidates)[version] for version in (1, 2, 4)] == ["superseded", "waiting", "waiting"]
 
 
@@ -164,7 +163,7 @@ def test_a_version_carries_its_lineage_and_no_pickle(candidate):
 
 
 def test_an_old_run_that_is_run_again_displaces_no_newer_candidate(candidates):
-    old = extracted_here(candidates).ticket.updated(outcome=None)
+    old = extracted_here(candidates).state.updated(outcome=None)
     registered_here(change_settings(candidates.folder, skating={"seed": 3}))
     assert run_steps(candidates.settings, old, ["register"]).version == 1
     assert [standings(candidates)[version] for version in (1, 4)] == ["superseded", "waiting"]

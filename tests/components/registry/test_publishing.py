@@ -6,15 +6,14 @@ from pathlib import Path
 import pytest
 from mlflow import MlflowClient
 
+from sidespin.orchestration.runner import run_steps
 from sidespin.registry.alias import reconcile
-from sidespin.registry.decisions import approve
+from sidespin.registry.decisions import approve, check_live, promote
 from sidespin.registry.ledger import read_ledger
 from sidespin.registry.publishing import republish
 from sidespin.registry.tracking import Registry, tracking_uri
-from sidespin.runner import run_steps
 from sidespin.steps.ingest import add
 from sidespin.steps.pin import pin_evaluation
-from sidespin.steps.promote import check_live, promote
 from sidespin_models.errors import InputError
 from tests.shortcuts import registered_here
 from tests.workspaces import change_settings, tiny_workspace
@@ -52,7 +51,7 @@ def test_a_champion_deleted_in_mlflow_can_be_replaced(candidates, caplog):
 
 def test_a_tag_on_a_version_whose_files_are_gone_blocks_no_other(candidates):
     registry, ledger = Registry(candidates.settings, "skating"), read_ledger(candidates.store, "skating")
-    shutil.rmtree(Path(candidates.settings.registry, "artifacts", ledger.proposal(2).mlflow_run))
+    shutil.rmtree(Path(candidates.settings.registry, "artifacts", ledger.candidate(2).mlflow_run))
     for version in (1, 2):
         registry.tag_approval(version, "ana")
     assert (promote(candidates.settings, "skating").champion, registry.approvals()) == (1, {})

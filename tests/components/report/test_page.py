@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from sidespin.gate.contest import Rival
+from sidespin.evaluation.results import ChampionResults
 from sidespin.report.comparison import Comparison
 from sidespin.report.page import render
 from sidespin.sports.skating import Skating
 from sidespin.sports.strokes import Strokes
-from tests.components.report.dossiers import dossier
+from tests.components.report.reports import inputs
 from tests.components.sports.answers import routines, strokes
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -42,7 +42,7 @@ class Page(HTMLParser):
 def test_a_pass_leads_with_the_verdict_and_stays_offline_with_names_as_text():
     names = [AWKWARD, "B", "C"]
     test, champion = (routines(names, error=error, name=AWKWARD) for error in (2, 4))
-    case = replace(dossier(Skating(), routines("XY"), test, champion), overrides=["seed=<i>4"])
+    case = replace(inputs(Skating(), routines("XY"), test, champion), overrides=["seed=<i>4"])
     page = Page(render(case))
     order = [
         "may replace version 2",
@@ -61,7 +61,7 @@ def test_a_pass_leads_with_the_verdict_and_stays_offline_with_names_as_text():
 
 
 def test_a_failing_stroke_model_needs_an_override():
-    case = dossier(Strokes(), strokes("XY"), strokes("ABC", skill=0), strokes("ABC", skill=6))
+    case = inputs(Strokes(), strokes("XY"), strokes("ABC", skill=0), strokes("ABC", skill=6))
     page = Page(render(case))
     assert "should not replace version 2" in page.text
     assert "approve strokes 3 --override" in page.text
@@ -71,13 +71,13 @@ def test_a_failing_stroke_model_needs_an_override():
 
 @pytest.mark.parametrize(("sport", "make"), [(Skating(), routines), (Strokes(), strokes)])
 def test_one_sample_and_no_champion(sport, make):
-    page = Page(render(replace(dossier(sport, make("X"), make("A", each=1)), curves={}, drift={})))
+    page = Page(render(replace(inputs(sport, make("X"), make("A", each=1)), curves={}, drift={})))
     assert "There is no champion yet" in page.text
     assert "There are no intervals" in page.text
 
 
 def test_no_test_samples():
-    case = dossier(Skating(), routines("X"), routines(""))
+    case = inputs(Skating(), routines("X"), routines(""))
     page = Page(render(replace(case, is_champion=True, curves={}, drift={}, held_back={"Y": "Half is bad."})))
     assert "sidespin rollback skating" in page.text
     assert "Y is held back. Half is bad." in page.text
@@ -88,9 +88,11 @@ def test_answers_that_are_not_numbers_and_a_champion_that_cannot_be_compared():
     test = routines("AB", each=2)
     for answer in test.answers:
         answer["scores"]["tes"] = math.nan
-    case = dossier(Skating(), routines("X"), test)
-    contest = case.contest.model_copy(update={"champion": Rival(version=2, problem="other features.")})
-    source = render(replace(case, contest=contest, drift={"test": {"A": math.nan}}, curves={}))
+    case = inputs(Skating(), routines("X"), test)
+    results = case.results.model_copy(
+        update={"champion": ChampionResults(version=2, problem="other features.")}
+    )
+    source = render(replace(case, results=results, drift={"test": {"A": math.nan}}, curves={}))
     assert "version 2, cannot be compared" in Page(source).text
     assert "nan%" not in source
 
@@ -98,7 +100,7 @@ def test_answers_that_are_not_numbers_and_a_champion_that_cannot_be_compared():
 def test_the_loss_interval_is_the_t_interval_over_competitions():
     sport, test = Skating(), routines("ABCDE")
     scoring = sport.scoring()
-    loss = Comparison(dossier(sport, routines("X"), test).contest, scoring).measures()[0]
+    loss = Comparison(inputs(sport, routines("X"), test).results, scoring).measures()[0]
     means = [scoring.losses(each).mean() for each in test.by_competition().values()]
     expected = stats.t.interval(0.95, 4, np.mean(means), stats.sem(means))
     assert loss.estimates["challenger"].interval == pytest.approx(expected)
@@ -106,7 +108,7 @@ def test_the_loss_interval_is_the_t_interval_over_competitions():
 
 def test_models_are_compared_on_the_same_samples():
     sport, test = Skating(), routines("ABC")
-    comparison = Comparison(dossier(sport, routines("X"), test, test, seen=10).contest, sport.scoring())
+    comparison = Comparison(inputs(sport, routines("X"), test, test, seen=10).results, sport.scoring())
     assert {len(scored) for scored in comparison.models.values()} == {14}
     seen, partly_seen, _ = comparison.by_competition()
     assert (seen.size, "champion" in seen.losses) == (8, False)

@@ -7,10 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sidespin.report.panel import Table
-from sidespin.sheets import MISSING_FILE, read_labels
+from sidespin.interface.panels import Table
 from sidespin.sheets.export import write_csv
 from sidespin.sheets.grid import MAX_ROWS, MAX_SHEET_BYTES
+from sidespin.sheets.paths import MISSING_FILE
+from sidespin.sheets.reader import read_labels
 from sidespin.sports.skating.columns import COLUMNS
 from sidespin_models.errors import InputError
 from tests.components.sheets.folders import MemoryFolder

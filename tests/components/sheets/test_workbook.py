@@ -5,7 +5,7 @@ import zipfile
 import openpyxl
 import pytest
 
-from sidespin.sheets import read_labels
+from sidespin.sheets.reader import read_labels
 from sidespin.sheets.workbook import MAX_UNPACKED_BYTES
 from sidespin.sports.skating.columns import COLUMNS
 from sidespin_models.errors import InputError
@@ -71,12 +71,12 @@ def test_a_cell_without_a_usable_value_is_not_taken_for_empty(cell, problem):
 def test_a_formulas_saved_result_is_used():
     plain = zipfile.ZipFile(io.BytesIO(saved(workbook(HEADER, ["a.mp4", "=1+2", 2]))))
     calculated = io.BytesIO()
-    with zipfile.ZipFile(calculated, "w") as archive:
+    with zipfile.ZipFile(calculated, "w") as dataset:
         for name in plain.namelist():
             content = plain.read(name)
             for empty in (b"<v />", b"<v/>", b"<v></v>"):
                 content = content.replace(empty, b"<v>3</v>")
-            archive.writestr(name, content)
+            dataset.writestr(name, content)
     assert read(calculated.getvalue())[0].values["tes"] == 3
 
 
@@ -91,8 +91,8 @@ def test_labels_on_two_worksheets_are_ambiguous_unless_one_is_hidden():
 
 def test_a_workbook_that_unpacks_too_large_is_refused_unopened():
     content = io.BytesIO()
-    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        archive.writestr("xl/worksheets/sheet1.xml", bytes(MAX_UNPACKED_BYTES + 1))
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as dataset:
+        dataset.writestr("xl/worksheets/sheet1.xml", bytes(MAX_UNPACKED_BYTES + 1))
     with pytest.raises(InputError, match="unpacks to more than 64 MB"):
         read(content.getvalue())
 

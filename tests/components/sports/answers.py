@@ -4,7 +4,7 @@ import datetime
 
 import numpy as np
 
-from sidespin.samples import Sample, Scored
+from sidespin.interface.samples import Sample, Scored
 from sidespin_models.strokes.taxonomy import STROKES
 
 MEMBERS = ("super_image", "multi_task", "three_classifiers", "keypoints", "ensemble_03")
@@ -50,7 +50,7 @@ def stroke_answer(probabilities, members=None):
 
 
 def strokes(competitions, each=20, skill=3.5, labels=STROKES, seed=0):
-    """The same strokes for any `skill`; at 0 the answers are blind guesses."""
+    """The same strokes for any `skill`; at 0 the answers are blind y_pred."""
     generator = np.random.default_rng(seed)
 
     def guess(truth, sharpness):

@@ -7,13 +7,13 @@ import sys
 import numpy as np
 import pytest
 
-from sidespin.encoders import with_revisions
+from sidespin.orchestration.runner import run_steps
 from sidespin.registry.decisions import approve
-from sidespin.runner import run_steps
+from sidespin.runs.context import RunContext, feature_keys
+from sidespin.runs.records import Evaluation
+from sidespin.runs.revisions import with_revisions
 from sidespin.steps.ingest import add, remove
 from sidespin.steps.pin import pin
-from sidespin.steps.records import Evaluation
-from sidespin.steps.run import Run, feature_names
 from sidespin.training.assembly import _serve
 from sidespin_models.recipe import Pretrained
 from tests.competitions import read_sheet, skating_competition, write_sheet
@@ -25,21 +25,21 @@ def added(workspace, *folders):
     return add(workspace.settings, "skating", [str(folder) for folder in folders])
 
 
-def contest_of(workspace, ticket):
-    return Evaluation.load(workspace.store, Run(workspace.settings, ticket).evaluation_name).contest
+def results_of(workspace, state):
+    return Evaluation.load(workspace.store, RunContext(workspace.settings, state).evaluation_key).results
 
 
 def test_too_little_data_says_what_to_do(workspace, tmp_path):
     added(workspace, skating_competition(tmp_path, 1, routines=3))
-    ticket = run_steps(workspace.settings, pin(workspace.settings, "skating"))
-    assert (ticket.outcome, ticket.version) == ("not_enough_data", None)
-    assert "sidespin add skating" in ticket.message
+    state = run_steps(workspace.settings, pin(workspace.settings, "skating"))
+    assert (state.outcome, state.version) == ("not_enough_data", None)
+    assert "sidespin add skating" in state.message
 
 
 def test_one_small_competition_gives_an_inconclusive_model(workspace, tmp_path):
     added(workspace, skating_competition(tmp_path, 1, routines=4))
-    ticket = registered_here(workspace)
-    assert (ticket.version, ticket.verdict) == (1, "inconclusive")
+    state = registered_here(workspace)
+    assert (state.version, state.verdict) == (1, "inconclusive")
 
 
 def test_four_strokes_give_an_inconclusive_model(workspace, samples, tmp_path):
@@ -54,13 +54,13 @@ def test_the_refit_has_seen_everything_and_is_served(candidate):
     run = extracted_here(candidate)
     assert run.training.served == "refit"
     assert any(name.startswith("refit/") for name in run.training.bundle)
-    assert run.training.metrics == pytest.approx(run.ticket.metrics)
+    assert run.training.metrics == pytest.approx(run.state.metrics)
 
 
 def test_a_refit_that_does_worse_is_dropped(candidate):
     run = extracted_here(candidate)
-    contest = contest_of(candidate, run.ticket)
-    assert _serve(run, {"measured": contest.challenger, "refit": contest.baseline})[0] == "measured"
+    results = results_of(candidate, run.state)
+    assert _serve(run, {"measured": results.challenger, "refit": results.baseline})[0] == "measured"
 
 
 def test_a_split_column_means_no_refit(workspace, tmp_path):
@@ -68,7 +68,7 @@ def test_a_split_column_means_no_refit(workspace, tmp_path):
     rows = [row | {"split": "test" if index < 4 else "train"} for index, row in enumerate(read_sheet(folder))]
     added(workspace, write_sheet(folder, rows))
     run = trained_here(workspace)
-    assert (run.training.served, len(run.partition.split.test)) == ("measured", 4)
+    assert (run.training.served, len(run.split_record.split.test)) == ("measured", 4)
     assert not any(name.startswith("refit/") for name in run.training.bundle)
 
 
@@ -79,20 +79,20 @@ def test_what_the_champion_has_seen_is_left_out_of_the_comparison(candidate, tmp
         candidate, *(write_sheet(f, [row | {"date": "2010-01-01"} for row in read_sheet(f)]) for f in older)
     )
     remove(candidate.settings, "skating", "cup-06")
-    ticket = registered_here(candidate)
-    contest = contest_of(candidate, ticket)
-    assert {one.competition for one in contest.samples} == {"cup-03", "cup-04", "cup-05"}
-    assert {one.competition for one in contest.against(contest.champion)[1].samples} == {"cup-04", "cup-05"}
-    assert ticket.verdict != "pass"
+    state = registered_here(candidate)
+    results = results_of(candidate, state)
+    assert {one.competition for one in results.samples} == {"cup-03", "cup-04", "cup-05"}
+    assert {one.competition for one in results.against(results.champion)[1].samples} == {"cup-04", "cup-05"}
+    assert state.verdict != "pass"
 
 
 def test_a_champion_of_other_features_is_no_dead_end(candidate, tmp_path):
     approve(candidate.settings, "skating", 1, by="ana")
     added(candidate, *(skating_competition(tmp_path, number, width=20) for number in range(11, 17)))
-    ticket = registered_here(candidate)
-    assert ticket.verdict == "inconclusive"
-    assert "it takes features[12], and the test set is features[20]" in ticket.message
-    assert len(Run(candidate.settings, ticket).selection.other_kinds) == 48
+    state = registered_here(candidate)
+    assert state.verdict == "inconclusive"
+    assert "it takes features[12], and the test set is features[20]" in state.message
+    assert len(RunContext(candidate.settings, state).selection.other_kinds) == 48
     assert approve(candidate.settings, "skating", 2, by="ana", reason="new encoder", override=True)
 
 
@@ -101,7 +101,7 @@ def test_a_performance_uploaded_again_with_another_cut_is_not_tested_on(workspac
     original = np.load(folders[0] / "02.npy")[3:]
     np.save(folders[5] / "04.npy", original + np.random.default_rng(0).normal(0, 0.05, original.shape))
     added(workspace, *folders)
-    partition = extracted_here(workspace).partition
+    partition = extracted_here(workspace).split_record
     [copy] = partition.left_out
     assert (copy.competition, copy.video, len(partition.split.test)) == ("cup-06", "04.npy", 23)
     assert "same performance as cup-01/02.npy" in copy.reason
@@ -116,17 +116,17 @@ def test_fis_v_417_is_not_tested_on_while_its_twin_124_trains(workspace, realdat
     write_sheet(newest, [*read_sheet(newest), row])
     shutil.move(home / "417.npy", newest)
 
-    intake = added(workspace, *folders)
+    ingested = added(workspace, *folders)
     inconsistent = [19, 69, 90, 254, 257, 258, 300, 320, 423, 445, 452, 458, 472, 498]
-    assert sorted(int(row.video.removesuffix(".npy")) for row in intake.quarantined) == inconsistent
-    partition = extracted_here(workspace).partition
+    assert sorted(int(row.video.removesuffix(".npy")) for row in ingested.quarantined) == inconsistent
+    partition = extracted_here(workspace).split_record
     assert [row.video for row in partition.left_out] == ["417.npy"]
     assert "124.npy" in {one.video for one in partition.split.train}
 
 
 def test_changed_weights_in_a_folder_mean_other_features(workspace, cups, tmp_path):
     added(workspace, cups[0])
-    samples = Run(
+    samples = RunContext(
         workspace.settings, run_steps(workspace.settings, pin(workspace.settings, "skating"), ["validate"])
     ).selection.samples
     (tmp_path / "encoder").mkdir()
@@ -136,7 +136,7 @@ def test_changed_weights_in_a_folder_mean_other_features(workspace, cups, tmp_pa
     names = []
     for content in ("first", "first", "second"):
         (tmp_path / "encoder" / "config.json").write_text(content)
-        names.append(feature_names(with_revisions(workspace.store, settings.skating), samples))
+        names.append(feature_keys(with_revisions(workspace.store, settings.skating), samples))
     assert names[0] == names[1]
     assert set(names[0]).isdisjoint(names[2])
 

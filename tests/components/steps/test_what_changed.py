@@ -4,14 +4,14 @@ import shutil
 
 import pytest
 
-from sidespin.cluster.lifetime import one_cluster
+from sidespin.compute.session import ray_session
+from sidespin.orchestration.runner import reproduce, run_steps
 from sidespin.registry.decisions import approve, reject
 from sidespin.registry.tracking import Registry
-from sidespin.runner import reproduce, run_steps
+from sidespin.runs.context import RunContext
+from sidespin.runs.records import Evaluation, TrainedModel
 from sidespin.steps.ingest import add
 from sidespin.steps.pin import pin
-from sidespin.steps.records import Evaluation, Training
-from sidespin.steps.run import Run
 from sidespin.workspace import Workspace
 from tests.competitions import read_sheet, write_sheet
 from tests.workspaces import change_settings, tiny_workspace
@@ -22,7 +22,7 @@ def folder(tmp_path_factory, samples):
     folder = tiny_workspace(tmp_path_factory.mktemp("workspace")).folder
     competitions = [str(samples / "skating" / f"synthetic-{number}") for number in range(1, 7)]
     add(Workspace.open(folder).settings, "skating", competitions)
-    with one_cluster():
+    with ray_session():
         assert work_done(folder) == ("registered", 1, 48, 1, 1)
         yield folder
 
@@ -30,10 +30,10 @@ def folder(tmp_path_factory, samples):
 def work_done(folder, *overrides):
     """A run's outcome and version, and how many extractions, trainings and evaluations it took."""
     workspace = Workspace.open(folder)
-    before = [len(kind.names(workspace.store)) for kind in (Training, Evaluation)]
-    ticket = run_steps(workspace.settings, pin(workspace.settings, "skating", overrides))
-    after = [len(kind.names(workspace.store)) for kind in (Training, Evaluation)]
-    return ticket.outcome, ticket.version, ticket.extracted, after[0] - before[0], after[1] - before[1]
+    before = [len(kind.names(workspace.store)) for kind in (TrainedModel, Evaluation)]
+    state = run_steps(workspace.settings, pin(workspace.settings, "skating", overrides))
+    after = [len(kind.names(workspace.store)) for kind in (TrainedModel, Evaluation)]
+    return state.outcome, state.version, state.extracted, after[0] - before[0], after[1] - before[1]
 
 
 def test_nothing_changed(folder):
@@ -75,11 +75,11 @@ def test_another_champion_sees_the_new_test_set_through_its_own_preprocessing(fo
 
 def test_a_cleared_task(folder):
     settings = Workspace.open(folder).settings
-    ticket = run_steps(settings, pin(settings, "skating"), ["validate"]).updated(outcome=None)
+    state = run_steps(settings, pin(settings, "skating"), ["validate"]).updated(outcome=None)
     before = {entry.key: entry.stamp for entry in Workspace.open(folder).store.entries("")}
-    assert run_steps(settings, ticket, ["extract", "train", "evaluate", "gate", "register"]).version == 3
+    assert run_steps(settings, state, ["extract", "train", "evaluate", "gate", "register"]).version == 3
     assert {entry.key: entry.stamp for entry in Workspace.open(folder).store.entries("")} == before
-    assert Registry(settings, "skating").versions_of(Run(settings, ticket).training_name) == [3]
+    assert Registry(settings, "skating").versions_of(RunContext(settings, state).training_key) == [3]
 
 
 def test_the_model_was_rejected(folder):

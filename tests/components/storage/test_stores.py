@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from sidespin.data.versions import DataVersion
-from sidespin.steps.records import Curve
+from sidespin.runs.records import MetricHistory
 from sidespin.storage import open_store
-from sidespin.storage.features import DamagedFeatures, features_key, read_features, write_features
-from sidespin.storage.trees import BLOBS, DamagedTree, fetch_tree, hash_tree, store_tree
+from sidespin.storage.blobs import BLOBS, DamagedBlob, fetch_files, hash_files, store_files
+from sidespin.storage.feature_cache import DamagedFeatures, feature_path, read_features, write_features
 from sidespin_models.errors import InfrastructureError
 from tests.servers import BUCKET, minio
 
@@ -54,28 +54,28 @@ def test_a_listing_goes_past_its_first_page(store):
 def test_a_folder_with_a_file_of_several_parts_comes_back_whole(store, tmp_path):
     (tmp_path / "in" / "deep").mkdir(parents=True)
     (tmp_path / "in" / "deep" / "big").write_bytes(np.random.default_rng(0).bytes(17 * 2**20))
-    tree = store_tree(store, tmp_path / "in")
-    assert hash_tree(fetch_tree(store, tree, tmp_path / "out")) == tree
+    tree = store_files(store, tmp_path / "in")
+    assert hash_files(fetch_files(store, tree, tmp_path / "out")) == tree
 
     store.write(BLOBS + tree["deep/big"], b"something else")
-    with pytest.raises(DamagedTree, match="deep/big"):
-        fetch_tree(store, tree, tmp_path / "again")
+    with pytest.raises(DamagedBlob, match="deep/big"):
+        fetch_files(store, tree, tmp_path / "again")
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: data[:-1] + b"?", lambda data: b""])
 def test_damaged_features_are_noticed_and_dropped(store, damage):
     write_features(store, "abc", {"video": np.arange(40, dtype=np.float32)})
     assert read_features(store, "abc")["video"][-1] == 39
-    store.write(features_key("abc"), damage(store.read(features_key("abc"))))
-    store.forget(features_key("abc"))
+    store.write(feature_path("abc"), damage(store.read(feature_path("abc"))))
+    store.evict(feature_path("abc"))
     with pytest.raises(DamagedFeatures):
         read_features(store, "abc")
-    assert not store.exists(features_key("abc"))
+    assert not store.exists(feature_path("abc"))
 
 
 def test_a_damaged_record_is_dropped_only_if_it_can_be_made_again(store):
-    store.write(Curve.key("x"), b'{"epo')
-    assert Curve.find(store, "x") is None
+    store.write(MetricHistory.key("x"), b'{"epo')
+    assert MetricHistory.find(store, "x") is None
     store.write(DataVersion.key("x"), b'{"num')
     with pytest.raises(InfrastructureError, match="damaged"):
         DataVersion.find(store, "x")
@@ -83,7 +83,7 @@ def test_a_damaged_record_is_dropped_only_if_it_can_be_made_again(store):
 
 
 def test_a_record_of_a_later_release_is_left_alone(store):
-    store.write(Curve.key("x"), b'{"format": 2}')
+    store.write(MetricHistory.key("x"), b'{"format": 2}')
     with pytest.raises(InfrastructureError, match="Upgrade sidespin"):
-        Curve.find(store, "x")
-    assert store.exists(Curve.key("x"))
+        MetricHistory.find(store, "x")
+    assert store.exists(MetricHistory.key("x"))

@@ -2,7 +2,7 @@
 
 import torch
 
-from sidespin.settings.reading import merged
+from sidespin.settings.load import merged
 from sidespin_models.interface import Recording
 from sidespin_models.strokes import synthetic
 from sidespin_models.strokes.settings import PROFILES, StrokesRecipe

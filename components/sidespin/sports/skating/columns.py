@@ -1,6 +1,6 @@
 """The columns of a skating sheet, with the wording of the ISU's result pages and protocols."""
 
-from sidespin.sheets.schema import DATE_COLUMN, SPLIT_COLUMN, VIDEO_COLUMN, Column
+from sidespin.interface.columns import DATE_COLUMN, SPLIT_COLUMN, VIDEO_COLUMN, Column
 
 DISCIPLINES = {
     "men": ("man", "men's", "male", "men single", "men's singles", "men single skating", "junior men"),

@@ -5,16 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from sidespin.sheets import read_labels
-from sidespin.sheets.rules import between
-from sidespin.sheets.schema import Column, Folder, Row, Sheet
-from sidespin.sports.interface import Rule
+from sidespin.interface.columns import Column, Folder, Row, Rule, Sheet, between
+from sidespin.sheets.reader import read_labels
 from sidespin.sports.skating import columns
 from sidespin_models.interface import Json
 from sidespin_models.recipe import VIDEO
 
 if TYPE_CHECKING:
-    from sidespin.samples import Sample
+    from sidespin.interface.samples import Sample
     from sidespin.sports.skating.settings import ScoreLimits
     from sidespin_models.media.info import MediaInfo
 
@@ -67,16 +65,16 @@ def _within(column: str, low: float, high: float) -> Rule:
     return between(column, reason, low, high)
 
 
-def misfit(row: Row, facts: Mapping[str, MediaInfo]) -> str | None:
-    shape = facts["video"].shape
+def check_against_media(row: Row, media_info: Mapping[str, MediaInfo]) -> str | None:
+    shape = media_info["video"].shape
     if shape is None:
-        return _cut_misfit(row.values, facts["video"].seconds)
+        return _cut_misfit(row.values, media_info["video"].seconds)
     if len(shape) not in (2, 3) or 0 in shape:
         return f"the features have shape {list(shape)}. Save them as [clips, dim] or [clips, tokens, dim]."
     if "start" in row.values or "end" in row.values:
         return "start and end cut a video, not features. Empty them, and save this routine's clips alone."
-    if "audio" in facts:
-        audio = facts["audio"].shape or ()
+    if "audio" in media_info:
+        audio = media_info["audio"].shape or ()
         if len(audio) != 2 or audio[0] != shape[0] or 0 in audio:
             return (
                 f"the audio features have shape {list(audio)}. Save them as [{shape[0]}, dim], a row a clip."
@@ -91,8 +89,8 @@ def _cut_misfit(values: Json, seconds: float) -> str | None:
     return None
 
 
-def kind(facts: Mapping[str, MediaInfo]) -> str:
-    shape = facts["video"].shape
+def kind(media_info: Mapping[str, MediaInfo]) -> str:
+    shape = media_info["video"].shape
     return VIDEO if shape is None else f"features[{'x'.join(map(str, shape[1:]))}]"
 
 

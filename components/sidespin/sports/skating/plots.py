@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from sidespin.report.drawing import MUTED, clipped, draw_diagonal, grid_of, styled
-from sidespin.samples import Scored
+from sidespin.interface.plotting import MUTED, clipped, draw_diagonal, grid_of, styled
+from sidespin.interface.samples import Scored
 from sidespin.sports.skating.standings import event_of
 from sidespin_models.interface import Json
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
 
-from sidespin.report.panel import Panel, Table
-from sidespin.samples import Sample, Scored
-from sidespin.sports.interface import Predicted
+from sidespin.interface.panels import Panel, Table
+from sidespin.interface.samples import Sample, Scored
+from sidespin.interface.sport import Predicted
 from sidespin.sports.skating.standings import event_of, places, total
 from sidespin_models.errors import InputError
 from sidespin_models.interface import Json
@@ -128,7 +128,7 @@ def export(predicted: Sequence[Predicted], path: Path) -> None:
         raise InputError(
             f"{path.name}: a picture holds 1 to {MAX_TIMELINES} timelines, not {len(predicted)}."
         )
-    from sidespin.report.drawing import save
+    from sidespin.interface.plotting import save
     from sidespin.sports.skating import plots
 
     save(plots.timelines([(_name(routine), routine.answer) for routine in predicted]), path)

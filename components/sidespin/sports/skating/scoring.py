@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import scipy  # Loads scipy.stats on first use, which `status` never comes to.
 
-from sidespin.gate.verdict import Check, Verdict
-from sidespin.samples import Sample, Scored
+from sidespin.interface.checks import Check, Verdict
+from sidespin.interface.samples import Sample, Scored
 from sidespin_models.interface import Json
 
 LOSS = "absolute error of TES plus that of PCS, in points"

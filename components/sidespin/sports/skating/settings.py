@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from sidespin.sports.settings import SportSettings
+from sidespin.interface.settings import SportSettings
 from sidespin_models.recipe import Section
 from sidespin_models.skating.settings import SkatingRecipe
 

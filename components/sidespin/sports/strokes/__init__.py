@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import ClassVar
 
-from sidespin.sports.interface import Labels, Presentation, Renderer, Scoring, Sport
+from sidespin.interface.sport import Labels, Presentation, Renderer, Scoring, Sport
 from sidespin.sports.strokes.settings import StrokesSettings
 from sidespin_models.interface import ModelFamily
 from sidespin_models.strokes.settings import PROFILES, StrokesRecipe

@@ -7,10 +7,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from sidespin.sheets import find_sheet, read_labels
-from sidespin.sheets.rules import between
-from sidespin.sheets.schema import DATE_COLUMN, SPLIT_COLUMN, VIDEO_COLUMN, Column, Folder, Row, Sheet
-from sidespin.sports.interface import Rule
+from sidespin.interface.columns import (
+    DATE_COLUMN,
+    SPLIT_COLUMN,
+    VIDEO_COLUMN,
+    Column,
+    Folder,
+    Row,
+    Rule,
+    Sheet,
+    between,
+)
+from sidespin.sheets.reader import find_sheet, read_labels
 from sidespin.sports.strokes.layouts import read_layout
 from sidespin.sports.strokes.spelling import UNLABELLED, canonical, mistakes
 from sidespin_models.errors import InputError
@@ -18,7 +26,7 @@ from sidespin_models.interface import Json
 from sidespin_models.recipe import VIDEO
 
 if TYPE_CHECKING:
-    from sidespin.samples import Sample
+    from sidespin.interface.samples import Sample
     from sidespin.sports.strokes.settings import LabelSet
     from sidespin_models.media.info import MediaInfo
 
@@ -68,15 +76,15 @@ def rules(settings: LabelSet) -> Sequence[Rule]:
     ]
 
 
-def misfit(row: Row, facts: Mapping[str, MediaInfo]) -> str | None:
-    video = facts["video"]
+def check_against_media(row: Row, media_info: Mapping[str, MediaInfo]) -> str | None:
+    video = media_info["video"]
     if video.shape is not None:
         return "this is an array, not a video. Name the video; its .pose.npy is found beside it."
     for name, latest in (("begin", video.frames - 1), ("end", video.frames)):
         if name in row.values and row.values[name] > latest:
             return f"{name} is frame {row.values[name]}, but the video has {video.frames} frames. Correct it."
-    if "pose" in facts:
-        shape = facts["pose"].shape or ()
+    if "pose" in media_info:
+        shape = media_info["pose"].shape or ()
         if shape[1:] != (17, 3) or abs(shape[0] - video.frames) > POSE_SLACK:
             return (
                 f"the pose file has shape {list(shape)}, where the video needs [{video.frames}, 17, 3]. "
@@ -85,7 +93,7 @@ def misfit(row: Row, facts: Mapping[str, MediaInfo]) -> str | None:
     return None
 
 
-def kind(facts: Mapping[str, MediaInfo]) -> str:
+def kind(media_info: Mapping[str, MediaInfo]) -> str:
     return VIDEO
 
 

@@ -7,10 +7,10 @@
 from collections.abc import Sequence
 from pathlib import PurePosixPath, PureWindowsPath
 
-from sidespin.sheets.files import MISSING_FILE, fold
-from sidespin.sheets.header import squash
-from sidespin.sheets.schema import SPLIT_COLUMN, Folder, Row, Sheet
-from sidespin.sports.strokes.mediaeval import MAX_XML_BYTES, Action, Clip, parse
+from sidespin.interface.columns import SPLIT_COLUMN, Folder, Row, Sheet
+from sidespin.sheets.grid import squash
+from sidespin.sheets.paths import MISSING_FILE, fold
+from sidespin.sports.strokes.mediaeval import MAX_XML_BYTES, ActionEntry, ClipEntry, parse
 from sidespin.sports.strokes.spelling import UNLABELLED, canonical
 from sidespin_models.interface import Json
 from sidespin_models.strokes.taxonomy import split
@@ -59,8 +59,8 @@ class _Videos:
             for name in {str(path), path.name, path.stem}:
                 self._by_name.setdefault(name, []).append(file)
 
-    def row(self, entry: Action | Clip, file: str, number: int) -> Row:
-        if isinstance(entry, Action):
+    def row(self, entry: ActionEntry | ClipEntry, file: str, number: int) -> Row:
+        if isinstance(entry, ActionEntry):
             name, where = PurePosixPath(file).stem, f"{file} action {number}"
             values = {"begin": entry.begin, "end": entry.end, "label": entry.move or UNLABELLED}
         else:

@@ -13,7 +13,7 @@ MAX_XML_BYTES = 8 * 2**20
 
 
 @dataclass(frozen=True)
-class Action:
+class ActionEntry:
     """2021: a stroke within one long video, in frames, `end` excluded. Detection files give no move."""
 
     begin: int
@@ -22,14 +22,14 @@ class Action:
 
 
 @dataclass(frozen=True)
-class Clip:
+class ClipEntry:
     """2022: a trimmed video, by its file name."""
 
     name: str
     label: str | None
 
 
-def parse(file: str, content: bytes) -> Sequence[Action | Clip]:
+def parse(file: str, content: bytes) -> Sequence[ActionEntry | ClipEntry]:
     """The entries of either format. Other XML, such as a camera's notes, has none."""
     try:
         root = ElementTree.fromstring(content, forbid_dtd=True)
@@ -38,21 +38,21 @@ def parse(file: str, content: bytes) -> Sequence[Action | Clip]:
     try:
         if root.tag == "video":
             actions = [element.attrib for element in root.iter("action")]
-            return [Action(int(each["begin"]), int(each["end"]), each.get("move")) for each in actions]
+            return [ActionEntry(int(each["begin"]), int(each["end"]), each.get("move")) for each in actions]
         clips = root.findall("video") if root.tag == "videos" else []
-        return [Clip(clip.attrib["name"], clip.get("class")) for clip in clips]
+        return [ClipEntry(clip.attrib["name"], clip.get("class")) for clip in clips]
     except KeyError as attribute:
         raise InputError(f"{file} has an entry without {attribute}. Add it, or delete the entry.") from None
     except ValueError as error:
         raise InputError(f"{file}: begin and end must be whole frame numbers ({error}).") from None
 
 
-def write_actions(actions: Sequence[Action], path: Path) -> None:
+def write_actions(actions: Sequence[ActionEntry], path: Path) -> None:
     entries = [{"begin": action.begin, "end": action.end, "move": action.move} for action in actions]
     _write("video", "action", entries, path)
 
 
-def write_clips(clips: Sequence[Clip], path: Path) -> None:
+def write_clips(clips: Sequence[ClipEntry], path: Path) -> None:
     _write("videos", "video", [{"name": clip.name, "class": clip.label} for clip in clips], path)
 
 

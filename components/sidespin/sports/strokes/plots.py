@@ -10,18 +10,18 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import PercentFormatter
 
-from sidespin.report.drawing import INK, WIDTH, clipped, draw_diagonal, grid_of, styled
-from sidespin.report.panel import CHALLENGER_COLOUR
-from sidespin.sports.strokes.scoring import CONFIDENCE_BINS, Calls
+from sidespin.interface.panels import CHALLENGER_COLOUR
+from sidespin.interface.plotting import INK, WIDTH, clipped, draw_diagonal, grid_of, styled
+from sidespin.sports.strokes.scoring import CONFIDENCE_BINS, Classifications
 
 WRONG_COLOUR = "#c0392b"
 MEMBER_COLOUR = "#a9c1e6"
 
 
 @styled()
-def confusions(calls: Calls, coarser: Mapping[str, Calls]) -> Figure:
+def confusions(calls: Classifications, coarser: Mapping[str, Classifications]) -> Figure:
     """The full matrix, above a small one for each coarser level."""
-    classes = len({*calls.truths, *calls.guesses})
+    classes = len({*calls.y_true, *calls.y_pred})
     heights = [min(2.0 + 0.28 * classes, 6.8), *([2.9] if coarser else [])]
     figure = Figure(figsize=(WIDTH, sum(heights)), layout="constrained")
     bands = figure.subfigures(len(heights), 1, height_ratios=heights, squeeze=False)[:, 0]
@@ -31,11 +31,11 @@ def confusions(calls: Calls, coarser: Mapping[str, Calls]) -> Figure:
     return figure
 
 
-def _matrix(axes: Axes, title: str, calls: Calls) -> None:
-    labels = sorted({*calls.truths, *calls.guesses})
-    clips = Counter(calls.truths)
+def _matrix(axes: Axes, title: str, calls: Classifications) -> None:
+    labels = sorted({*calls.y_true, *calls.y_pred})
+    clips = Counter(calls.y_true)
     cells, colours = [], []
-    for (truth, guess), count in Counter(zip(calls.truths, calls.guesses, strict=True)).items():
+    for (truth, guess), count in Counter(zip(calls.y_true, calls.y_pred, strict=True)).items():
         x, y, share = labels.index(guess), labels.index(truth), count / clips[truth]
         cells.append(Rectangle((x - 0.47, y - 0.47), 0.94, 0.94))
         colours.append(to_rgba(CHALLENGER_COLOUR if x == y else WRONG_COLOUR, 0.1 + 0.9 * share))
@@ -52,7 +52,7 @@ def _matrix(axes: Axes, title: str, calls: Calls) -> None:
 
 
 @styled()
-def accuracies(members: Mapping[str, Calls]) -> Figure:
+def accuracies(members: Mapping[str, Classifications]) -> Figure:
     """The first is the ensemble."""
     figure, [axes] = grid_of(1, columns=1, row_height=0.5 + 0.28 * len(members))
     accuracy = [calls.hits.mean() for calls in members.values()]
@@ -64,7 +64,7 @@ def accuracies(members: Mapping[str, Calls]) -> Figure:
 
 
 @styled()
-def calibration(calls: Calls) -> Figure:
+def calibration(calls: Classifications) -> Figure:
     figure, [curve, histogram] = grid_of(2, columns=2, row_height=3.0)
     clips, confidence, accuracy = calls.reliability()
     curve.plot(confidence, accuracy, linewidth=1)

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path, PurePath
 
-from sidespin.report.panel import Panel, Table
-from sidespin.samples import Scored
-from sidespin.sports.interface import Predicted
-from sidespin.sports.strokes.mediaeval import Action, Clip, write_actions, write_clips
-from sidespin.sports.strokes.scoring import Calls
+from sidespin.interface.panels import Panel, Table
+from sidespin.interface.samples import Scored
+from sidespin.interface.sport import Predicted
+from sidespin.sports.strokes.mediaeval import ActionEntry, ClipEntry, write_actions, write_clips
+from sidespin.sports.strokes.scoring import Classifications
 from sidespin_models.errors import InputError
 
 MEMBER_TITLES = {
@@ -25,11 +25,11 @@ def panels(challenger: Scored) -> Sequence[Panel]:
 
     if not challenger:
         return []
-    calls = Calls.of(challenger)
+    calls = Classifications.of(challenger)
     coarser = {LEVEL_TITLES[level]: each for level, each in calls.by_level().items() if each != calls}
     members = {
         MEMBER_TITLES.get(name, name.replace("_", " ").capitalize()): each
-        for name, each in Calls.of_members(challenger).items()
+        for name, each in Classifications.of_members(challenger).items()
     }
     everyone = {"This model": calls} | dict(sorted(members.items(), key=lambda entry: -entry[1].hits.mean()))
     return [
@@ -53,13 +53,13 @@ def panels(challenger: Scored) -> Sequence[Panel]:
     ]
 
 
-def _member_table(members: dict[str, Calls]) -> Table:
+def _member_table(members: dict[str, Classifications]) -> Table:
     titles = {"accuracy": "Accuracy", "macro_f1": "Macro-F1"}
     titles |= {f"{level}_accuracy": title for level, title in LEVEL_TITLES.items()}
     titles |= {"calibration_error": "Calibration error"}
     metrics = {name: calls.metrics() for name, calls in members.items()}
     shown = [metric for metric in titles if any(metric in found for found in metrics.values())]
-    rows = [(name, len(members[name].truths), *map(found.get, shown)) for name, found in metrics.items()]
+    rows = [(name, len(members[name].y_true), *map(found.get, shown)) for name, found in metrics.items()]
     return Table(["Member", "Clips", *(titles[metric] for metric in shown)], rows)
 
 
@@ -93,11 +93,11 @@ def export(predicted: Sequence[Predicted], path: Path) -> None:
     if len({PurePath(video).stem for video in videos}) < len(videos):
         raise InputError("MediaEval's XML knows videos by name, and two share theirs. Write a .csv file.")
     if not ranges:
-        write_clips([Clip(PurePath(clip.video).name, clip.answer["label"]) for clip in predicted], path)
+        write_clips([ClipEntry(PurePath(clip.video).name, clip.answer["label"]) for clip in predicted], path)
         return
-    actions: dict[str, list[Action]] = {}
+    actions: dict[str, list[ActionEntry]] = {}
     for stroke in ranges:
-        action = Action(stroke.cut["begin"], stroke.cut["end"], stroke.answer["label"])
+        action = ActionEntry(stroke.cut["begin"], stroke.cut["end"], stroke.answer["label"])
         actions.setdefault(PurePath(stroke.video).stem, []).append(action)
     if len(actions) > 1 and path.is_file():
         raise InputError(f"{path} is a file, and these videos need a folder of files. Choose another name.")

@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from sidespin.gate.verdict import Check, Verdict
-from sidespin.samples import Sample, Scored
+from sidespin.interface.checks import Check, Verdict
+from sidespin.interface.samples import Sample, Scored
 from sidespin_models.interface import Json
 from sidespin_models.strokes.taxonomy import split
 
@@ -24,18 +24,18 @@ SHUFFLES = 1999
 
 
 @dataclass(frozen=True)
-class Calls:
+class Classifications:
     """For each clip: its label, the label that a model gave it, and how sure that model was."""
 
-    truths: Sequence[str]
-    guesses: Sequence[str]
+    y_true: Sequence[str]
+    y_pred: Sequence[str]
     confidences: Sequence[float]
 
     @classmethod
     def of(cls, scored: Scored) -> Self:
-        guesses = [answer["label"] for answer in scored.answers]
+        y_pred = [answer["label"] for answer in scored.answers]
         confidences = [answer["probabilities"][answer["label"]] for answer in scored.answers]
-        return cls([sample.targets["label"] for sample in scored.samples], guesses, confidences)
+        return cls([sample.targets["label"] for sample in scored.samples], y_pred, confidences)
 
     @classmethod
     def of_members(cls, scored: Scored) -> dict[str, Self]:
@@ -49,13 +49,13 @@ class Calls:
 
     @property
     def hits(self) -> np.ndarray:
-        return np.array(self.truths) == np.array(self.guesses)
+        return np.array(self.y_true) == np.array(self.y_pred)
 
     def by_level(self) -> dict[str, Self]:
         """The same calls with coarser labels, at each level that these labels have."""
-        parts = [split(label) for label in set(self.truths)]
+        parts = [split(label) for label in set(self.y_true)]
         return {
-            level: type(self)(_coarsen(self.truths, kept), _coarsen(self.guesses, kept), self.confidences)
+            level: type(self)(_coarsen(self.y_true, kept), _coarsen(self.y_pred, kept), self.confidences)
             for level, kept in LEVELS.items()
             if any(label.hand and all(getattr(label, part) for part in kept) for label in parts)
         }
@@ -69,8 +69,8 @@ class Calls:
 
     def metrics(self) -> dict[str, float]:
         clips, confidence, accuracy = self.reliability()
-        right = Counter(truth for truth, hit in zip(self.truths, self.hits, strict=True) if hit)
-        mentions = Counter([*self.truths, *self.guesses])
+        right = Counter(truth for truth, hit in zip(self.y_true, self.hits, strict=True) if hit)
+        mentions = Counter([*self.y_true, *self.y_pred])
         return {
             "accuracy": float(self.hits.mean()),
             "macro_f1": float(np.mean([2 * right[label] / count for label, count in mentions.items()])),
@@ -98,8 +98,8 @@ def _brier(truth: str, probabilities: Mapping[str, float]) -> float:
 def metrics(scored: Scored) -> dict[str, float]:
     if not scored:
         return {}
-    found = Calls.of(scored).metrics()
-    for member, calls in Calls.of_members(scored).items():
+    found = Classifications.of(scored).metrics()
+    for member, calls in Classifications.of_members(scored).items():
         found |= {f"{member}_{name}": value for name, value in calls.metrics().items()}
     return found
 
@@ -120,7 +120,7 @@ def skill(scored: Scored, baseline: Scored) -> Check:
     """
     from scipy.stats import binom
 
-    ours, theirs = Calls.of(scored).hits, Calls.of(baseline).hits
+    ours, theirs = Classifications.of(scored).hits, Classifications.of(baseline).hits
     wins, defeats = int((ours & ~theirs).sum()), int((theirs & ~ours).sum())
     p_value = max(float(binom.sf(wins - 1, wins + defeats, 0.5)), _shuffle_test(scored))
     score = f"It names {ours.sum()} of {len(ours)} strokes correctly, and the majority class {theirs.sum()}"
@@ -145,10 +145,10 @@ def _shuffle_test(scored: Scored) -> float:
     generator = np.random.default_rng(0)
     lead = np.zeros(SHUFFLES)
     for competition in scored.by_competition().values():
-        calls = Calls.of(competition)
-        truths, guesses = np.unique([*calls.truths, *calls.guesses], return_inverse=True)[1].reshape(2, -1)
+        calls = Classifications.of(competition)
+        y_true, y_pred = np.unique([*calls.y_true, *calls.y_pred], return_inverse=True)[1].reshape(2, -1)
         lead += calls.hits.sum()
-        lead -= [(generator.permutation(guesses) == truths).sum() for _ in range(SHUFFLES)]
+        lead -= [(generator.permutation(y_pred) == y_true).sum() for _ in range(SHUFFLES)]
     return float(((lead <= 0).sum() + 1) / (SHUFFLES + 1))
 
 

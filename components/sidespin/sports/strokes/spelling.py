@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from sidespin.sheets.header import squash
+from sidespin.sheets.grid import squash
 from sidespin_models.strokes.taxonomy import HANDS, NEGATIVE, STROKES, split
 
 UNLABELLED = "Unknown"

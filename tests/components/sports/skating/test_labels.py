@@ -3,7 +3,7 @@ import csv
 import pytest
 
 from sidespin.data.expectations import broken_rules
-from sidespin.sheets.schema import Row
+from sidespin.interface.columns import Row
 from sidespin.sports.skating import labels
 from sidespin.sports.skating.settings import ScoreLimits
 from sidespin_models.media.info import MediaInfo
@@ -42,7 +42,7 @@ def test_rules_name_what_is_wrong():
 
 
 @pytest.mark.parametrize(
-    ("values", "facts", "reason"),
+    ("values", "media_info", "reason"),
     [
         ({"start": 5, "end": 60}, {"video": MediaInfo(seconds=59.6)}, None),
         ({"end": 70}, {"video": MediaInfo(seconds=60)}, "end is at 70 s"),
@@ -53,8 +53,8 @@ def test_rules_name_what_is_wrong():
         ({"start": 5}, {"video": MediaInfo(shape=(9, 8))}, "start and end cut a video"),
     ],
 )
-def test_rows_must_fit_their_files(values, facts, reason):
-    found = labels.misfit(Row("", values), facts)
+def test_rows_must_fit_their_files(values, media_info, reason):
+    found = labels.check_against_media(Row("", values), media_info)
     assert found is None if reason is None else found.startswith(reason)
 
 

@@ -2,7 +2,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from sidespin.sports.interface import Predicted
+from sidespin.interface.sport import Predicted
 from sidespin.sports.skating import presentation
 from sidespin_models.errors import InputError
 from tests.components.sports.answers import routine_answer, routines

@@ -3,9 +3,9 @@ import datetime
 import pytest
 
 from sidespin.data.expectations import broken_rules
-from sidespin.samples import Sample
-from sidespin.sheets import MISSING_FILE
-from sidespin.sheets.schema import Row
+from sidespin.interface.columns import Row
+from sidespin.interface.samples import Sample
+from sidespin.sheets.paths import MISSING_FILE
 from sidespin.sports.strokes import labels
 from sidespin.sports.strokes.settings import LabelSet
 from sidespin_models.errors import InputError
@@ -92,12 +92,16 @@ def test_a_range_needs_both_ends_in_order():
 def test_rows_must_fit_their_files():
     video = {"video": MediaInfo(frames=30)}
     assert (
-        labels.misfit(Row("", {"begin": 0, "end": 30}), video | {"pose": MediaInfo(shape=(30, 17, 3))})
+        labels.check_against_media(
+            Row("", {"begin": 0, "end": 30}), video | {"pose": MediaInfo(shape=(30, 17, 3))}
+        )
         is None
     )
-    assert "has 30 frames" in labels.misfit(Row("", {"begin": 0, "end": 31}), video)
-    assert "[30, 17, 3]" in labels.misfit(Row("", {}), video | {"pose": MediaInfo(shape=(30, 33, 3))})
-    assert "not a video" in labels.misfit(Row("", {}), {"video": MediaInfo(shape=(30, 17, 3))})
+    assert "has 30 frames" in labels.check_against_media(Row("", {"begin": 0, "end": 31}), video)
+    assert "[30, 17, 3]" in labels.check_against_media(
+        Row("", {}), video | {"pose": MediaInfo(shape=(30, 33, 3))}
+    )
+    assert "not a video" in labels.check_against_media(Row("", {}), {"video": MediaInfo(shape=(30, 17, 3))})
 
 
 def test_review_names_the_nearest_label():

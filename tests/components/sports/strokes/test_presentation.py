@@ -1,8 +1,8 @@
 import pytest
 
-from sidespin.sports.interface import Predicted
+from sidespin.interface.sport import Predicted
 from sidespin.sports.strokes import presentation
-from sidespin.sports.strokes.mediaeval import Action, Clip, parse
+from sidespin.sports.strokes.mediaeval import ActionEntry, ClipEntry, parse
 from sidespin_models.errors import InputError
 from tests.components.sports.answers import stroke_answer
 
@@ -24,14 +24,14 @@ def test_the_stroke_list_has_the_columns_in_use():
 def test_the_xml_layout_fits_the_input(tmp_path):
     path = tmp_path / "run.xml"
     presentation.export([named('test/<a> & "b".mp4')], path)
-    assert entries(path) == [Clip('<a> & "b".mp4', "Forehand")]
+    assert entries(path) == [ClipEntry('<a> & "b".mp4', "Forehand")]
     ranges = [named("videos/1.mp4", begin=0, end=9), named("videos/2.mp4", begin=4, end=8)]
     presentation.export(ranges[:1], path)
-    assert entries(path) == [Action(0, 9, "Forehand")]
+    assert entries(path) == [ActionEntry(0, 9, "Forehand")]
     with pytest.raises(InputError, match="need a folder"):
         presentation.export(ranges, path)
     presentation.export(ranges, tmp_path / "all.xml")
-    assert entries(tmp_path / "all.xml" / "2.xml") == [Action(4, 8, "Forehand")]
+    assert entries(tmp_path / "all.xml" / "2.xml") == [ActionEntry(4, 8, "Forehand")]
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import math
 import pytest
 from sklearn.metrics import accuracy_score, f1_score
 
-from sidespin.samples import Scored
+from sidespin.interface.samples import Scored
 from sidespin.sports.strokes import scoring
 from tests.components.sports.answers import sample, stroke_answer, strokes
 
@@ -20,11 +20,11 @@ def skill(scored, majority):
 
 def test_accuracy_and_macro_f1_equal_scikit_learns():
     scored = strokes("AB")
-    truths = [each.targets["label"] for each in scored.samples]
-    guesses = [answer["label"] for answer in scored.answers]
+    y_true = [each.targets["label"] for each in scored.samples]
+    y_pred = [answer["label"] for answer in scored.answers]
     metrics = scoring.metrics(scored)
-    assert metrics["accuracy"] == accuracy_score(truths, guesses)
-    assert metrics["macro_f1"] == pytest.approx(f1_score(truths, guesses, average="macro"))
+    assert metrics["accuracy"] == accuracy_score(y_true, y_pred)
+    assert metrics["macro_f1"] == pytest.approx(f1_score(y_true, y_pred, average="macro"))
     assert {"keypoints_accuracy", "ensemble_03_type_hand_accuracy", "multi_task_macro_f1"} < metrics.keys()
 
 

@@ -1,0 +1,181 @@
+"""Extracts features on Ray actors. A file that hangs or crashes one costs that file only."""
+
+import logging
+import math
+import time
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from sidespin.compute.resources import Capacity, Placement
+from sidespin.compute.session import connect
+from sidespin.data.dvc import object_key
+from sidespin.hashing import digest
+from sidespin.interface.samples import Sample
+from sidespin.progress import progress
+from sidespin.runs.context import RunContext
+from sidespin.runs.records import UnusableSample
+from sidespin.sports import sport_named
+from sidespin.storage import open_store
+from sidespin.storage.feature_cache import write_features
+from sidespin_models.errors import InfrastructureError, SidespinError
+from sidespin_models.interface import Extracted, Recording
+from sidespin_models.recipe import Recipe
+
+log = logging.getLogger(__name__)
+
+FileSamples: TypeAlias = dict[str, Sample]
+"""The samples of one file, by the names of their features."""
+
+_FILES_PER_CALL = 16
+_MOST_CRASHES = 3
+_TOO_LITTLE_MEMORY = (
+    "Extraction workers are being killed, which points to too little memory. "
+    "Free some, or lower compute.lanes, then run the same command again."
+)
+
+
+class ExtractionWorker:
+    """Loads the encoders once, and commits each sample as soon as it is finished."""
+
+    def load(self, store: str, sport: str, recipe: Recipe, placement: Placement) -> None:
+        import torch
+
+        torch.set_num_threads(placement.threads)
+        self.store = open_store(store)
+        device = torch.device("cuda" if placement.gpus else "cpu")
+        self.extractor = sport_named(sport).family().extractor(recipe, device)
+
+    def extract(self, jobs: list[FileSamples]) -> Iterator[tuple[str, bool]]:
+        """Yield each sample's name, and whether it gave features."""
+        with ExitStack() as stack:
+            for result in self.extractor.extract(self._recording(job, stack) for job in jobs):
+                if isinstance(result, Extracted):
+                    write_features(self.store, result.key, result.features)
+                else:
+                    UnusableSample(reason=result.reason).save(self.store, result.key)
+                yield result.key, isinstance(result, Extracted)
+
+    def _recording(self, job: FileSamples, stack: ExitStack) -> Recording:
+        first = next(iter(job.values()))
+        paths = {
+            role: stack.enter_context(self.store.local_copy(object_key(md5)))
+            for role, md5 in first.files.items()
+        }
+        return Recording(
+            paths.pop("video"), first.video, paths, {name: sample.cut for name, sample in job.items()}
+        )
+
+
+@dataclass
+class _Actor:
+    actor: Any
+    loading: Any
+    results: Any = None
+    jobs: list[FileSamples] = field(default_factory=list)
+    heard: float = 0.0
+
+
+def extract_on_ray(run: RunContext, recipe: Recipe, missing: Mapping[str, Sample]) -> int:
+    """Fill the cache for the named samples, and say how many gave features."""
+    connect(run.settings)
+    jobs: dict[str, FileSamples] = {}
+    for name, sample in missing.items():
+        jobs.setdefault(digest(sample.files), {})[name] = sample
+    placement = Capacity.of_cluster().place(run.settings, run.plan.compute, len(jobs), workers=1, cpus=4)
+    return _Pool(run, recipe, placement, list(jobs.values())).drain()
+
+
+class _Pool:
+    def __init__(
+        self, run: RunContext, recipe: Recipe, placement: Placement, jobs: list[FileSamples]
+    ) -> None:
+        self.run, self.recipe, self.placement = run, recipe, placement
+        size = min(_FILES_PER_CALL, math.ceil(len(jobs) / placement.lanes))
+        self.calls = deque(jobs[first : first + size] for first in range(0, len(jobs), size))
+        self.total = sum(map(len, jobs))
+        self.finished: dict[str, bool] = {}
+        self.suspects: set[str] = set()
+        self.crashed: list[FileSamples] = []
+
+    def drain(self) -> int:
+        import ray
+
+        lanes = [self._new_actor() for _ in range(self.placement.lanes)]
+        try:
+            with progress("Extracting", self.total) as show:
+                while self.calls or any(lane.jobs for lane in lanes):
+                    ready, _ = ray.wait(
+                        [lane.loading or lane.results for lane in lanes if lane.loading or lane.jobs],
+                        timeout=1,
+                    )
+                    lanes = [self._advance(lane, ready) for lane in lanes]
+                    show(len(self.finished), "")
+        except (ray.exceptions.OutOfMemoryError, ray.exceptions.RayActorError):  # The latter while loading.
+            raise InfrastructureError(_TOO_LITTLE_MEMORY) from None
+        except ray.exceptions.RayTaskError as error:
+            if isinstance(error.cause, SidespinError):
+                raise error.cause from None
+            raise
+        finally:
+            for lane in lanes:
+                ray.kill(lane.actor)
+        for job in self.crashed:
+            for name, sample in job.items():
+                reason = (
+                    f"{sample.video} hangs or crashes the decoder. Encode it again, and add the new file."
+                )
+                UnusableSample(reason=reason, crashed_in=self.run.split_key).save(self.run.store, name)
+        return sum(self.finished.values())
+
+    def _new_actor(self) -> _Actor:
+        import ray
+
+        resources = {"num_cpus": self.placement.cpus, "num_gpus": self.placement.gpus}
+        actor = ray.remote(**resources)(ExtractionWorker).remote()
+        return _Actor(
+            actor,
+            actor.load.remote(self.run.settings.store, self.run.sport.name, self.recipe, self.placement),
+        )
+
+    def _advance(self, lane: _Actor, ready: list[Any]) -> _Actor:
+        import ray
+
+        if lane.loading:
+            if lane.loading not in ready:
+                return lane
+            ray.get(lane.loading)
+            lane.loading = None
+        elif lane.jobs and lane.results in ready:
+            try:
+                name, usable = ray.get(next(lane.results))
+                self.finished[name], lane.heard = usable, time.monotonic()
+            except StopIteration:
+                lane.jobs = []
+            except ray.exceptions.RayActorError:
+                return self._replace(lane)
+        elif lane.jobs and time.monotonic() - lane.heard > self.run.plan.compute.stall_seconds:
+            return self._replace(lane)
+        if not lane.jobs and self.calls:
+            lane.jobs, lane.heard = self.calls.popleft(), time.monotonic()
+            lane.results = lane.actor.extract.remote(lane.jobs)
+        return lane
+
+    def _replace(self, lane: _Actor) -> _Actor:
+        """Any file of the call may be to blame, so each gets one more try by itself."""
+        import ray
+
+        ray.kill(lane.actor)
+        log.warning("An extraction worker hung or was lost. Its files are tried again one by one.")
+        for job in lane.jobs:
+            if left := {name: sample for name, sample in job.items() if name not in self.finished}:
+                if self.suspects.isdisjoint(left):
+                    self.suspects.update(left)
+                    self.calls.append([left])
+                else:
+                    self.crashed.append(left)
+        if len(self.crashed) > _MOST_CRASHES and not any(self.finished.values()):
+            raise InfrastructureError(_TOO_LITTLE_MEMORY)
+        return self._new_actor()

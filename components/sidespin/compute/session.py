@@ -1,0 +1,86 @@
+"""Starts Ray when a step first needs it, and keeps it for the steps that follow in the same process."""
+
+import logging
+import os
+import secrets
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from sidespin.settings import Settings
+
+_lifetimes: list[ExitStack] = []
+
+_QUICK_AND_QUIET = {
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",
+    "RAY_TRAIN_METRICS_ENABLED": "0",
+    "RAY_TRAIN_ENABLE_STATE_TRACKING": "0",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
+    "RAY_worker_niceness": "0",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+}
+_LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": "lo"}
+
+
+@contextmanager
+def ray_session() -> Iterator[None]:
+    """A Ray that is started inside the block ends with the outermost such block."""
+    with ExitStack() as lifetime:
+        _lifetimes.append(lifetime)
+        lifetime.callback(_lifetimes.pop)
+        yield
+
+
+def connect(settings: Settings) -> None:
+    """Start the local Ray, or, inside a job, join the cluster that runs it. Call within `ray_session`."""
+    local = settings.ray == "local"
+    lifetime = _lifetimes[0]
+    if local and "RAY_AUTH_TOKEN" not in os.environ:
+        # Workers get the user's own home back, where they would not find a token file.
+        os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
+    for name, value in (_QUICK_AND_QUIET | (_LOOPBACK_ONLY if local else {})).items():
+        os.environ.setdefault(name, value)
+    import ray
+
+    if ray.is_initialized():
+        return
+    if local:
+        _start(lifetime)
+    else:
+        ray.init(address="auto", logging_level=logging.ERROR)
+    lifetime.callback(ray.shutdown)
+
+
+def _start(lifetime: ExitStack) -> None:
+    import psutil
+    import ray
+
+    from sidespin.compute.reaper import reaped_if_killed
+
+    scratch = lifetime.enter_context(tempfile.TemporaryDirectory(prefix="ray-", ignore_cleanup_errors=True))
+    runtime_env = {"env_vars": {"HOME": str(Path.home())}}
+    others = set(psutil.Process().children(recursive=True))
+    with private_home(Path(scratch)):
+        ray.init(
+            address="local",
+            include_dashboard=False,
+            log_to_driver=False,
+            logging_level=logging.ERROR,
+            object_store_memory=100 * 2**20,  # Only names travel through it.
+            runtime_env=runtime_env,
+            _temp_dir=scratch,
+        )
+    lifetime.enter_context(reaped_if_killed(set(psutil.Process().children(recursive=True)) - others, scratch))
+
+
+@contextmanager
+def private_home(folder: Path) -> Iterator[None]:
+    """Ray asks the clouds' metadata addresses where it runs, unless its home has this file."""
+    (folder / "ray_bootstrap_config.yaml").write_text("{}")
+    home = str(Path.home())
+    os.environ["HOME"] = str(folder)
+    try:
+        yield
+    finally:
+        os.environ["HOME"] = home

@@ -1,0 +1,80 @@
+"""All of a sport's competitions together, with the checks that need them all."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from sidespin.data.validation import UNDATED, Validation, validated, validation_name
+from sidespin.data.versions import CompetitionEntry
+from sidespin.hashing import digest
+from sidespin.interface.samples import Quarantined, Sample
+from sidespin.interface.sport import Sport
+from sidespin.storage.base import Store
+from sidespin_models.recipe import Section
+
+
+@dataclass(frozen=True)
+class Dataset:
+    samples: list[Sample]
+    """Oldest competition first, in an order that does not depend on the sheets'."""
+    quarantined: list[Quarantined]
+    held_back: dict[str, str]
+    """Why a competition is left out altogether."""
+
+
+def load_dataset(
+    store: Store, sport: Sport, settings: Section, competitions: Mapping[str, CompetitionEntry]
+) -> Dataset:
+    """Join the competitions' validations. Opens no sheet or video that has been validated before."""
+    order = sorted(competitions, key=lambda name: (competitions[name].first_version, name))
+    names = [validation_name(sport, settings, competitions[name].snapshot) for name in order]
+    samples: list[Sample] = []
+    quarantined: list[Quarantined] = []
+    held_back = {}
+    for name, found in zip(order, Validation.find_all(store, names), strict=True):
+        validation = found or validated(store, sport, settings, competitions[name].snapshot)
+        if validation.unreadable:
+            held_back[name] = validation.unreadable
+        elif not validation.samples and not validation.quarantined:
+            held_back[name] = f"{name} has no labelled rows. Fill in its sheet, or use `sidespin predict`."
+        quarantined += validation.quarantined
+        for sample in validation.samples:
+            undated = sample.date == UNDATED
+            samples.append(
+                sample.model_copy(update={"date": competitions[name].first_added}) if undated else sample
+            )
+
+    reasons = _duplicates(samples) | sport.labels().review(samples, settings)
+    quarantined += [quarantine(samples[index], reason) for index, reason in sorted(reasons.items())]
+    samples = [sample for index, sample in enumerate(samples) if index not in reasons]
+    held_back |= _mostly_bad(samples, quarantined)
+    samples = [sample for sample in samples if sample.competition not in held_back]
+    samples.sort(key=lambda sample: (sample.date, sample.competition, sample.video, digest(sample.cut)))
+    return Dataset(samples, quarantined, held_back)
+
+
+def quarantine(sample: Sample, reason: str) -> Quarantined:
+    return Quarantined(competition=sample.competition, video=sample.video, where=sample.where, reason=reason)
+
+
+def _duplicates(samples: list[Sample]) -> dict[int, str]:
+    firsts: dict[str, Sample] = {}
+    reasons = {}
+    for index, sample in enumerate(samples):
+        first = firsts.setdefault(sample.content, sample)
+        if first is not sample:
+            reasons[index] = (
+                f"It is a duplicate: the same content as {first.competition}/{first.video} ({first.where}). "
+                "Delete one of the two rows."
+            )
+    return reasons
+
+
+def _mostly_bad(samples: list[Sample], quarantined: list[Quarantined]) -> dict[str, str]:
+    good = Counter(sample.competition for sample in samples)
+    bad = Counter(row.competition for row in quarantined)
+    return {
+        name: f"{count} of the {count + good[name]} rows of {name} are bad. Correct them and add it again."
+        for name, count in bad.items()
+        if count > good[name]
+    }

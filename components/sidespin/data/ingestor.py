@@ -1,0 +1,166 @@
+"""Decides which arrivals join the data, and commits them as one data version."""
+
+import datetime
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+from pydantic import BaseModel
+
+from sidespin.data.dataset import Dataset, load_dataset
+from sidespin.data.validation import UNDATED, Validation, validated
+from sidespin.data.versions import CompetitionEntry, DataVersion, SportData, change_data, newest_version
+from sidespin.hashing import digest
+from sidespin.interface.samples import Quarantined
+from sidespin.interface.sport import Sport
+from sidespin.notifications import notify
+from sidespin.storage.base import Store
+from sidespin.storage.records import Record
+from sidespin_models.recipe import Section
+
+
+class HeldBack(Record):
+    """The last upload of a competition, if it was refused. An earlier, accepted one stays in use."""
+
+    FOLDER: ClassVar[str] = "data/held-back"
+    REBUILDABLE: ClassVar[bool] = True
+
+    competition: str
+    snapshot: str
+    reason: str
+    quarantined: list[Quarantined]
+    circumstances: str
+    """A hash of the other data and the rules. When it changes, the same upload may be admitted."""
+
+
+class IngestResult(BaseModel):
+    data_version: int
+    changed: bool = False
+    accepted: int = 0
+    quarantined: list[Quarantined] = []
+    held_back: dict[str, str] = {}
+    waiting: list[str] = []
+    """Inbox competitions that are still being uploaded."""
+    warnings: list[str] = []
+
+
+@dataclass(frozen=True)
+class Ingestor:
+    store: Store
+    sport: Sport
+    rules: Section
+    """The sport's `labels` settings."""
+
+    def validation(self, snapshot: str) -> Validation:
+        return validated(self.store, self.sport, self.rules, snapshot)
+
+    def refusal_name(self, competition: str) -> str:
+        return f"{self.sport.name}/{digest(competition)}"
+
+    def refusals(self) -> list[HeldBack]:
+        names = HeldBack.names(self.store, f"{self.sport.name}/")
+        return [refusal for refusal in HeldBack.find_all(self.store, names) if refusal]
+
+    def second_chances(self) -> set[tuple[str, str]]:
+        """The competitions and snapshots that were held back under other circumstances than today's."""
+        now = self._circumstances(newest_version(self.store))
+        return {(held.competition, held.snapshot) for held in self.refusals() if held.circumstances != now}
+
+    def admit(self, arrivals: Mapping[str, str]) -> IngestResult:
+        """`arrivals` are snapshots by competition."""
+        if not arrivals:
+            return IngestResult(data_version=newest_version(self.store).number)
+        attempts: list[IngestResult] = []
+
+        def with_arrivals(head: DataVersion) -> SportData:
+            sport_data, ingested = self._review(head, arrivals)
+            attempts.append(ingested)
+            return sport_data
+
+        version = change_data(self.store, self.sport.name, with_arrivals)
+        ingested = attempts[-1].model_copy(update={"data_version": version.number})
+        for competition, snapshot in arrivals.items():
+            name = self.refusal_name(competition)
+            if competition not in ingested.held_back:
+                self.store.delete(HeldBack.key(name))
+                continue
+            earlier, reason = HeldBack.find(self.store, name), ingested.held_back[competition]
+            HeldBack(
+                competition=competition,
+                snapshot=snapshot,
+                reason=reason,
+                quarantined=[row for row in ingested.quarantined if row.competition == competition],
+                circumstances=self._circumstances(version),
+            ).save(self.store, name)
+            if earlier is None or (earlier.snapshot, earlier.reason) != (snapshot, reason):
+                notify(f"The {self.sport.name} competition {competition} is held back. {reason}")
+        return ingested
+
+    def _review(self, head: DataVersion, arrivals: Mapping[str, str]) -> tuple[SportData, IngestResult]:
+        """The holdings with the arrivals that may join them, and what to tell the user."""
+        before = head.of(self.sport.name)
+        present = before.competitions
+        held_back = {
+            name: f"Another competition is already called {name}, with other videos and labels. Rename the "
+            f"folder, or first withdraw the other with `sidespin remove {self.sport.name} {name}`."
+            for name, snapshot in arrivals.items()
+            if name in present and self._unrelated(snapshot, present[name].snapshot)
+        }
+        new = CompetitionEntry(snapshot="", first_added=datetime.date.today(), first_version=head.number + 1)
+        listings = {
+            name: present.get(name, new).model_copy(update={"snapshot": snapshot})
+            for name, snapshot in arrivals.items()
+            if name not in held_back
+        }
+        dataset = self._gather(present | listings)
+        held_back = self._displacing(dataset, present, listings) | held_back
+        held_back |= {name: reason for name, reason in dataset.held_back.items() if name in listings}
+        admitted = {name: listing for name, listing in listings.items() if name not in held_back}
+
+        warnings = []
+        for name, listing in admitted.items():
+            validation = self.validation(listing.snapshot)
+            warnings += validation.warnings
+            if validation.samples[0].date == UNDATED:
+                warnings.append(f"{name} has no date column, so it counts as held on {listing.first_added}.")
+        removed = {name: snapshot for name, snapshot in before.removed.items() if name not in admitted}
+        sport_data = SportData(competitions=present | admitted, removed=removed)
+        return sport_data, IngestResult(
+            data_version=head.number,
+            changed=sport_data != before,
+            accepted=sum(sample.competition in admitted for sample in dataset.samples),
+            quarantined=[row for row in dataset.quarantined if row.competition in listings],
+            held_back=held_back,
+            warnings=warnings,
+        )
+
+    def _unrelated(self, snapshot: str, earlier: str) -> bool:
+        """Next year's `worlds` must not replace this year's. A correction keeps a video, or the labels."""
+        new, old = self.validation(snapshot).samples, self.validation(earlier).samples
+        share_video = {sample.files["video"] for sample in new} & {sample.files["video"] for sample in old}
+        same_labels = [sample.targets for sample in new] == [sample.targets for sample in old]
+        return bool(new and old) and not share_video and not same_labels
+
+    def _displacing(
+        self,
+        dataset: Dataset,
+        present: Mapping[str, CompetitionEntry],
+        arrivals: Mapping[str, CompetitionEntry],
+    ) -> dict[str, str]:
+        """Arrivals wait if they would make competitions that are in use look bad."""
+        others = dataset.held_back.keys() - arrivals.keys()
+        displaced = sorted(others - self._gather(present).held_back.keys()) if others else []
+        if not displaced:
+            return {}
+        example = next(row for row in dataset.quarantined if row.competition == displaced[0])
+        reason = (
+            f"Beside it, most rows of {', '.join(displaced)} would be refused, such as {example.video}: "
+            f"{example.reason} Make the sheets agree, or withdraw those with `sidespin remove`."
+        )
+        return dict.fromkeys(arrivals, reason)
+
+    def _gather(self, competitions: Mapping[str, CompetitionEntry]) -> Dataset:
+        return load_dataset(self.store, self.sport, self.rules, competitions)
+
+    def _circumstances(self, version: DataVersion) -> str:
+        return digest(version.of(self.sport.name), self.rules, self.sport.labels().REVISION)

@@ -1,0 +1,60 @@
+"""Copies a competition into the DVC remote, and remembers what was seen where."""
+
+import tempfile
+from pathlib import Path
+from typing import ClassVar, Self
+
+from sidespin.data.dvc import StoredFile, object_key
+from sidespin.data.versions import Snapshot
+from sidespin.hashing import digest, file_hash
+from sidespin.settings import Settings
+from sidespin.storage.base import ObjectInfo, Store
+from sidespin.storage.records import Record
+from sidespin.storage.sources import Source
+
+
+class SourceState(Record):
+    """What a source folder held when it was last taken in."""
+
+    FOLDER: ClassVar[str] = "data/receipts"
+    REBUILDABLE: ClassVar[bool] = True
+
+    stamp: str
+    snapshot: str
+    files: dict[str, tuple[str, StoredFile]]
+    """Each file's stamp and hash, so that an unchanged one is not read again."""
+
+    def adds_to(self, earlier: Self | None) -> bool:
+        """Whether the folder holds anything that it did not hold before."""
+        before = {(path, file) for path, (_, file) in earlier.files.items()} if earlier else set()
+        return any((path, file) not in before for path, (_, file) in self.files.items())
+
+
+def source_state_name(settings: Settings, sport: str, source: Source) -> str:
+    """A folder in the inbox stays the same one when the inbox moves."""
+    return digest(sport, source.url.removeprefix(f"{settings.inbox}/"))
+
+
+def take_snapshot(store: Store, sport: str, source: Source, earlier: SourceState | None) -> SourceState:
+    """Store the source's files. The caller saves the receipt once it has dealt with them."""
+    known = earlier.files if earlier else {}
+    files = {}
+    for path, entry in source.entries.items():
+        stamp, file = known.get(path, (None, None))
+        if file is None or stamp != entry.stamp or not store.exists(object_key(file.md5)):
+            file = _copy_in(store, source, entry)
+        files[path] = file
+    snapshot = Snapshot(sport=sport, competition=source.name, files=files)
+    snapshot.save(store, digest(snapshot))
+    stamped = {path: (source.entries[path].stamp, file) for path, file in files.items()}
+    return SourceState(stamp=source.stamp, snapshot=digest(snapshot), files=stamped)
+
+
+def _copy_in(store: Store, source: Source, entry: ObjectInfo) -> StoredFile:
+    # Hashing a private copy keeps a file that is still being written from being stored under a wrong hash.
+    with tempfile.TemporaryDirectory(prefix="sidespin-") as folder:
+        copy = Path(folder, "file")
+        source.store.download(entry.key, copy)
+        file = StoredFile(md5=file_hash(copy, "md5"), size=copy.stat().st_size)
+        store.upload(object_key(file.md5), copy)
+    return file

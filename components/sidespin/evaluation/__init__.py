@@ -1,0 +1,1 @@
+"""Splits the samples, and judges a challenger against the champion."""

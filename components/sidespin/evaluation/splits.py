@@ -1,0 +1,126 @@
+"""Divides samples into train, validation and test, so that the test set is like the next competition."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from sidespin.hashing import digest
+from sidespin.interface.samples import Sample
+from sidespin.interface.settings import SplitSettings
+from sidespin_models.errors import InputError
+
+MIN_SAMPLES = 4
+_MIN_TRAIN = 3
+_TEST_SHARE = 0.25
+_VALIDATION_SHARE = 0.15
+
+
+class Split(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    method: Literal["competition", "column", "athlete"]
+    """`athlete` is for too few competitions, and proves nothing about the next one."""
+    train: list[Sample]
+    validation: list[Sample]
+    test: list[Sample]
+
+    @property
+    def shared_competitions(self) -> list[str]:
+        """Those with samples both in the test set and outside it."""
+        outside = {sample.competition for sample in self.train + self.validation}
+        return sorted(outside & {sample.competition for sample in self.test})
+
+
+def split(samples: Sequence[Sample], settings: SplitSettings, athlete: str) -> Split:
+    """`athlete` is the detail that names who performs."""
+    samples = sorted(samples, key=lambda sample: (sample.date, sample.competition))
+    if settings.use_column and any("split" in sample.details for sample in samples):
+        return _by_column(samples, settings, athlete)
+    return _by_competition(samples, settings, athlete) or _by_athlete(samples, athlete)
+
+
+def _by_column(samples: list[Sample], settings: SplitSettings, athlete: str) -> Split:
+    """Rows that name no split train. A part that no row names is carved from those that train."""
+    train, validation, test = (
+        [sample for sample in samples if sample.details.get("split", "train") == part]
+        for part in ("train", "validation", "test")
+    )
+    if len(train) < (_MIN_TRAIN if test else MIN_SAMPLES):
+        raise InputError(
+            f"The sheets' split column leaves only {len(train)} rows to train on. "
+            "Mark more rows as train, or set split.use_column to false."
+        )
+    if not test:
+        carved = _by_competition(train, settings, athlete) or _by_athlete(train, athlete)
+        if not validation:
+            return carved
+        method: Literal["column", "athlete"] = "athlete" if carved.method == "athlete" else "column"
+        return Split(
+            method=method, train=carved.train + carved.validation, validation=validation, test=carved.test
+        )
+    if not validation:
+        train, validation = _carve(train, _VALIDATION_SHARE, athlete)
+    return Split(method="column", train=train, validation=validation, test=test)
+
+
+def _by_competition(samples: list[Sample], settings: SplitSettings, athlete: str) -> Split | None:
+    sizes = Counter(sample.competition for sample in samples)
+    names = list(sizes)
+    tested = max(settings.min_test, min(settings.max_test, round(len(names) / 3)))
+    validated = max(1, min(settings.max_validation, len(names) // 6))
+
+    def half_trains() -> bool:
+        trained = sum(sizes[name] for name in names[: -tested - validated])
+        return trained >= max(len(samples) / 2, _MIN_TRAIN)
+
+    while not half_trains() and validated > 1:
+        validated -= 1
+    while not half_trains() and tested > settings.min_test:
+        tested -= 1
+    if not half_trains():
+        validated = 0  # The test window matters most, so validation is carved from train.
+    if not half_trains():
+        return None
+
+    rest, test = _parted(samples, lambda sample: sample.competition in names[-tested:])
+    if validated:
+        train, validation = _parted(rest, lambda sample: sample.competition in names[-tested - validated :])
+    else:
+        train, validation = _carve(rest, _VALIDATION_SHARE, athlete)
+    return Split(method="competition", train=train, validation=validation, test=test)
+
+
+def _by_athlete(samples: list[Sample], athlete: str) -> Split:
+    rest, test = _carve(samples, _TEST_SHARE, athlete)
+    train, validation = _carve(rest, _VALIDATION_SHARE, athlete)
+    return Split(method="athlete", train=train, validation=validation, test=test)
+
+
+def _carve(samples: list[Sample], share: float, athlete: str) -> tuple[list[Sample], list[Sample]]:
+    """Take about a share away: whole athletes if they are many enough, else whole videos, else samples.
+
+    Groups are taken in the order of their hashes, so the same ones stay held out as data is added.
+    """
+    most = min(int(2 * share * len(samples)), len(samples) - _MIN_TRAIN)
+    groupings: tuple[Callable[[Sample], str], ...] = (
+        lambda sample: str(sample.details.get(athlete, sample.files["video"])).casefold(),
+        lambda sample: sample.files["video"],
+        lambda sample: sample.content,
+    )
+    for group_of in groupings:
+        sizes = Counter(map(group_of, samples))
+        taken: set[str] = set()
+        count = 0
+        for group in sorted(sizes, key=digest):
+            if count < share * len(samples) and count + sizes[group] <= most:
+                taken.add(group)
+                count += sizes[group]
+        if count >= share * len(samples) / 2:
+            break
+    return _parted(samples, lambda sample: group_of(sample) in taken)
+
+
+def _parted(samples: list[Sample], chosen: Callable[[Sample], bool]) -> tuple[list[Sample], list[Sample]]:
+    return [sample for sample in samples if not chosen(sample)], list(filter(chosen, samples))

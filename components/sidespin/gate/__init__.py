@@ -1,1 +1,0 @@
-"""The rules that decide whether a challenger may replace the champion."""

@@ -1,0 +1,1 @@
+"""Loads a trained model and predicts with it. Imports nothing of the pipeline."""

@@ -1,0 +1,78 @@
+"""A bundle is a trained model as data. Evaluation, `predict` and the MLflow model all open it here."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, Self
+
+from pydantic import BaseModel, ValidationError
+
+from sidespin.interface.samples import Footage
+from sidespin.interface.sport import Sport
+from sidespin.sports import sport_named
+from sidespin_models.errors import InfrastructureError
+from sidespin_models.interface import Json, Model
+from sidespin_models.recipe import Recipe
+
+if TYPE_CHECKING:
+    import torch
+
+FitName = Literal["measured", "refit"]
+MANIFEST = "bundle.json"
+
+
+class BundleManifest(BaseModel):
+    format: Literal[1] = 1
+    sport: str
+    kind: str
+    recipe: Json
+    features_revision: int
+    served: FitName
+    seen: dict[FitName, list[Footage]]
+    """What each fit was trained or tuned on, by content hash."""
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """A folder with the manifest and one folder per fit."""
+
+    folder: Path
+    manifest: BundleManifest
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        try:
+            return cls(folder, BundleManifest.model_validate_json((folder / MANIFEST).read_bytes()))
+        except ValidationError as error:
+            raise InfrastructureError(
+                f"{folder / MANIFEST} is damaged, or was written by a later sidespin. Try upgrading."
+            ) from error
+
+    @classmethod
+    def write(cls, folder: Path, manifest: BundleManifest) -> Self:
+        (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
+        return cls(folder, manifest)
+
+    @property
+    def sport(self) -> Sport:
+        return sport_named(self.manifest.sport)
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.sport.recipe.model_validate(self.manifest.recipe)
+
+    @property
+    def outdated(self) -> bool:
+        """Whether this release extracts other features than the bundle was trained on."""
+        return self.manifest.features_revision != self.sport.recipe.FEATURES_REVISION
+
+    def load(self, fit: FitName, device: torch.device) -> Model:
+        return self.sport.family().load(self.folder / fit, self.recipe, device)
+
+
+def local_device(wanted: str = "auto") -> torch.device:
+    """This process's GPU if it has one, unless the CPU is wanted."""
+    import torch
+
+    return torch.device("cuda" if wanted != "cpu" and torch.cuda.is_available() else "cpu")

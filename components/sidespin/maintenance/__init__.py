@@ -1,0 +1,1 @@
+"""Looks after a workspace: its status, its health and its garbage."""

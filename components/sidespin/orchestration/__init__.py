@@ -1,0 +1,1 @@
+"""Runs the steps in order: in one process, under Airflow or in Kubeflow."""

@@ -1,0 +1,1 @@
+"""A run's records, their keys, and the context that a step works in."""

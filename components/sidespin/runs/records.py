@@ -1,0 +1,147 @@
+"""What the steps commit to the store. Each is named by a hash of all that went into it (see run.py)."""
+
+import datetime
+from typing import ClassVar, Literal
+
+from pydantic import Field
+
+from sidespin.evaluation.results import EvaluationResults
+from sidespin.evaluation.splits import Split
+from sidespin.interface.checks import Check, Verdict
+from sidespin.interface.samples import Footage, Quarantined, Sample
+from sidespin.runs.state import RunState
+from sidespin.settings import Compute
+from sidespin.storage.blobs import BlobManifest
+from sidespin.storage.records import Record
+from sidespin_models.interface import Json
+
+
+class Plan(Record):
+    """Everything that could change while a run is under way."""
+
+    FOLDER: ClassVar[str] = "runs/plans"
+
+    purpose: Literal["schedule", "experiment", "evaluation", "reproduction"]
+    data_version: int
+    settings: Json
+    """The sport's section, resolved."""
+    compute: Compute
+    overrides: list[str] = []
+    ledger_length: int = 0
+    generation: int = Field(0, alias="era")
+    """The ledger's last change of champion."""
+    champion: int | None = None
+    champions: dict[int, str] = Field({}, alias="rivals")
+    """By version, the training of the champion and of the earlier ones that were not rolled back."""
+    training: str | None = None
+    """For an evaluation: the finished training to judge."""
+    attempt: str | None = None
+    """For a reproduction: makes its training a new one."""
+
+    @property
+    def recency(self) -> tuple[int, int]:
+        """Orders plans by when they were pinned, without a clock."""
+        return self.ledger_length, self.data_version
+
+
+class Selection(Record):
+    """The samples that a run uses."""
+
+    FOLDER: ClassVar[str] = "runs/selections"
+
+    kind: str
+    recipe: Json
+    """With every revision of pretrained weights pinned."""
+    samples: list[Sample]
+    fingerprint: str
+    """A hash of the samples, without what cannot affect a model."""
+    quarantined: list[Quarantined]
+    held_back: dict[str, str]
+    other_kinds: list[Quarantined]
+    """Valid samples of another kind of input."""
+
+
+class RunLease(Record):
+    """A run that has work to do. While it is young, `gc` keeps all that the run may need."""
+
+    FOLDER: ClassVar[str] = "runs/under-way"
+    REBUILDABLE: ClassVar[bool] = True
+
+    state: RunState = Field(alias="ticket")
+
+
+class UnusableSample(Record):
+    """Stands in the feature cache for a sample whose file failed in extraction."""
+
+    FOLDER: ClassVar[str] = "runs/unusable"
+    REBUILDABLE: ClassVar[bool] = True
+
+    reason: str
+    crashed_in: str | None = None
+    """For a hang or a crash, where the machine may be to blame: the one partition that goes without it."""
+
+
+class SplitRecord(Record):
+    FOLDER: ClassVar[str] = "runs/partitions"
+    REBUILDABLE: ClassVar[bool] = True
+
+    split: Split
+    left_out: list[Quarantined]
+    """Samples that could not be extracted, and held-out copies of another sample."""
+    near_duplicates: list[tuple[Footage, Footage]] = Field(alias="twins")
+    """Pairs that show one performance."""
+
+
+class TrainedMember(Record):
+    """One finished member of one fit."""
+
+    FOLDER: ClassVar[str] = "runs/members"
+    REBUILDABLE: ClassVar[bool] = True
+
+    files: BlobManifest
+
+
+class MetricHistory(Record):
+    """A member's figures by epoch, so far."""
+
+    FOLDER: ClassVar[str] = "runs/curves"
+    REBUILDABLE: ClassVar[bool] = True
+
+    epochs: dict[int, dict[str, float]] = {}
+
+
+class TrainedModel(Record):
+    FOLDER: ClassVar[str] = "runs/trainings"
+
+    plan: str
+    selection: str
+    split_key: str = Field(alias="partition")
+    bundle: BlobManifest
+    smoke_test: BlobManifest = Field(alias="probe")
+    """One sample's features, and the answer that the served fit must give for them."""
+    served: Literal["measured", "refit"]
+    served_because: str
+    metrics: dict[str, float]
+    """The measured fit's, on its own test set."""
+    curves: dict[str, MetricHistory]
+    """By `<fit>/<member>`."""
+    software: dict[str, str]
+    finished: datetime.datetime
+
+
+class Evaluation(Record):
+    FOLDER: ClassVar[str] = "runs/evaluations"
+    REBUILDABLE: ClassVar[bool] = True
+
+    results: EvaluationResults = Field(alias="contest")
+    metrics: dict[str, float]
+    drift: dict[str, dict[str, float]]
+    """For `train` and `test`, each competition's root-mean-square z-score against the training features."""
+
+
+class GateResult(Record):
+    FOLDER: ClassVar[str] = "runs/judgements"
+    REBUILDABLE: ClassVar[bool] = True
+
+    verdict: Verdict
+    checks: list[Check]

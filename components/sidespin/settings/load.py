@@ -1,0 +1,100 @@
+"""Turns sidespin.yaml and `key=value` overrides into Settings, or into a message that says what to fix."""
+
+import difflib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from sidespin.settings import Settings
+from sidespin.settings.reference import described
+from sidespin.sports import SPORTS
+from sidespin_models.errors import InputError
+from sidespin_models.interface import Json
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, and reads a key with nothing after it as left out."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} stands twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        node.value = [
+            pair for pair in node.value if not (pair[1].value == "" and pair[1].tag.endswith("null"))
+        ]
+        return super().construct_mapping(node, deep)
+
+
+def read_settings(path: Path) -> Settings:
+    try:
+        written = _parse(path.read_text(encoding="utf-8-sig"), str(path)) or {}
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    if not isinstance(written, dict):
+        raise InputError(f"{path} must hold `key: value` lines, such as `profile: cpu`.")
+    profile = {
+        name: sport.profiles.get(str(written.get("profile", "cpu")), {}) for name, sport in SPORTS.items()
+    }
+    return _validated(merged(merged(Settings().model_dump(), profile), written), str(path), path.parent)
+
+
+def with_overrides(settings: Settings, sport: str, overrides: Sequence[str]) -> Settings:
+    """Apply `key=value` overrides. A key is the sport's (`model.epochs`) or starts with `compute`."""
+    values = settings.model_dump()
+    for override in overrides:
+        key, equals, text = override.partition("=")
+        if not equals or not text.strip():
+            raise InputError(f"The override {override!r} must read key=value, such as seed=1.")
+        path = key.strip().removeprefix(f"{sport}.").split(".")
+        # A run that could loosen its own gate would need no --override to be promoted.
+        if path[0] == "gate" or (path[0] != "compute" and path[0] in Settings.model_fields):
+            raise InputError(f"A {sport} run cannot override {key}. Change it in sidespin.yaml.")
+        change = _parse(text, f"The override {override!r}")
+        for name in reversed(path if path[0] == "compute" else [sport, *path]):
+            change = {name: change}
+        values = merged(values, change)
+    return _validated(values, "The overrides", Path.cwd())
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Json:
+    result = dict(base)
+    for key, value in changes.items():
+        both_sections = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
+        result[key] = merged(base[key], value) if both_sections else value
+    return result
+
+
+def _parse(text: str, source: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f" line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{source}{line} is not valid YAML: {error.problem}. Indent with spaces.") from error
+    except yaml.YAMLError as error:
+        raise InputError(f"{source} holds characters that YAML does not allow. Save it as UTF-8.") from error
+
+
+def _validated(values: Json, source: str, folder: Path) -> Settings:
+    try:
+        return Settings.model_validate(values, context={"folder": folder})
+    except ValidationError as error:
+        raise InputError("\n".join(f"{source}: {_explain(fault)}" for fault in error.errors())) from None
+
+
+def _explain(fault: ErrorDetails) -> str:
+    key = ".".join(str(part) for part in fault["loc"])
+    if fault["type"] != "extra_forbidden":
+        return f"{key} is not valid: {fault['msg'].removeprefix('Value error, ')}."
+    known = [name for name, _ in described()]
+    parent, _, leaf = key.rpartition(".")
+    siblings = {name.rpartition(".")[2]: name for name in known if name.rpartition(".")[0] == parent}
+    misspelt = [siblings[name] for name in difflib.get_close_matches(leaf.lower(), siblings, cutoff=0.7)]
+    misplaced = [name for name in known if name.endswith(f".{leaf}")]
+    nearest = misspelt or difflib.get_close_matches(key, misplaced or known, cutoff=0)
+    return f"there is no setting {key}. Did you mean {nearest[0]}?"

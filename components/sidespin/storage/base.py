@@ -1,0 +1,64 @@
+"""What a store can do. Every write is atomic: a reader sees all of it or none."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class ObjectInfo:
+    key: str
+    size: int
+    changed: float
+    """Seconds since the epoch."""
+    stamp: str
+    """Differs whenever the content may."""
+
+
+class Store(ABC):
+    @abstractmethod
+    def url(self, key: str) -> str: ...
+
+    def reachable(self) -> bool:
+        """False for a folder that does not exist, which would look like an empty one."""
+        return True
+
+    @abstractmethod
+    def read(self, key: str) -> bytes | None: ...
+
+    @abstractmethod
+    def write(self, key: str, content: bytes) -> None: ...
+
+    @abstractmethod
+    def create(self, key: str, content: bytes) -> bool:
+        """Write unless the key exists. Of any number of racing writers, exactly one gets True."""
+
+    @abstractmethod
+    def exists(self, key: str) -> bool: ...
+
+    @abstractmethod
+    def delete(self, key: str) -> None: ...
+
+    @abstractmethod
+    def entries(self, prefix: str) -> Iterator[ObjectInfo]:
+        """Everything below a prefix, which is empty or ends in a slash."""
+
+    @abstractmethod
+    def upload(self, key: str, path: Path) -> None: ...
+
+    @abstractmethod
+    def download(self, key: str, path: Path) -> None: ...
+
+    @abstractmethod
+    def local_copy(self, key: str) -> AbstractContextManager[Path]:
+        """A local file to read until the block ends."""
+
+    @abstractmethod
+    def cached(self, key: str) -> Path:
+        """A local file to read for as long as needed. Only for keys whose content never changes."""
+
+    @abstractmethod
+    def evict(self, key: str) -> None:
+        """Drop this machine's copy, if the store is elsewhere."""

@@ -1,0 +1,57 @@
+"""The feature cache: one checksummed safetensors file per sample."""
+
+import zlib
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from sidespin.storage.base import Store
+from sidespin_models.errors import InfrastructureError
+from sidespin_models.interface import Features
+
+FEATURES = "features/"
+
+
+class DamagedFeatures(InfrastructureError):
+    """The entry has been dropped, so the next extraction makes it again."""
+
+
+def feature_path(name: str) -> str:
+    return f"{FEATURES}{name[:2]}/{name}.safetensors"
+
+
+def stored_features(store: Store) -> set[str]:
+    return {Path(entry.key).stem for entry in store.entries(FEATURES)}
+
+
+def write_features(store: Store, name: str, features: Features) -> None:
+    store.write(feature_path(name), save(features, metadata={"format": "1", "crc32": _checksum(features)}))
+
+
+def read_features(store: Store, name: str) -> Features:
+    key = feature_path(name)
+    for _ in ("this machine's copy", "the store's"):
+        with suppress(SafetensorError), safe_open(store.cached(key), "np") as file:
+            features = {array: file.get_tensor(array) for array in file.offset_keys()}
+            if _checksum(features) == (file.metadata() or {}).get("crc32"):
+                return features
+        store.evict(key)
+    store.delete(key)
+    raise DamagedFeatures(f"{store.url(key)} was damaged and has been dropped. Start the run again.")
+
+
+def checked_path(store: Store, name: str) -> Path:
+    """A local file with the features, which have just been found intact."""
+    read_features(store, name)
+    return store.cached(feature_path(name))
+
+
+def _checksum(features: Features) -> str:
+    checksum = 0
+    for name, array in sorted(features.items()):
+        checksum = zlib.crc32(f"{name}{array.dtype}{array.shape}".encode(), checksum)
+        checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
+    return f"{checksum:08x}"

@@ -1,0 +1,54 @@
+"""Dossiers of made-up answers, judged by the real gate."""
+
+import datetime
+
+from sidespin.evaluation.gate import judge
+from sidespin.evaluation.results import ChampionResults, EvaluationResults
+from sidespin.evaluation.splits import Split
+from sidespin.interface.checks import overall
+from sidespin.interface.samples import Quarantined
+from sidespin.interface.settings import GateSettings
+from sidespin.report.inputs import ReportInputs
+
+
+def inputs(sport, train, test, champion=None, seen=0):
+    """`champion` answers the same samples as `test`, and has trained on the first `seen`."""
+    scoring, policy = sport.scoring(), GateSettings()
+    unseen = list(range(seen, len(test)))
+    results = EvaluationResults(
+        samples=test.samples,
+        answers=test.answers,
+        baseline_answers=scoring.baseline(train.samples, test.samples),
+        slices=[scoring.slices(sample) for sample in test.samples],
+        champion=champion
+        and ChampionResults(version=2, indices=unseen, answers=champion.take(unseen).answers),
+    )
+    checks = judge(results, scoring, policy)
+    curve = {n: {"train_loss": 1 / n, "validation_loss": 0.3 + 0.8 / n} for n in range(1, 21)}
+    bad_row = Quarantined(
+        competition=train.samples[0].competition, video="9.mp4", where="labels.csv line 9", reason="No file."
+    )
+    return ReportInputs(
+        sport=sport,
+        version=3,
+        judged=datetime.datetime(2024, 3, 4, 2, 30, tzinfo=datetime.UTC),
+        verdict=overall(checks),
+        checks=checks,
+        policy=policy,
+        overrides=[],
+        is_champion=False,
+        results=results,
+        metrics=scoring.metrics(test) if test else {},
+        split=Split(method="competition", train=train.samples, validation=[], test=test.samples),
+        served="The refit on all data is served.",
+        earlier_uses=dict.fromkeys(test.by_competition(), 2),
+        quarantined=[bad_row],
+        held_back={},
+        drift={
+            "train": dict.fromkeys(train.by_competition(), 1.0),
+            "test": dict.fromkeys(test.by_competition(), 1.3),
+        },
+        curves={"measured/first": curve, "refit/first": {1: {"train_loss": 0.9}}, "measured/second": curve},
+        lineage={"data_version": "7", "seed": "0"},
+        recipe={"model": {"width": 64}},
+    )
