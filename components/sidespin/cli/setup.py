@@ -19,7 +19,7 @@ def demo(
     folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="By default sidespin-demo.")] = None,
 ) -> None:
     """Run the whole cycle on synthetic competitions, through the real Airflow DAGs."""
-    from sidespin.cli.run_demo import run_demo
+    from sidespin.cli.demo import run_demo
 
     run_demo(folder)
 

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from sidespin.data.ingestor import HeldBack, Ingestor, IngestResult
-from sidespin.data.source_states import SourceState, source_state_name, take_snapshot
+from sidespin.data.snapshots import SourceState, source_state_name, take_snapshot
 from sidespin.data.validation import forget_file_faults
 from sidespin.data.versions import DataVersion, SportData, change_data, newest_version
 from sidespin.progress import tracked
