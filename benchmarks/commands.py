@@ -49,7 +49,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for size in (500, 5000):
             folder, inputs = Path(scratch, f"workspace-{size}"), Path(scratch, f"inputs-{size}")
-            Workspace.create(folder, sections={"skating": SPORTS["skating"].renderer().SETTINGS})
+            Workspace.create(folder, sections={"skating": SPORTS["skating"].synthetic.SETTINGS})
             count = size // ROUTINES
             seconds("-C", folder, "add", "skating", *(competition(inputs, n) for n in range(count)))
             new = [competition(inputs, count + n) for n in range(REPEATS)]

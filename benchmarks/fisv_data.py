@@ -14,8 +14,7 @@ from safetensors.numpy import save_file
 from sidespin.hashing import digest
 from sidespin.inference.bundle import local_device
 from sidespin.interface.samples import Sample, Scored
-from sidespin.sports.skating import labels, scoring
-from sidespin.sports.skating.settings import ScoreLimits
+from sidespin.sports.skating import ScoreLimits, labels, metrics
 from sidespin_models.interface import Example, TrainingData
 from sidespin_models.skating import family
 from sidespin_models.skating.ensemble import CONFIG, SkatingEnsemble
@@ -110,7 +109,7 @@ def from_command_line(description: str | None) -> Iterator[FisV]:
 
 
 def figures(scored: Scored) -> dict[str, str]:
-    metrics = scoring.metrics(scored)
+    values = metrics.compute(scored)
     undefined = dict.fromkeys(("tes_spearman", "pcs_spearman", "within_event_spearman"), np.nan)
     wordings = {
         "Spearman TES / PCS": "{tes_spearman:.3f} / {pcs_spearman:.3f}",
@@ -119,8 +118,7 @@ def figures(scored: Scored) -> dict[str, str]:
         "Spearman within events": "{within_event_spearman:.2f}",
     }
     return {
-        name: wording.format_map(undefined | metrics).replace("nan", "-")
-        for name, wording in wordings.items()
+        name: wording.format_map(undefined | values).replace("nan", "-") for name, wording in wordings.items()
     }
 
 

@@ -14,7 +14,7 @@ from sidespin.evaluation.splits import Split, split
 from sidespin.interface.checks import Check, overall
 from sidespin.interface.samples import Sample
 from sidespin.interface.settings import GateSettings, SplitSettings
-from sidespin.sports.skating import scoring
+from sidespin.sports.skating import metrics
 
 ROUNDS = 23
 
@@ -40,15 +40,15 @@ def checks_for(fisv: FisV, challenger: Model, parts: Split, champions: list[Cham
     results = EvaluationResults(
         samples=parts.test,
         answers=list(fisv.scored(challenger, parts.test).answers),
-        baseline_answers=scoring.baseline(taught, parts.test),
+        baseline_answers=metrics.baseline(taught, parts.test),
         slices=[
-            scoring.slices(s) | {"skater": "seen" if s.details["skater"].casefold() in known else "unseen"}
+            metrics.slices(s) | {"skater": "seen" if s.details["skater"].casefold() in known else "unseen"}
             for s in parts.test
         ],
         champion=champions[-1] if champions else None,
         former_champions=champions[:-1],
     )
-    return judge(results, scoring, GateSettings())
+    return judge(results, metrics, GateSettings())
 
 
 def promoted(fisv: FisV, measured: Model, parts: Split) -> Champion:
@@ -58,7 +58,7 @@ def promoted(fisv: FisV, measured: Model, parts: Split) -> Champion:
 
 
 def error(fisv: FisV, model: Model, samples: Sequence[Sample]) -> float:
-    return scoring.losses(fisv.scored(model, samples)).mean()
+    return metrics.losses(fisv.scored(model, samples)).mean()
 
 
 def on_shuffled_labels(fisv: FisV, parts: Split, seed: int) -> Model:

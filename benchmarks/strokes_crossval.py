@@ -18,7 +18,7 @@ import torch
 from safetensors.numpy import save_file
 from sklearn.model_selection import GroupKFold
 
-from sidespin.sports.strokes.scoring import Classifications
+from sidespin.sports.strokes.metrics import Classifications
 from sidespin_models.interface import (
     Example,
     ExtractionFailure,

@@ -19,7 +19,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         for sport in SPORTS.values():
             for number in range(1, COMPETITIONS + 1):
-                sport.renderer().render(Path(scratch, sport.name, f"synthetic-{number}"), number)
+                sport.synthetic.render(Path(scratch, sport.name, f"synthetic-{number}"), number)
         for path in filter(Path.is_file, Path(scratch).rglob("*")):
             file = dvc.StoredFile(md5=file_hash(path, "md5"), size=path.stat().st_size)
             store.upload(dvc.object_key(file.md5), path)

@@ -30,7 +30,7 @@ def extracted_here(workspace, sport="skating", overrides=()):
 def trained_here(workspace, sport="skating", overrides=()):
     run = extracted_here(workspace, sport, overrides)
     if not run.state.outcome and not TrainedModel.find(run.store, run.training_key):
-        members = run.sport.family().members(run.recipe, training_data(run, "measured"))
+        members = run.sport.family.members(run.recipe, training_data(run, "measured"))
         work(run, members, rank=0, size=1, device=torch.device("cpu"))
     return run
 

@@ -17,7 +17,7 @@ SIDESPIN = [sys.executable, "-m", "sidespin"]
 
 def tiny_workspace(folder, **changes):
     """`changes` are settings, such as `store="s3://..."` or `skating={"seed": 1}`."""
-    settings = {name: sport.renderer().SETTINGS for name, sport in SPORTS.items()}
+    settings = {name: sport.synthetic.SETTINGS for name, sport in SPORTS.items()}
     Workspace.create(folder)
     return change_settings(folder, **merged(settings | {"schedule": {"settle_seconds": 0}}, changes))
 

@@ -34,7 +34,7 @@ def main():
         settings, new = workspace.settings, workspace.folder / "new"
         add(settings, "skating", [str(skating_competition(Path(scratch), number)) for number in range(1, 7)])
         match = Path(scratch, "strokes-1")
-        SPORTS["strokes"].renderer().render(match, 1)
+        SPORTS["strokes"].synthetic.render(match, 1)
         add(settings, "strokes", [str(match)])
         for sport in SPORTS:
             registered_here(workspace, sport)

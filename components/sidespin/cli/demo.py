@@ -29,7 +29,7 @@ _RETRAINED = "skating"
 
 
 def run_demo(folder: Path | None) -> None:
-    settings = {name: sport.renderer().SETTINGS for name, sport in SPORTS.items()}
+    settings = {name: sport.synthetic.SETTINGS for name, sport in SPORTS.items()}
     workspace = Workspace.create(_new_folder(folder), sections=settings | {"schedule": {"settle_seconds": 0}})
     say(f"A demo workspace in {workspace.folder}. All its competitions are synthetic.")
     with dag_runner(workspace) as airflow:
@@ -62,7 +62,7 @@ def _heading(text: str) -> None:
 def _retrain(airflow: DagRunner, sport: Sport, numbers: range) -> RunState:
     inbox = Path(airflow.workspace.settings.inbox, sport.name)
     for number in tracked(numbers, "Rendering"):
-        sport.renderer().render(inbox / f"synthetic-{number}", number)
+        sport.synthetic.render(inbox / f"synthetic-{number}", number)
     show_ingest_result(sport.name, airflow.ingest(sport.name))
     state = airflow.retrain(sport.name)
     show_run(airflow.workspace, state)
@@ -80,7 +80,7 @@ def _approve(airflow: DagRunner, state: RunState) -> None:
 
 def _predict(workspace: Workspace, sport: Sport) -> None:
     event = workspace.folder / "new" / sport.name
-    sport.renderer().render(event, _FIRST_COMPETITIONS + 2)
+    sport.synthetic.render(event, _FIRST_COMPETITIONS + 2)
     with tempfile.TemporaryDirectory(prefix="sidespin-") as scratch:
         predictor = Predictor(fetch_bundle(workspace.settings, sport.name, None, Path(scratch)))
         show_predictions(sport, predictor.predict(folder_requests(sport, event, {})[:4]))

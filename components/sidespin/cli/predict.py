@@ -68,7 +68,7 @@ def predict(
 
 
 def show_predictions(sport: Sport, predicted: Sequence[Predicted]) -> None:
-    table = sport.presentation().table(predicted)
+    table = sport.report.table(predicted)
     print_table(table.header, table.rows)
     videos_by_warning: dict[str, list[str]] = {}
     for one in predicted:
@@ -94,7 +94,7 @@ def _export(sport: Sport, predicted: Sequence[Predicted], path: Path) -> None:
         raise InputError(f"Writing {path} would pass predictions off as labels. Choose another name.")
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.suffix.lower() == ".csv":
-        write_csv(sport.presentation().table(predicted), path)
+        write_csv(sport.report.table(predicted), path)
     else:
-        sport.presentation().export(predicted, path)
+        sport.report.export(predicted, path)
     log.info("Wrote %s", path)

@@ -73,7 +73,7 @@ def reproduce(context: typer.Context, sport: SportName, version: Version, as_jso
     if as_json:
         print_json(result)
         return
-    names = sport_named(sport).scoring().HEADLINE
+    names = sport_named(sport).metrics.HEADLINE
     rows = [(name, result.original.get(name), result.metrics.get(name)) for name in names]
     print_table(("metric", f"version {version}", "now"), rows)
     if result.identical:
@@ -113,7 +113,7 @@ def show_run(workspace: Workspace, state: RunState) -> None:
     sport, name = sport_named(state.sport), f"{state.sport} {state.version}"
     say(f"{state.sport} version {state.version}: {state.verdict}", str(state.verdict))
     say(state.message)
-    shown = [metric for metric in sport.scoring().HEADLINE if metric in state.metrics]
+    shown = [metric for metric in sport.metrics.HEADLINE if metric in state.metrics]
     print_table([*shown, f"{sport.noun}s extracted"], [[*map(state.metrics.get, shown), state.extracted]])
     say(f"Report: {_write_report(workspace, state.sport, state.version, state.report)}")
     standing = read_ledger(workspace.store, state.sport).standing(state.version)

@@ -45,7 +45,7 @@ def _show(sport: Sport, found: SportStatus, in_full: bool) -> None:
     for name, reason in found.held_back.items():
         say(f"{name} is held back. {reason}", "fail")
     if found.versions:
-        metrics = sport.scoring().HEADLINE
+        metrics = sport.metrics.HEADLINE
         rows = [
             (
                 f"{version.version} (experiment)" if version.experiment else version.version,

@@ -46,7 +46,7 @@ class ExtractionWorker:
         torch.set_num_threads(placement.threads)
         self.store = open_store(store)
         device = torch.device("cuda" if placement.gpus else "cpu")
-        self.extractor = sport_named(sport).family().extractor(recipe, device)
+        self.extractor = sport_named(sport).family.extractor(recipe, device)
 
     def extract(self, jobs: list[FileSamples]) -> Iterator[tuple[str, bool]]:
         """Yield each sample's name, and whether it gave features."""

@@ -163,4 +163,4 @@ class Ingestor:
         return load_dataset(self.store, self.sport, self.rules, competitions)
 
     def _circumstances(self, version: DataVersion) -> str:
-        return digest(version.of(self.sport.name), self.rules, self.sport.labels().REVISION)
+        return digest(version.of(self.sport.name), self.rules, self.sport.labels.REVISION)

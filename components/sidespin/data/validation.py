@@ -50,7 +50,7 @@ class Validation(Record):
 
 
 def validation_name(sport: Sport, settings: Section, snapshot: str) -> str:
-    return digest(snapshot, settings, sport.labels().REVISION, REVISION)
+    return digest(snapshot, settings, sport.labels.REVISION, REVISION)
 
 
 def validated(store: Store, sport: Sport, settings: Section, snapshot: str) -> Validation:
@@ -71,7 +71,7 @@ def _validate(store: Store, sport: Sport, settings: Section, snapshot: Snapshot)
     from sidespin.data.expectations import broken_rules
     from sidespin.sheets.paths import MISSING_FILE
 
-    labels = sport.labels()
+    labels = sport.labels
     keys = {path: object_key(file.md5) for path, file in snapshot.files.items()}
     folder = StoredFolder(snapshot.competition, store, keys, {p: f.size for p, f in snapshot.files.items()})
     try:

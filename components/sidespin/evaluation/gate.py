@@ -9,27 +9,27 @@ from sidespin.evaluation.results import ChampionResults, EvaluationResults
 from sidespin.evaluation.statistics import competition_means, holm, p_above_zero, t_bounds
 from sidespin.interface.checks import Check, Verdict
 from sidespin.interface.settings import GateSettings
-from sidespin.interface.sport import Scoring
+from sidespin.interface.sport import Metrics
 
 
-def judge(results: EvaluationResults, scoring: Scoring, policy: GateSettings) -> list[Check]:
+def judge(results: EvaluationResults, metrics: Metrics, policy: GateSettings) -> list[Check]:
     """`overall` turns the checks into the verdict."""
     if not results.samples:
         sentence = "The challenger has seen every test sample; add a competition to judge it on."
         return [Check(name="evidence", verdict="inconclusive", sentence=sentence)]
-    if broken := int((~np.isfinite(scoring.losses(results.challenger))).sum()):
+    if broken := int((~np.isfinite(metrics.losses(results.challenger))).sum()):
         sentence = f"The challenger's answer is not a number for {broken} of {len(results.samples)} samples."
         return [Check(name="finite answers", verdict="fail", sentence=sentence, numbers={"samples": broken})]
 
-    checks = [scoring.skill(results.challenger, results.baseline)]
+    checks = [metrics.skill(results.challenger, results.baseline)]
     if results.champion:
-        checks += _against_champion(results, results.champion, scoring, policy)
+        checks += _against_champion(results, results.champion, metrics, policy)
     if formers := [rival for rival in results.former_champions if not rival.problem]:
-        checks.append(_against_former_champions(results, formers, scoring, policy))
+        checks.append(_against_former_champions(results, formers, metrics, policy))
     if not results.held_out:
         sentence = "There are too few competitions to hold any out, so nothing here speaks for the next one."
         checks = [Check(name="evidence", verdict="inconclusive", sentence=sentence), *map(_softened, checks)]
-    return checks + _limits(scoring.metrics(results.challenger), policy)
+    return checks + _limits(metrics.compute(results.challenger), policy)
 
 
 def non_inferiority(
@@ -57,12 +57,12 @@ def non_inferiority(
 
 
 def _against_champion(
-    results: EvaluationResults, champion: ChampionResults, scoring: Scoring, policy: GateSettings
+    results: EvaluationResults, champion: ChampionResults, metrics: Metrics, policy: GateSettings
 ) -> list[Check]:
     if champion.problem:
         sentence = f"The champion, version {champion.version}, cannot be compared: {champion.problem}"
         return [Check(name="non-inferiority", verdict="inconclusive", sentence=sentence)]
-    ours, theirs = (scoring.losses(scored) for scored in results.against(champion))
+    ours, theirs = (metrics.losses(scored) for scored in results.against(champion))
     competitions = [results.samples[index].competition for index in champion.indices]
     slices = [results.slices[index] for index in champion.indices]
     return [
@@ -95,11 +95,11 @@ def _slices(
 
 
 def _against_former_champions(
-    results: EvaluationResults, formers: Sequence[ChampionResults], scoring: Scoring, policy: GateSettings
+    results: EvaluationResults, formers: Sequence[ChampionResults], metrics: Metrics, policy: GateSettings
 ) -> Check:
     """Keeps a run of challengers, each a little worse than the last, from adding up."""
     losses = {
-        rival.version: [float(scoring.losses(scored).mean()) for scored in results.against(rival)]
+        rival.version: [float(metrics.losses(scored).mean()) for scored in results.against(rival)]
         for rival in formers
     }
     best = max(losses, key=lambda version: losses[version][0] - (1 + policy.margin) * losses[version][1])
@@ -114,19 +114,19 @@ def _against_former_champions(
     )
 
 
-def _limits(metrics: dict[str, float], policy: GateSettings) -> list[Check]:
+def _limits(values: dict[str, float], policy: GateSettings) -> list[Check]:
     checks = []
     for kind, limits, sign in (("floor", policy.floors, 1), ("ceiling", policy.ceilings, -1)):
         for metric, limit in limits.items():
             name = f"{metric} {kind}"
-            if metric not in metrics:
-                sentence = f"{metric} has a {kind} but was not measured; there are {', '.join(metrics)}."
+            if metric not in values:
+                sentence = f"{metric} has a {kind} but was not measured; there are {', '.join(values)}."
                 checks.append(Check(name=name, verdict="inconclusive", sentence=sentence))
                 continue
-            met = sign * metrics[metric] >= sign * limit
+            met = sign * values[metric] >= sign * limit
             verb = "meets" if met else "misses"
-            sentence = f"{metric} is {metrics[metric]:.3g}, which {verb} its {kind} of {limit:g}."
-            numbers = {metric: metrics[metric], kind: limit}
+            sentence = f"{metric} is {values[metric]:.3g}, which {verb} its {kind} of {limit:g}."
+            numbers = {metric: values[metric], kind: limit}
             checks.append(
                 Check(name=name, verdict="pass" if met else "fail", sentence=sentence, numbers=numbers)
             )

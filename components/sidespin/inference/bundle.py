@@ -68,7 +68,7 @@ class Bundle:
         return self.manifest.features_revision != self.sport.recipe.FEATURES_REVISION
 
     def load(self, fit: FitName, device: torch.device) -> Model:
-        return self.sport.family().load(self.folder / fit, self.recipe, device)
+        return self.sport.family.load(self.folder / fit, self.recipe, device)
 
 
 def local_device(wanted: str = "auto") -> torch.device:

@@ -37,7 +37,7 @@ def file_request(sport: Sport, values: Json) -> Request:
 def folder_requests(sport: Sport, folder: Path, defaults: Json) -> list[Request]:
     """For each row of a competition's sheet, which need not have scores or labels."""
     files = Source.at(str(folder)).folder()
-    rows = sport.labels().read(files, labelled=False).rows
+    rows = sport.labels.read(files, labelled=False).rows
     _refuse([f"{folder}: {row.where}: {row.problem}" for row in rows if row.problem])
     return [
         Request(
@@ -69,7 +69,7 @@ class Predictor:
 
     @cached_property
     def extractor(self) -> Extractor:
-        return self.bundle.sport.family().extractor(self.bundle.recipe, self.device)
+        return self.bundle.sport.family.extractor(self.bundle.recipe, self.device)
 
     @cached_property
     def fit(self) -> Model:
@@ -103,7 +103,7 @@ class Predictor:
             if problem := file_problem(sport, request.row, request.files, media_info):
                 problems.append(problem)
             elif (
-                kind := sport.labels().kind({role: media_info[f] for role, f in request.files.items()})
+                kind := sport.labels.kind({role: media_info[f] for role, f in request.files.items()})
             ) != wanted:
                 remedy = "Give it the video." if wanted == VIDEO else _PRECOMPUTED
                 problems.append(

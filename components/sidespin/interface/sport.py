@@ -1,12 +1,12 @@
-"""All that differs by sport. Each part is a module in the sport's folder, imported on first use."""
+"""All that differs by sport. Each part is a module of the sport's, imported on first use."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 if TYPE_CHECKING:
     import numpy as np
@@ -46,7 +46,7 @@ class Labels(Protocol):
         """Reasons, by index, against samples that look wrong only beside all the sport's others."""
 
 
-class Scoring(Protocol):
+class Metrics(Protocol):
     """Judges answers against targets."""
 
     LOSS: str
@@ -59,7 +59,7 @@ class Scoring(Protocol):
     def losses(self, scored: Scored) -> np.ndarray:
         """One loss per sample, at least 0."""
 
-    def metrics(self, scored: Scored) -> dict[str, float]:
+    def compute(self, scored: Scored) -> dict[str, float]:
         """Flat. A metric that is undefined on these samples is left out."""
 
     def baseline(self, train: Sequence[Sample], samples: Sequence[Sample]) -> list[Json]:
@@ -88,7 +88,7 @@ class Predicted:
     answer: Json
 
 
-class Presentation(Protocol):
+class Report(Protocol):
     """Shows answers to people."""
 
     def panels(self, challenger: Scored) -> Sequence[Panel]:
@@ -101,7 +101,7 @@ class Presentation(Protocol):
         """Write the sport's own format that the suffix names. Raises InputError if it has none such."""
 
 
-class Renderer(Protocol):
+class Synthetic(Protocol):
     """Draws synthetic competitions for the demo and the tests."""
 
     SETTINGS: Json
@@ -111,35 +111,48 @@ class Renderer(Protocol):
         """Write competition `number` (from 1; higher is newer) with its labels.csv, the same each time."""
 
 
-class Sport(ABC):
-    name: ClassVar[str]
-    noun: ClassVar[str]
+Parts: TypeAlias = "tuple[Labels, Metrics, Report, ModelFamily, Synthetic]"
+"""Each sport declares its modules as this, so that mypy checks them against the protocols."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sport:
+    name: str
+    """Also names its package in `sidespin_models`, which holds `family` and `synthetic`."""
+    package: str
+    """Holds `labels`, `metrics` and `report`."""
+    noun: str
     """What a sample is called."""
-    athlete: ClassVar[str]
+    athlete: str
     """The column that names who performs."""
-    span: ClassVar[tuple[str, str]]
+    span: tuple[str, str]
     """The columns at which a cut starts and ends."""
-    sidecars: ClassVar[Mapping[str, str]]
+    sidecars: Mapping[str, str]
     """By role, the ending that replaces a video's extension."""
-    settings: ClassVar[type[SportSettings]]
-    recipe: ClassVar[type[Recipe]]
-    profiles: ClassVar[Mapping[str, Json]]
+    settings: type[SportSettings]
+    recipe: type[Recipe]
+    profiles: Mapping[str, Json]
     """By profile, the settings that differ from the classes' defaults."""
 
-    @abstractmethod
-    def labels(self) -> Labels: ...
+    @property
+    def labels(self) -> Labels:
+        return import_module(f"{self.package}.labels")
 
-    @abstractmethod
-    def family(self) -> ModelFamily: ...
+    @property
+    def metrics(self) -> Metrics:
+        return import_module(f"{self.package}.metrics")
 
-    @abstractmethod
-    def scoring(self) -> Scoring: ...
+    @property
+    def report(self) -> Report:
+        return import_module(f"{self.package}.report")
 
-    @abstractmethod
-    def presentation(self) -> Presentation: ...
+    @property
+    def family(self) -> ModelFamily:
+        return import_module(f"sidespin_models.{self.name}.family")
 
-    @abstractmethod
-    def renderer(self) -> Renderer: ...
+    @property
+    def synthetic(self) -> Synthetic:
+        return import_module(f"sidespin_models.{self.name}.synthetic")
 
 
 def files_by_role(sport: Sport, video: str, files: Iterable[str]) -> dict[str, str]:
@@ -157,9 +170,9 @@ def file_problem(
     for file in files.values():
         if problem := media_info[file].problem:
             return f"{file}: {problem}"
-    return sport.labels().check_against_media(row, {role: media_info[file] for role, file in files.items()})
+    return sport.labels.check_against_media(row, {role: media_info[file] for role, file in files.items()})
 
 
 def values_for(sport: Sport, row: Row, role: str) -> Json:
-    columns = (column.name for column in sport.labels().COLUMNS if column.role == role)
+    columns = (column.name for column in sport.labels.COLUMNS if column.role == role)
     return {name: row.values[name] for name in columns if name in row.values}

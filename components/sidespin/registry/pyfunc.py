@@ -19,7 +19,7 @@ _TYPES = {"number": "double", "time": "double", "integer": "long"}
 
 
 def save_model(bundle: Path, lineage: dict[str, str], out: Path) -> None:
-    columns = Bundle.open(bundle).sport.labels().COLUMNS
+    columns = Bundle.open(bundle).sport.labels.COLUMNS
     inputs = [
         ColSpec(_TYPES.get(column.kind, "string"), column.name, required=column.role == "file")
         for column in columns

@@ -10,7 +10,7 @@ from sidespin.evaluation.results import EvaluationResults
 from sidespin.evaluation.statistics import t_bounds
 from sidespin.interface.panels import Table
 from sidespin.interface.samples import Scored
-from sidespin.interface.sport import Scoring
+from sidespin.interface.sport import Metrics
 
 CONFIDENCE = 0.95
 MAX_FOLDS = 8
@@ -52,9 +52,9 @@ class Group:
 
 
 class Comparison:
-    def __init__(self, results: EvaluationResults, scoring: Scoring) -> None:
-        self._contest = results
-        self._scoring = scoring
+    def __init__(self, results: EvaluationResults, metrics: Metrics) -> None:
+        self._results = results
+        self._metrics = metrics
         self._champions_answers = {}
         if (champion := results.champion) and not champion.problem:
             self._champions_answers = dict(zip(champion.indices, champion.answers, strict=True))
@@ -63,17 +63,17 @@ class Comparison:
     def _line_up(self, indices: Sequence[int]) -> dict[str, Scored]:
         """Every model on the same samples: of those given, the ones new to the champion too, if any is."""
         shared = [index for index in indices if index in self._champions_answers]
-        challenger = self._contest.challenger.take(shared or indices)
+        challenger = self._results.challenger.take(shared or indices)
         models = {"challenger": challenger}
         if shared:
             models["champion"] = Scored(challenger.samples, [self._champions_answers[i] for i in shared])
-        return models | {"baseline": self._contest.baseline.take(shared or indices)}
+        return models | {"baseline": self._results.baseline.take(shared or indices)}
 
     def measures(self) -> list[Measure]:
         estimates = {model: self._estimates(scored) for model, scored in self.models.items()}
         return [
             Measure(metric, {model: found[metric] for model, found in estimates.items() if metric in found})
-            for metric in ("loss", *self._scoring.HEADLINE)
+            for metric in ("loss", *self._metrics.HEADLINE)
             if any(metric in found for found in estimates.values())
         ]
 
@@ -83,28 +83,28 @@ class Comparison:
         folds = competitions % MAX_FOLDS
         count = int(folds.max()) + 1
         remainders = [scored.take(np.flatnonzero(folds != fold).tolist()) for fold in range(count)]
-        replicates = [self._metrics(rest) for rest in remainders if rest]
+        replicates = [self._headline(rest) for rest in remainders if rest]
         return {
             metric: Estimate(
                 value, _jackknife(metric, value, [each.get(metric, math.nan) for each in replicates])
             )
-            for metric, value in self._metrics(scored).items()
+            for metric, value in self._headline(scored).items()
             if math.isfinite(value)
         }
 
-    def _metrics(self, scored: Scored) -> dict[str, float]:
-        found = self._scoring.metrics(scored)
-        headline = {metric: found[metric] for metric in self._scoring.HEADLINE if metric in found}
+    def _headline(self, scored: Scored) -> dict[str, float]:
+        found = self._metrics.compute(scored)
+        headline = {metric: found[metric] for metric in self._metrics.HEADLINE if metric in found}
         return headline | {"loss": self._loss(scored)}
 
     def _loss(self, scored: Scored) -> float:
-        return float(self._scoring.losses(scored).mean())
+        return float(self._metrics.losses(scored).mean())
 
     def by_competition(self) -> list[Group]:
-        return self._groups([sample.competition] for sample in self._contest.samples)
+        return self._groups([sample.competition] for sample in self._results.samples)
 
     def by_slice(self) -> list[Group]:
-        names = ([f"{name}: {value}" for name, value in groups.items()] for groups in self._contest.slices)
+        names = ([f"{name}: {value}" for name, value in groups.items()] for groups in self._results.slices)
         return sorted(self._groups(names), key=lambda group: group.name)
 
     def _groups(self, memberships: Iterable[Sequence[str]]) -> list[Group]:
@@ -120,19 +120,19 @@ class Comparison:
         return groups
 
     def worst_errors(self) -> Table:
-        scored = self._contest.challenger
-        losses = self._scoring.losses(scored)
+        scored = self._results.challenger
+        losses = self._metrics.losses(scored)
         rows = []
         for index in np.argsort(losses, kind="stable")[::-1][:WORST]:  # NaN sorts as the worst
             sample = scored.samples[index]
-            truth, answer = self._scoring.describe(sample, scored.answers[index])
+            truth, answer = self._metrics.describe(sample, scored.answers[index])
             rows.append((sample.competition, sample.video, sample.where, truth, answer, float(losses[index])))
         return Table(["Competition", "Video", "Row", "Truth", "Answer", "Loss"], rows)
 
     def finite(self) -> Scored:
         """The challenger's answers that are numbers, and so can be drawn."""
-        scored = self._contest.challenger
-        return scored.take(np.flatnonzero(np.isfinite(self._scoring.losses(scored))).tolist())
+        scored = self._results.challenger
+        return scored.take(np.flatnonzero(np.isfinite(self._metrics.losses(scored))).tolist())
 
 
 def _family(metric: str) -> str:

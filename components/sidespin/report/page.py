@@ -20,17 +20,15 @@ NOT_A_NUMBER = "\N{EN DASH}"
 
 
 def render(inputs: ReportInputs) -> str:
-    scoring = inputs.sport.scoring()
-    comparison = Comparison(inputs.results, scoring) if inputs.results.samples else None
+    comparison = Comparison(inputs.results, inputs.sport.metrics) if inputs.results.samples else None
     quarantined = [(row.competition, row.video, row.where, row.reason) for row in inputs.quarantined]
     return _template().render(
         vars(inputs),
         checks=sorted(inputs.checks, key=lambda check: ("fail", "inconclusive", "pass").index(check.verdict)),
         colours=COLOURS,
         confidence=CONFIDENCE,
-        scoring=scoring,
         comparison=comparison,
-        panels=inputs.sport.presentation().panels(comparison.finite()) if comparison else [],
+        panels=inputs.sport.report.panels(comparison.finite()) if comparison else [],
         metrics_table=Table(["Metric", "Value"], sorted(inputs.metrics.items())),
         split_table=provenance.split_table(inputs.split),
         label_drift=provenance.label_drift(inputs.split),

@@ -1,11 +1,11 @@
 """The sports, by name."""
 
 from sidespin.interface.sport import Sport
-from sidespin.sports.skating import Skating
-from sidespin.sports.strokes import Strokes
+from sidespin.sports.skating import SKATING
+from sidespin.sports.strokes import STROKES
 from sidespin_models.errors import InputError
 
-SPORTS: dict[str, Sport] = {sport.name: sport for sport in (Skating(), Strokes())}
+SPORTS: dict[str, Sport] = {sport.name: sport for sport in (SKATING, STROKES)}
 
 
 def sport_named(name: str) -> Sport:

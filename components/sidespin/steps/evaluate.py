@@ -28,7 +28,7 @@ def evaluate(settings: Settings, state: RunState) -> RunState:
     run = RunContext(settings, state)
     if Evaluation.find(run.store, run.evaluation_key):
         return state
-    scoring = run.sport.scoring()
+    metrics = run.sport.metrics
     taught = SplitRecord.load(run.store, run.training.split_key).split
     with _bundle(run, run.training) as bundle:
         test = run.split_record.split.test
@@ -41,14 +41,14 @@ def evaluate(settings: Settings, state: RunState) -> RunState:
     results = EvaluationResults(
         samples=samples,
         answers=answers,
-        baseline_answers=scoring.baseline(taught.train + taught.validation, samples),
+        baseline_answers=metrics.baseline(taught.train + taught.validation, samples),
         slices=_slices(run, taught.train + taught.validation, samples),
         champion=champion,
         former_champions=list(champions.values()),
         held_out=run.split_record.split.method != "athlete",
     )
-    metrics = scoring.metrics(results.challenger) if samples else {}
-    evaluation = Evaluation(results=results, metrics=metrics, drift=_drift(run, taught.train, samples))
+    values = metrics.compute(results.challenger) if samples else {}
+    evaluation = Evaluation(results=results, metrics=values, drift=_drift(run, taught.train, samples))
     evaluation.create(run.store, run.evaluation_key)
     return state
 
@@ -104,9 +104,9 @@ def _rival(run: RunContext, version: int, samples: Sequence[Sample], extracted: 
             scored = Scored(chosen, _answers(run, bundle, chosen))
         except InputError as error:
             return ChampionResults(version=version, problem=str(error))
-    if problem := run.sport.scoring().incomparable(scored):
+    if problem := run.sport.metrics.incomparable(scored):
         return ChampionResults(version=version, problem=problem)
-    if not np.isfinite(run.sport.scoring().losses(scored)).all():
+    if not np.isfinite(run.sport.metrics.losses(scored)).all():
         return ChampionResults(version=version, problem="some of its answers are not numbers.")
     return ChampionResults(version=version, indices=indices, answers=list(scored.answers))
 
@@ -114,7 +114,7 @@ def _rival(run: RunContext, version: int, samples: Sequence[Sample], extracted: 
 def _slices(run: RunContext, taught: Sequence[Sample], samples: Sequence[Sample]) -> list[dict[str, str]]:
     athlete = run.sport.athlete
     known = {sample.details[athlete].casefold() for sample in taught if athlete in sample.details}
-    slices = [run.sport.scoring().slices(sample) for sample in samples]
+    slices = [run.sport.metrics.slices(sample) for sample in samples]
     for groups, sample in zip(slices, samples, strict=True):
         if athlete in sample.details:
             groups[athlete] = "seen in training" if sample.details[athlete].casefold() in known else "unseen"
@@ -124,7 +124,7 @@ def _slices(run: RunContext, taught: Sequence[Sample], samples: Sequence[Sample]
 def _drift(run: RunContext, train: Sequence[Sample], test: Sequence[Sample]) -> dict[str, dict[str, float]]:
     """Each competition's root-mean-square z-score against the training features."""
     train = train[:: 1 + len(train) // _MOST_FOR_DRIFT]
-    family = run.sport.family()
+    family = run.sport.family
     reference, held_out = (
         np.array([family.summary(read_features(run.store, n)) for n in feature_keys(run.recipe, part)], float)
         for part in (train, test)

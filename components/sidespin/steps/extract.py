@@ -104,7 +104,7 @@ def _without_twins(
     samples = parts.train + parts.validation + parts.test
     paths = [run.store.cached(feature_path(name)) for name in feature_keys(run.recipe, samples)]
     first_held_out = len(parts.train)
-    found = run.sport.family().near_duplicates(paths[first_held_out:], paths)
+    found = run.sport.family.near_duplicates(paths[first_held_out:], paths)
     pairs = [(samples[first_held_out + i], samples[j]) for i, j in found if j < first_held_out + i]
     copies = {
         copy.content: quarantine(copy, f"It shows the same performance as {first.competition}/{first.video}.")

@@ -13,6 +13,6 @@ def gate(settings: Settings, state: RunState) -> RunState:
     gate_key = GateResult.find(run.store, run.gate_key)
     if gate_key is None:
         results = Evaluation.load(run.store, run.evaluation_key).results
-        checks = judge(results, run.sport.scoring(), run.pinned.gate)
+        checks = judge(results, run.sport.metrics, run.pinned.gate)
         gate_key = GateResult(verdict=overall(checks), checks=checks).commit(run.store, run.gate_key)
     return state.updated(verdict=gate_key.verdict)

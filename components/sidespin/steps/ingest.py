@@ -87,7 +87,7 @@ def add(settings: Settings, sport: str, locations: Sequence[str]) -> IngestResul
     for source in tracked(sources, "Ingesting"):
         try:
             # Before gigabytes are copied from a wrong folder.
-            ingestor.sport.labels().read(source.folder(), labelled=True)
+            ingestor.sport.labels.read(source.folder(), labelled=True)
         except InputError as error:
             refused.append(str(error))
             continue

@@ -23,7 +23,7 @@ def train(settings: Settings, state: RunState) -> RunState:
     sizes = len(split.train), run.sport.noun, len(split.validation), len(split.test)
     log.info("Training on %d %ss, with %d for validation and %d held out.", *sizes)
 
-    members = run.sport.family().members(run.recipe, training_data(run, "measured"))
+    members = run.sport.family.members(run.recipe, training_data(run, "measured"))
     registry = Registry(settings, state.sport)
     parameters = {"data_version": run.plan.data_version, "kind": run.selection.kind, **run.selection.recipe}
     with (

@@ -62,7 +62,7 @@ def commit_training(
             smoke_test=store_files(run.store, smoke_test),
             served=served,
             served_because=because,
-            metrics=run.sport.scoring().metrics(scored["measured"]),
+            metrics=run.sport.metrics.compute(scored["measured"]),
             curves={name.partition("/")[2]: MetricHistory.load(run.store, name) for name in curves},
             software=software() | {"device": device.type},
             finished=datetime.datetime.now(datetime.UTC),
@@ -73,7 +73,7 @@ def _assemble(
     run: RunContext, fit: FitName, members: Sequence[str], data: TrainingData, device: torch.device, out: Path
 ) -> Scored:
     """Write one fit, and score it on the test set."""
-    family, test = run.sport.family(), run.split_record.split.test
+    family, test = run.sport.family, run.split_record.split.test
     with tempfile.TemporaryDirectory(prefix="sidespin-") as scratch:
         folders = {}
         for member in members:
@@ -89,7 +89,7 @@ def _serve(run: RunContext, scored: Mapping[FitName, Scored]) -> tuple[FitName, 
     """The refit has seen the test set, so doing worse there than the measured fit means it went wrong."""
     if "refit" not in scored:
         return "measured", "No refit was made, because of a split column or the settings."
-    measured, refit = (run.sport.scoring().losses(scored[fit]).mean() for fit in ("measured", "refit"))
+    measured, refit = (run.sport.metrics.losses(scored[fit]).mean() for fit in ("measured", "refit"))
     if refit <= measured:
         return (
             "refit",

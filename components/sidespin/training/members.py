@@ -81,7 +81,7 @@ def train_member(
         checkpoint_seconds=run.plan.compute.checkpoint_seconds,
     )
     out.mkdir(parents=True, exist_ok=True)
-    run.sport.family().train(member, run.recipe, data, session, out)
+    run.sport.family.train(member, run.recipe, data, session, out)
     if session.is_rank_zero:
         journal.save_curve()
         TrainedMember(files=store_files(run.store, out)).create(run.store, name)

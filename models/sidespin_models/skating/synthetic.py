@@ -16,9 +16,10 @@ from PIL import Image, ImageDraw, ImageFont
 
 from sidespin_models.media.audio import SAMPLE_RATE
 from sidespin_models.media.writer import write_video
-from sidespin_models.skating.settings import CPU_FEATURES
+from sidespin_models.skating.settings import CPU_FEATURES, DEMO_MODEL
 
 DEMO_FEATURES: dict[str, Any] = CPU_FEATURES | {"size": 96, "frames_per_run": 1}
+SETTINGS: dict[str, Any] = {"features": DEMO_FEATURES, "model": DEMO_MODEL}
 """Feature settings that suit these videos: the `cpu` profile's encoders, at the videos' own size."""
 
 ROUTINES = 8

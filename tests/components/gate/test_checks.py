@@ -9,7 +9,7 @@ from sidespin.evaluation.results import ChampionResults, EvaluationResults
 from sidespin.evaluation.statistics import holm, p_above_zero, t_bounds
 from sidespin.interface.checks import overall
 from sidespin.interface.settings import GateSettings
-from sidespin.sports.skating import scoring
+from sidespin.sports.skating import metrics
 from tests.fabricated import sample
 
 SAMPLES = [
@@ -36,10 +36,10 @@ def judged(error=lambda _: 1.0, policy=None, **results):
     fields = {
         "samples": SAMPLES,
         "answers": answers(error),
-        "baseline_answers": scoring.baseline(SAMPLES, SAMPLES),
-        "slices": [scoring.slices(one) for one in SAMPLES],
+        "baseline_answers": metrics.baseline(SAMPLES, SAMPLES),
+        "slices": [metrics.slices(one) for one in SAMPLES],
     }
-    checks = judge(EvaluationResults(**fields | results), scoring, policy or GateSettings())
+    checks = judge(EvaluationResults(**fields | results), metrics, policy or GateSettings())
     assert all(check.sentence.endswith(".") for check in checks)
     return overall(checks), {check.name: check for check in checks}
 
@@ -54,7 +54,7 @@ def test_ranking_well_with_a_larger_error_than_no_video_does_not_pass():
 
 
 def test_telling_segments_apart_is_no_skill():
-    verdict, checks = judged(answers=scoring.baseline(SAMPLES, SAMPLES))
+    verdict, checks = judged(answers=metrics.baseline(SAMPLES, SAMPLES))
     assert (verdict, checks["skill"].numbers["within_event_spearman"]) == ("fail", 0)
 
 

@@ -125,7 +125,7 @@ def test_skating_goes_from_the_inbox_to_a_champion(workspace, pods, tmp_path):
 
 def test_strokes_go_from_the_inbox_to_a_candidate(workspace, pods, tmp_path):
     for number in (1, 2):
-        SPORTS["strokes"].renderer().render(tmp_path / "new" / f"open-{number}", number)
+        SPORTS["strokes"].synthetic.render(tmp_path / "new" / f"open-{number}", number)
     retrain_and_compare(workspace, pods, "strokes", tmp_path / "new")
 
 

@@ -13,17 +13,17 @@ from sidespin.report.inputs import ReportInputs
 
 def inputs(sport, train, test, champion=None, seen=0):
     """`champion` answers the same samples as `test`, and has trained on the first `seen`."""
-    scoring, policy = sport.scoring(), GateSettings()
+    metrics, policy = sport.metrics, GateSettings()
     unseen = list(range(seen, len(test)))
     results = EvaluationResults(
         samples=test.samples,
         answers=test.answers,
-        baseline_answers=scoring.baseline(train.samples, test.samples),
-        slices=[scoring.slices(sample) for sample in test.samples],
+        baseline_answers=metrics.baseline(train.samples, test.samples),
+        slices=[metrics.slices(sample) for sample in test.samples],
         champion=champion
         and ChampionResults(version=2, indices=unseen, answers=champion.take(unseen).answers),
     )
-    checks = judge(results, scoring, policy)
+    checks = judge(results, metrics, policy)
     curve = {n: {"train_loss": 1 / n, "validation_loss": 0.3 + 0.8 / n} for n in range(1, 21)}
     bad_row = Quarantined(
         competition=train.samples[0].competition, video="9.mp4", where="labels.csv line 9", reason="No file."
@@ -38,7 +38,7 @@ def inputs(sport, train, test, champion=None, seen=0):
         overrides=[],
         is_champion=False,
         results=results,
-        metrics=scoring.metrics(test) if test else {},
+        metrics=metrics.compute(test) if test else {},
         split=Split(method="competition", train=train.samples, validation=[], test=test.samples),
         served="The refit on all data is served.",
         earlier_uses=dict.fromkeys(test.by_competition(), 2),

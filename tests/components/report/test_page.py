@@ -11,8 +11,8 @@ from scipy import stats
 from sidespin.evaluation.results import ChampionResults
 from sidespin.report.comparison import Comparison
 from sidespin.report.page import render
-from sidespin.sports.skating import Skating
-from sidespin.sports.strokes import Strokes
+from sidespin.sports.skating import SKATING
+from sidespin.sports.strokes import STROKES
 from tests.components.report.reports import inputs
 from tests.components.sports.answers import routines, strokes
 
@@ -42,7 +42,7 @@ class Page(HTMLParser):
 def test_a_pass_leads_with_the_verdict_and_stays_offline_with_names_as_text():
     names = [AWKWARD, "B", "C"]
     test, champion = (routines(names, error=error, name=AWKWARD) for error in (2, 4))
-    case = replace(inputs(Skating(), routines("XY"), test, champion), overrides=["seed=<i>4"])
+    case = replace(inputs(SKATING, routines("XY"), test, champion), overrides=["seed=<i>4"])
     page = Page(render(case))
     order = [
         "may replace version 2",
@@ -61,7 +61,7 @@ def test_a_pass_leads_with_the_verdict_and_stays_offline_with_names_as_text():
 
 
 def test_a_failing_stroke_model_needs_an_override():
-    case = inputs(Strokes(), strokes("XY"), strokes("ABC", skill=0), strokes("ABC", skill=6))
+    case = inputs(STROKES, strokes("XY"), strokes("ABC", skill=0), strokes("ABC", skill=6))
     page = Page(render(case))
     assert "should not replace version 2" in page.text
     assert "approve strokes 3 --override" in page.text
@@ -69,7 +69,7 @@ def test_a_failing_stroke_model_needs_an_override():
         assert words in page.plot_text()
 
 
-@pytest.mark.parametrize(("sport", "make"), [(Skating(), routines), (Strokes(), strokes)])
+@pytest.mark.parametrize(("sport", "make"), [(SKATING, routines), (STROKES, strokes)])
 def test_one_sample_and_no_champion(sport, make):
     page = Page(render(replace(inputs(sport, make("X"), make("A", each=1)), curves={}, drift={})))
     assert "There is no champion yet" in page.text
@@ -77,7 +77,7 @@ def test_one_sample_and_no_champion(sport, make):
 
 
 def test_no_test_samples():
-    case = inputs(Skating(), routines("X"), routines(""))
+    case = inputs(SKATING, routines("X"), routines(""))
     page = Page(render(replace(case, is_champion=True, curves={}, drift={}, held_back={"Y": "Half is bad."})))
     assert "sidespin rollback skating" in page.text
     assert "Y is held back. Half is bad." in page.text
@@ -88,7 +88,7 @@ def test_answers_that_are_not_numbers_and_a_champion_that_cannot_be_compared():
     test = routines("AB", each=2)
     for answer in test.answers:
         answer["scores"]["tes"] = math.nan
-    case = inputs(Skating(), routines("X"), test)
+    case = inputs(SKATING, routines("X"), test)
     results = case.results.model_copy(
         update={"champion": ChampionResults(version=2, problem="other features.")}
     )
@@ -98,17 +98,17 @@ def test_answers_that_are_not_numbers_and_a_champion_that_cannot_be_compared():
 
 
 def test_the_loss_interval_is_the_t_interval_over_competitions():
-    sport, test = Skating(), routines("ABCDE")
-    scoring = sport.scoring()
-    loss = Comparison(inputs(sport, routines("X"), test).results, scoring).measures()[0]
-    means = [scoring.losses(each).mean() for each in test.by_competition().values()]
+    sport, test = SKATING, routines("ABCDE")
+    metrics = sport.metrics
+    loss = Comparison(inputs(sport, routines("X"), test).results, metrics).measures()[0]
+    means = [metrics.losses(each).mean() for each in test.by_competition().values()]
     expected = stats.t.interval(0.95, 4, np.mean(means), stats.sem(means))
     assert loss.estimates["challenger"].interval == pytest.approx(expected)
 
 
 def test_models_are_compared_on_the_same_samples():
-    sport, test = Skating(), routines("ABC")
-    comparison = Comparison(inputs(sport, routines("X"), test, test, seen=10).results, sport.scoring())
+    sport, test = SKATING, routines("ABC")
+    comparison = Comparison(inputs(sport, routines("X"), test, test, seen=10).results, sport.metrics)
     assert {len(scored) for scored in comparison.models.values()} == {14}
     seen, partly_seen, _ = comparison.by_competition()
     assert (seen.size, "champion" in seen.losses) == (8, False)

@@ -12,7 +12,7 @@ from sidespin.sheets.export import write_csv
 from sidespin.sheets.grid import MAX_ROWS, MAX_SHEET_BYTES
 from sidespin.sheets.paths import MISSING_FILE
 from sidespin.sheets.reader import read_labels
-from sidespin.sports.skating.columns import COLUMNS
+from sidespin.sports.skating.labels import COLUMNS
 from sidespin_models.errors import InputError
 from tests.components.sheets.folders import MemoryFolder
 

@@ -7,7 +7,7 @@ import pytest
 
 from sidespin.sheets.reader import read_labels
 from sidespin.sheets.workbook import MAX_UNPACKED_BYTES
-from sidespin.sports.skating.columns import COLUMNS
+from sidespin.sports.skating.labels import COLUMNS
 from sidespin_models.errors import InputError
 from tests.components.sheets.folders import MemoryFolder
 

@@ -1,47 +1,41 @@
 """Figure skating: a routine's scores from its picture and sound."""
 
-from __future__ import annotations
+from typing import TYPE_CHECKING
 
-from collections.abc import Mapping
-from typing import ClassVar
+from pydantic import Field
 
-from sidespin.interface.sport import Labels, Presentation, Renderer, Scoring, Sport
-from sidespin.sports.skating.settings import SkatingSettings
-from sidespin_models.interface import ModelFamily
+from sidespin.interface.settings import SportSettings
+from sidespin.interface.sport import Parts, Sport
+from sidespin_models.recipe import Section
 from sidespin_models.skating.settings import PROFILES, SkatingRecipe
 
+if TYPE_CHECKING:
+    from sidespin.sports.skating import labels, metrics, report
+    from sidespin_models.skating import family, synthetic
 
-class Skating(Sport):
-    name = "skating"
-    noun = "routine"
-    athlete = "skater"
-    span = ("start", "end")
-    sidecars: ClassVar[Mapping[str, str]] = {"audio": ".audio.npy"}
-    settings = SkatingSettings
-    recipe = SkatingRecipe
-    profiles = PROFILES
+    _PARTS: Parts = labels, metrics, report, family, synthetic
 
-    def labels(self) -> Labels:
-        from sidespin.sports.skating import labels
 
-        return labels
+class ScoreLimits(Section):
+    max_tes: float = Field(200, gt=0, description="A higher technical score is taken for a mistake.")
+    max_pcs: float = Field(120, gt=0, description="A higher component score is taken for a mistake.")
+    total_tolerance: float = Field(
+        0.015, ge=0, description="How far `total` may lie from `tes + pcs - deductions`, for rounding."
+    )
 
-    def family(self) -> ModelFamily:
-        from sidespin_models.skating import family
 
-        return family
+class SkatingSettings(SportSettings, SkatingRecipe):
+    labels: ScoreLimits = Field(ScoreLimits(), description="What counts as a valid row.")
 
-    def scoring(self) -> Scoring:
-        from sidespin.sports.skating import scoring
 
-        return scoring
-
-    def presentation(self) -> Presentation:
-        from sidespin.sports.skating import presentation
-
-        return presentation
-
-    def renderer(self) -> Renderer:
-        from sidespin.sports.skating import rendering
-
-        return rendering
+SKATING = Sport(
+    name="skating",
+    package=__name__,
+    noun="routine",
+    athlete="skater",
+    span=("start", "end"),
+    sidecars={"audio": ".audio.npy"},
+    settings=SkatingSettings,
+    recipe=SkatingRecipe,
+    profiles=PROFILES,
+)

@@ -1,47 +1,41 @@
 """Table tennis: the name of a stroke from a trimmed clip."""
 
-from __future__ import annotations
+from typing import TYPE_CHECKING
 
-from collections.abc import Mapping
-from typing import ClassVar
+from pydantic import Field
 
-from sidespin.interface.sport import Labels, Presentation, Renderer, Scoring, Sport
-from sidespin.sports.strokes.settings import StrokesSettings
-from sidespin_models.interface import ModelFamily
+from sidespin.interface.settings import SportSettings
+from sidespin.interface.sport import Parts, Sport
+from sidespin_models.recipe import Section
 from sidespin_models.strokes.settings import PROFILES, StrokesRecipe
 
+if TYPE_CHECKING:
+    from sidespin.sports.strokes import labels, metrics, report
+    from sidespin_models.strokes import family, synthetic
 
-class Strokes(Sport):
-    name = "strokes"
-    noun = "stroke"
-    athlete = "player"
-    span = ("begin", "end")
-    sidecars: ClassVar[Mapping[str, str]] = {"pose": ".pose.npy"}
-    settings = StrokesSettings
-    recipe = StrokesRecipe
-    profiles = PROFILES
+    _PARTS: Parts = labels, metrics, report, family, synthetic
 
-    def labels(self) -> Labels:
-        from sidespin.sports.strokes import labels
 
-        return labels
+class LabelSet(Section):
+    classes: tuple[str, ...] | None = Field(
+        None,
+        min_length=2,
+        description="The only valid labels. Left out, they are the sheets' own, less any that look mistyped.",
+    )
 
-    def family(self) -> ModelFamily:
-        from sidespin_models.strokes import family
 
-        return family
+class StrokesSettings(SportSettings, StrokesRecipe):
+    labels: LabelSet = Field(LabelSet(), description="What counts as a valid row.")
 
-    def scoring(self) -> Scoring:
-        from sidespin.sports.strokes import scoring
 
-        return scoring
-
-    def presentation(self) -> Presentation:
-        from sidespin.sports.strokes import presentation
-
-        return presentation
-
-    def renderer(self) -> Renderer:
-        from sidespin_models.strokes import synthetic
-
-        return synthetic
+STROKES = Sport(
+    name="strokes",
+    package=__name__,
+    noun="stroke",
+    athlete="player",
+    span=("begin", "end"),
+    sidecars={"pose": ".pose.npy"},
+    settings=StrokesSettings,
+    recipe=StrokesRecipe,
+    profiles=PROFILES,
+)

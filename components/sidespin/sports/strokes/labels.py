@@ -19,7 +19,7 @@ from sidespin.interface.columns import (
     between,
 )
 from sidespin.sheets.reader import find_sheet, read_labels
-from sidespin.sports.strokes.layouts import read_layout
+from sidespin.sports.strokes.mediaeval import read_layout
 from sidespin.sports.strokes.spelling import UNLABELLED, canonical, mistakes
 from sidespin_models.errors import InputError
 from sidespin_models.interface import Json
@@ -27,7 +27,7 @@ from sidespin_models.recipe import VIDEO
 
 if TYPE_CHECKING:
     from sidespin.interface.samples import Sample
-    from sidespin.sports.strokes.settings import LabelSet
+    from sidespin.sports.strokes import LabelSet
     from sidespin_models.media.info import MediaInfo
 
 REVISION: int = 1

@@ -1,15 +1,28 @@
-"""The two XML formats of MediaEval's sports-video task."""
+"""MediaEval's sports-video task: its XML files, and its folder layouts, which have no label sheet.
+
+2021: `train/<video>.xml` lists the strokes of `videos/<video>.mp4`.
+2022: `train/<class>/<clip>.mp4`, or a `<videos>` file that names each clip's class.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from xml.etree.ElementTree import Element, ParseError, SubElement, indent, tostring
 
 from defusedxml import ElementTree
 
+from sidespin.interface.columns import SPLIT_COLUMN, Folder, Row, Sheet
+from sidespin.sheets.grid import squash
+from sidespin.sheets.paths import MISSING_FILE, fold
+from sidespin.sports.strokes.spelling import UNLABELLED, canonical
 from sidespin_models.errors import InputError
+from sidespin_models.interface import Json
+from sidespin_models.strokes.taxonomy import split
 
 MAX_XML_BYTES = 8 * 2**20
+VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mts", ".mpg")
+SETS = {spelling: name for name, others in SPLIT_COLUMN.choices.items() for spelling in (name, *others)}
+NOT_CLASSES = {*SETS, "", "videos", "video", "clips", "data", "classificationtask"}
 
 
 @dataclass(frozen=True)
@@ -62,3 +75,87 @@ def _write(root_tag: str, tag: str, entries: Sequence[Mapping[str, object]], pat
         SubElement(root, tag, {name: str(value) for name, value in entry.items() if value is not None})
     indent(root)
     path.write_text(tostring(root, encoding="unicode") + "\n", encoding="utf-8")
+
+
+def read_layout(folder: Folder, labelled: bool) -> Sheet | None:
+    """None if the folder is in neither layout."""
+    files = _classification_files(folder.files)
+    videos = _Videos([file for file in files if file.casefold().endswith(VIDEO_SUFFIXES)])
+    rows = []
+    for file in files:
+        if file.casefold().endswith(".xml"):
+            for number, entry in enumerate(parse(file, folder.read(file, MAX_XML_BYTES)), 1):
+                rows.append(videos.row(entry, file, number))
+    rows = _with_class_folders(rows, videos.files, labelled)
+    if not labelled:
+        rows = [Row(r.where, {k: v for k, v in r.values.items() if k != "label"}, r.problem) for r in rows]
+    return Sheet(rows) if rows else None
+
+
+def _classification_files(files: Sequence[str]) -> Sequence[str]:
+    """The full download also has a detection task, which repeats the same strokes."""
+    tasks = {file: {squash(part) for part in PurePosixPath(file).parts[:-1]} for file in files}
+    if any("classificationtask" in parts for parts in tasks.values()):
+        return [file for file in files if "detectiontask" not in tasks[file]]
+    return files
+
+
+def _set_of(file: str) -> Json:
+    sets = [SETS[name] for name in map(squash, PurePosixPath(file).parts[:-1]) if name in SETS]
+    return {"split": sets[-1]} if sets else {}
+
+
+class _Videos:
+    """XML files name a video without its folder."""
+
+    def __init__(self, files: Sequence[str]) -> None:
+        self.files = files
+        self._by_name: dict[str, list[str]] = {}
+        for file in files:
+            path = PurePosixPath(fold(file))
+            for name in {str(path), path.name, path.stem}:
+                self._by_name.setdefault(name, []).append(file)
+
+    def row(self, entry: ActionEntry | ClipEntry, file: str, number: int) -> Row:
+        if isinstance(entry, ActionEntry):
+            name, where = PurePosixPath(file).stem, f"{file} action {number}"
+            values = {"begin": entry.begin, "end": entry.end, "label": entry.move or UNLABELLED}
+        else:
+            name, where = PureWindowsPath(entry.name).as_posix(), f"{file} video {number}"
+            values = {"label": entry.label or UNLABELLED}
+        found = self._by_name.get(fold(name), [])
+        found = [video for video in found if _set_of(video) == _set_of(file)] or found
+        if len(found) == 1:
+            return Row(where, values | {"video": found[0]} | _set_of(found[0]) | _set_of(file))
+        problem = (
+            f"'{name}' could be {' or '.join(found)}. Rename all but one."
+            if found
+            else f"{MISSING_FILE}: no video is named '{name}'. Put it anywhere in the competition's folder."
+        )
+        return Row(where, values | {"video": name}, problem)
+
+
+def _with_class_folders(listed: list[Row], videos: Sequence[str], labelled: bool) -> list[Row]:
+    """Add the clips that no XML file labels, each with its folder's name for a label."""
+    parents = {video: PurePosixPath(video).parent.name for video in videos}
+    classes = {
+        video: UNLABELLED if squash(parent) in NOT_CLASSES else canonical(parent)
+        for video, parent in parents.items()
+    }
+    names = set(classes.values()) - {UNLABELLED}
+    # Folders such as `day 1` beside a forgotten sheet must not turn into classes.
+    by_class = any(split(name).hand for name in names) or (len(names) > 1 and any(map(_set_of, videos)))
+    if any("begin" in row.values for row in listed) or not (by_class or not (listed or labelled)):
+        return listed
+    rows = {video: Row(video, {"video": video, "label": classes[video]} | _set_of(video)) for video in videos}
+    unmatched = []
+    for row in listed:
+        video, label = row.values["video"], canonical(row.values["label"])
+        if video not in rows:
+            unmatched.append(row)
+        elif classes[video] == UNLABELLED:
+            rows[video] = row
+        elif labelled and label not in (UNLABELLED, classes[video]):
+            problem = f"it is '{label}' here, but lies in the folder of '{classes[video]}'. Correct one."
+            rows[video] = Row(row.where, row.values, problem)
+    return [*rows.values(), *unmatched]

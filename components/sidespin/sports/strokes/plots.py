@@ -12,7 +12,7 @@ from matplotlib.ticker import PercentFormatter
 
 from sidespin.interface.panels import CHALLENGER_COLOUR
 from sidespin.interface.plotting import INK, WIDTH, clipped, draw_diagonal, grid_of, styled
-from sidespin.sports.strokes.scoring import CONFIDENCE_BINS, Classifications
+from sidespin.sports.strokes.metrics import CONFIDENCE_BINS, Classifications
 
 WRONG_COLOUR = "#c0392b"
 MEMBER_COLOUR = "#a9c1e6"

@@ -4,8 +4,7 @@ import pytest
 
 from sidespin.data.expectations import broken_rules
 from sidespin.interface.columns import Row
-from sidespin.sports.skating import labels
-from sidespin.sports.skating.settings import ScoreLimits
+from sidespin.sports.skating import ScoreLimits, labels
 from sidespin_models.media.info import MediaInfo
 from tests.components.sheets.folders import MemoryFolder
 

@@ -6,8 +6,7 @@ from sidespin.data.expectations import broken_rules
 from sidespin.interface.columns import Row
 from sidespin.interface.samples import Sample
 from sidespin.sheets.paths import MISSING_FILE
-from sidespin.sports.strokes import labels
-from sidespin.sports.strokes.settings import LabelSet
+from sidespin.sports.strokes import LabelSet, labels
 from sidespin_models.errors import InputError
 from sidespin_models.media.info import MediaInfo
 from tests.components.sheets.folders import MemoryFolder

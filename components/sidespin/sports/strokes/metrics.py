@@ -95,7 +95,7 @@ def _brier(truth: str, probabilities: Mapping[str, float]) -> float:
     return wrong + (1 - probabilities.get(truth, 0.0)) ** 2
 
 
-def metrics(scored: Scored) -> dict[str, float]:
+def compute(scored: Scored) -> dict[str, float]:
     if not scored:
         return {}
     found = Classifications.of(scored).metrics()

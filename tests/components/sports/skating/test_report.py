@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 import pytest
 
 from sidespin.interface.sport import Predicted
-from sidespin.sports.skating import presentation
+from sidespin.sports.skating import report
 from sidespin_models.errors import InputError
 from tests.components.sports.answers import routine_answer, routines
 
@@ -13,7 +13,7 @@ def scored(video, tes, **details):
 
 
 def test_each_event_is_ranked_by_itself():
-    table = presentation.table(
+    table = report.table(
         [
             scored("a", 30.0, segment="short"),
             scored("b", 60.0, segment="free"),
@@ -31,7 +31,7 @@ def test_each_event_is_ranked_by_itself():
 
 
 def test_a_perfect_model_has_the_judges_standings():
-    tables = presentation.panels(routines(["A", "B"], each=3, error=0))[1].tables
+    tables = report.panels(routines(["A", "B"], each=3, error=0))[1].tables
     assert [table.title for table in tables] == ["A women short", "B women short"]
     assert [row[1:3] for row in tables[0].rows] == [(1, 1), (2, 2), (3, 3)]
 
@@ -40,8 +40,8 @@ def test_a_perfect_model_has_the_judges_standings():
 def test_timelines_keep_names_as_text(tmp_path):
     name = r"$\notmath$ <b>選手</b>"
     for file in ("t.svg", "t.PNG"):
-        presentation.export([scored("a", 30.0, skater=name)], tmp_path / file)
+        report.export([scored("a", 30.0, skater=name)], tmp_path / file)
     assert name in ElementTree.parse(tmp_path / "t.svg").getroot().itertext()
     assert (tmp_path / "t.PNG").read_bytes().startswith(b"\x89PNG")
     with pytest.raises(InputError, match=r"\.png or \.svg"):
-        presentation.export([scored("a", 30.0)], tmp_path / "t.xml")
+        report.export([scored("a", 30.0)], tmp_path / "t.xml")

@@ -23,7 +23,7 @@ def losses(scored: Scored) -> np.ndarray:
     return np.abs(predicted - truth).sum(axis=1)
 
 
-def metrics(scored: Scored) -> dict[str, float]:
+def compute(scored: Scored) -> dict[str, float]:
     found: Json = {}
     for score in dict.fromkeys(name for answer in scored.answers for name in answer["scores"]):
         judged = [index for index, sample in enumerate(scored.samples) if score in sample.targets]

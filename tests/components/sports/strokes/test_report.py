@@ -1,7 +1,7 @@
 import pytest
 
 from sidespin.interface.sport import Predicted
-from sidespin.sports.strokes import presentation
+from sidespin.sports.strokes import report
 from sidespin.sports.strokes.mediaeval import ActionEntry, ClipEntry, parse
 from sidespin_models.errors import InputError
 from tests.components.sports.answers import stroke_answer
@@ -16,21 +16,21 @@ def entries(path):
 
 
 def test_the_stroke_list_has_the_columns_in_use():
-    table = presentation.table([named("a.mp4", side="left"), named("b.mp4")])
+    table = report.table([named("a.mp4", side="left"), named("b.mp4")])
     assert table.header == ["video", "side", "label", "probability"]
     assert table.rows == [["a.mp4", "left", "Forehand", 0.75], ["b.mp4", None, "Forehand", 0.75]]
 
 
 def test_the_xml_layout_fits_the_input(tmp_path):
     path = tmp_path / "run.xml"
-    presentation.export([named('test/<a> & "b".mp4')], path)
+    report.export([named('test/<a> & "b".mp4')], path)
     assert entries(path) == [ClipEntry('<a> & "b".mp4', "Forehand")]
     ranges = [named("videos/1.mp4", begin=0, end=9), named("videos/2.mp4", begin=4, end=8)]
-    presentation.export(ranges[:1], path)
+    report.export(ranges[:1], path)
     assert entries(path) == [ActionEntry(0, 9, "Forehand")]
     with pytest.raises(InputError, match="need a folder"):
-        presentation.export(ranges, path)
-    presentation.export(ranges, tmp_path / "all.xml")
+        report.export(ranges, path)
+    report.export(ranges, tmp_path / "all.xml")
     assert entries(tmp_path / "all.xml" / "2.xml") == [ActionEntry(4, 8, "Forehand")]
 
 
@@ -44,4 +44,4 @@ def test_the_xml_layout_fits_the_input(tmp_path):
 )
 def test_what_the_xml_cannot_hold_is_refused(tmp_path, strokes, name, message):
     with pytest.raises(InputError, match=message):
-        presentation.export(strokes, tmp_path / name)
+        report.export(strokes, tmp_path / name)

@@ -7,7 +7,7 @@ from sidespin.interface.panels import Panel, Table
 from sidespin.interface.samples import Scored
 from sidespin.interface.sport import Predicted
 from sidespin.sports.strokes.mediaeval import ActionEntry, ClipEntry, write_actions, write_clips
-from sidespin.sports.strokes.scoring import Classifications
+from sidespin.sports.strokes.metrics import Classifications
 from sidespin_models.errors import InputError
 
 MEMBER_TITLES = {

@@ -4,7 +4,7 @@ import pytest
 from sklearn.metrics import accuracy_score, f1_score
 
 from sidespin.interface.samples import Scored
-from sidespin.sports.strokes import scoring
+from sidespin.sports.strokes import metrics
 from tests.components.sports.answers import sample, stroke_answer, strokes
 
 
@@ -14,22 +14,22 @@ def answered(*pairs, competition="event"):
 
 
 def skill(scored, majority):
-    baseline = scoring.baseline([sample(label=majority)], scored.samples)
-    return scoring.skill(scored, Scored(scored.samples, baseline)).verdict
+    baseline = metrics.baseline([sample(label=majority)], scored.samples)
+    return metrics.skill(scored, Scored(scored.samples, baseline)).verdict
 
 
 def test_accuracy_and_macro_f1_equal_scikit_learns():
     scored = strokes("AB")
     y_true = [each.targets["label"] for each in scored.samples]
     y_pred = [answer["label"] for answer in scored.answers]
-    metrics = scoring.metrics(scored)
-    assert metrics["accuracy"] == accuracy_score(y_true, y_pred)
-    assert metrics["macro_f1"] == pytest.approx(f1_score(y_true, y_pred, average="macro"))
-    assert {"keypoints_accuracy", "ensemble_03_type_hand_accuracy", "multi_task_macro_f1"} < metrics.keys()
+    values = metrics.compute(scored)
+    assert values["accuracy"] == accuracy_score(y_true, y_pred)
+    assert values["macro_f1"] == pytest.approx(f1_score(y_true, y_pred, average="macro"))
+    assert {"keypoints_accuracy", "ensemble_03_type_hand_accuracy", "multi_task_macro_f1"} < values.keys()
 
 
 def test_accuracy_by_level():
-    metrics = scoring.metrics(
+    values = metrics.compute(
         answered(
             ("Serve Forehand Loop", "Serve Forehand Topspin"),
             ("Serve Forehand Loop", "Serve Backhand Loop"),
@@ -37,9 +37,9 @@ def test_accuracy_by_level():
             ("Negative", "Negative"),
         )
     )
-    levels = [metrics[f"{level}accuracy"] for level in ("", "hand_", "type_", "type_hand_")]
+    levels = [values[f"{level}accuracy"] for level in ("", "hand_", "type_", "type_hand_")]
     assert levels == [0.25, 0.5, 0.75, 0.5]
-    assert "type_accuracy" not in scoring.metrics(
+    assert "type_accuracy" not in metrics.compute(
         answered(("Forehand", "Forehand"), ("Negative", "Forehand"))
     )
 
@@ -47,14 +47,14 @@ def test_accuracy_by_level():
 def test_brier_score_and_calibration_on_a_worked_example():
     samples = [sample(label=label) for label in ("Forehand", "Backhand", "Negative", "Forehand")]
     scored = Scored(samples, [stroke_answer({"Forehand": 0.8, "Backhand": 0.2})] * 4)
-    assert scoring.losses(scored) == pytest.approx([0.08, 1.28, 1.68, 0.08])
-    assert scoring.metrics(scored)["calibration_error"] == pytest.approx(0.3)
-    assert "Negative" in scoring.incomparable(scored)
-    assert scoring.incomparable(scored.take([0, 1])) is None
+    assert metrics.losses(scored) == pytest.approx([0.08, 1.28, 1.68, 0.08])
+    assert metrics.compute(scored)["calibration_error"] == pytest.approx(0.3)
+    assert "Negative" in metrics.incomparable(scored)
+    assert metrics.incomparable(scored.take([0, 1])) is None
 
 
 def test_the_baseline_answers_with_the_training_shares():
-    [answer] = scoring.baseline([sample(label=label) for label in "BAB"], [sample(label="A")])
+    [answer] = metrics.baseline([sample(label=label) for label in "BAB"], [sample(label="A")])
     assert (answer["label"], answer["probabilities"]) == ("B", {"B": 2 / 3, "A": 1 / 3})
 
 
