@@ -130,7 +130,7 @@ def main() -> None:
 
     recipe = StrokesRecipe.model_validate(PROFILES[arguments.profile])
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    settings = f"{recipe.FEATURES_REVISION} {recipe.features.model_dump_json()}"
+    settings = recipe.features.model_dump_json()
     cache = arguments.cache / hashlib.sha256(settings.encode()).hexdigest()[:16]
     extractor = family.extractor(recipe, device)
     examples = [

@@ -1,16 +1,20 @@
 """Makes versions quickly, for tests of what follows training, by running the Ray workers' code here."""
 
+from functools import partial
+
 import torch
 
 from sidespin.compute.extraction import ExtractionWorker
 from sidespin.compute.resources import Placement
 from sidespin.orchestration.runner import run_steps
-from sidespin.runs.context import RunContext, feature_keys
+from sidespin.runs.context import RunContext
 from sidespin.runs.records import TrainedModel
 from sidespin.steps.pin import pin
 from sidespin.storage.feature_cache import stored_features
-from sidespin.training.members import training_data
-from sidespin.training.worker import work
+from sidespin.storage.keys import feature_keys
+from sidespin.training.assembly import commit_training
+from sidespin.training.members import finish_member, train_fit, training_data
+from sidespin_models.training.context import TrainContext
 
 
 def extracted_here(workspace, sport="skating", overrides=()):
@@ -22,7 +26,7 @@ def extracted_here(workspace, sport="skating", overrides=()):
     cached = stored_features(run.store)
     named = zip(feature_keys(run.recipe, run.selection.samples), run.selection.samples, strict=True)
     worker = ExtractionWorker()
-    worker.load(settings.store, sport, run.recipe, Placement(lanes=1, cpus=1, gpus=0))
+    worker.load(settings.store, sport, run.recipe, Placement(concurrency=1, cpus=1, gpus=0))
     list(worker.extract([{name: sample} for name, sample in named if name not in cached]))
     return RunContext(settings, run_steps(settings, run.state, ["extract"]))
 
@@ -31,7 +35,10 @@ def trained_here(workspace, sport="skating", overrides=()):
     run = extracted_here(workspace, sport, overrides)
     if not run.state.outcome and not TrainedModel.find(run.store, run.training_key):
         members = run.sport.family.members(run.recipe, training_data(run, "measured"))
-        work(run, members, rank=0, size=1, device=torch.device("cpu"))
+        context = TrainContext(torch.device("cpu"))
+        for member in members:
+            finish_member(run, member, partial(train_fit, run, member, context))
+        commit_training(run, members, context.device)
     return run
 
 

@@ -1,7 +1,8 @@
 """What every sport's model settings are built from."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
@@ -9,10 +10,40 @@ VIDEO = "video"
 """The kind of input that is raw footage. Precomputed features have kinds such as `features[1024]`."""
 
 
+STORED = {"stored": True}
+"""The validation context for settings that some release has stored."""
+
+
+@dataclass(frozen=True)
+class Added:
+    """Marks a setting that a release added: `deblock: Annotated[bool, Added(before=True)] = False`."""
+
+    before: object
+    """The value that gives what earlier releases did. Their models keep it, whatever the default becomes."""
+
+
 class Section(BaseModel):
     """A group of settings. Unknown keys are refused."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> Self:
+        return cls.model_validate(stored, context=STORED)
+
+    @classmethod
+    def added_settings(cls) -> dict[str, object]:
+        """The settings that are marked `Added`, with their earlier values."""
+        marks = ((name, mark) for name, field in cls.model_fields.items() for mark in field.metadata)
+        return {name: mark.before for name, mark in marks if isinstance(mark, Added)}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgrade(cls, values: object, info: ValidationInfo) -> object:
+        """The migration of stored settings: one that they lack gets the value that it had in effect."""
+        return (
+            cls.added_settings() | values if info.context == STORED and isinstance(values, dict) else values
+        )
 
 
 class Pretrained(Section):
@@ -37,11 +68,10 @@ class Pretrained(Section):
 class Recipe(Section):
     """All that decides a sport's weights, besides the data.
 
-    A change to `features` means extraction; a change to anything else means training.
+    A change to `features` means extraction; a change to anything else means training. Extraction has no
+    revision: a model needs its own preprocessing for ever, so a new one is always an `Added` setting.
     """
 
-    FEATURES_REVISION: ClassVar[int]
-    """Raise when extraction gives other results for the same input."""
     TRAINING_REVISION: ClassVar[int]
     """Raise when training gives other results for the same input."""
 

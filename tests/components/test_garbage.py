@@ -1,8 +1,11 @@
+import re
 import time
 
+from sidespin.data.versions import DataVersion
 from sidespin.maintenance.gc import DAY, find_garbage, free
 from sidespin.orchestration.runner import run_steps
 from sidespin.registry.decisions import approve
+from sidespin.registry.ledger import LedgerEntry
 from sidespin.steps.ingest import add, remove
 from sidespin.steps.pin import pin_evaluation
 from sidespin.storage.feature_cache import stored_features
@@ -46,3 +49,23 @@ def test_abandoned_work_goes_and_versions_and_data_stay_whole(candidate, tmp_pat
     candidate.follow_data()
     dvc_pull(candidate.folder)
     assert len(list((candidate.folder / "data").rglob("*.npy"))) == 48
+
+
+def test_whatever_a_kept_record_names_is_kept(candidate):
+    """Follows every hash in the records' text, so it finds a reference that a record does not declare."""
+    store = candidate.store
+    by_hash = {}
+    for entry in store.entries(""):
+        if name := re.search(r"(files/md5/(..)/)?([0-9a-f]{30,64})(\.json|\.dir)?$", entry.key):
+            by_hash.setdefault((name[2] or "") + name[3], []).append(entry.key)
+    waiting = [kind.key(name) for kind in (LedgerEntry, DataVersion) for name in kind.names(store)]
+    named = set()
+    while waiting:
+        hashes = re.findall(r"[0-9a-f]{32,64}", store.read(waiting.pop()).decode())
+        new = {key for name in hashes for key in by_hash.get(name, ())} - named
+        named |= new
+        waiting += [key for key in new if key.endswith(".json")]
+    assert {key.split("/")[0] for key in named} == {"blobs", "data", "dvc", "runs"}
+
+    collected(candidate, days=30)
+    assert [key for key in named if not store.exists(key)] == []

@@ -14,10 +14,10 @@ from safetensors.numpy import load_file
 from sidespin.cluster import jobs
 from sidespin.orchestration.runner import run_step
 from sidespin.runs.context import RunContext
+from sidespin.runs.records import CHECKPOINTS
 from sidespin.steps.ingest import add
 from sidespin.steps.pin import pin
 from sidespin.storage.blobs import fetch_files
-from sidespin.training.members import CHECKPOINTS
 from sidespin_models.errors import InfrastructureError, InputError
 from tests.competitions import skating_competition
 from tests.servers import eventually, free_port

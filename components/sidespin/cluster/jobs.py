@@ -45,8 +45,7 @@ def run_as_job(step: Step, settings: Settings, state: RunState) -> RunState:
     """Run the step on the cluster, or reattach to the job that already runs it."""
     key = digest(settings.store, state.plan, state.selection, code_version())[:12]
     job, under_way = _current_attempt(settings.ray, f"sidespin-{state.sport}-{step.name}-{key}")
-    # The other steps ask Ray for their workers' GPUs; this one computes in the driver.
-    gpus = _gpus_for_driver(settings, state) if step.name == "evaluate" and not under_way else 0
+    gpus = _gpus_for_driver(settings, state) if step.devices == "own" and not under_way else 0
     return RunState.model_validate(
         job.see_through(step.name, JobRequest(settings=settings, state=state), gpus)
     )

@@ -71,7 +71,7 @@ class ExtractionWorker:
 
 @dataclass
 class _Actor:
-    actor: Any
+    handle: Any
     loading: Any
     results: Any = None
     jobs: list[FileSamples] = field(default_factory=list)
@@ -93,7 +93,7 @@ class _Pool:
         self, run: RunContext, recipe: Recipe, placement: Placement, jobs: list[FileSamples]
     ) -> None:
         self.run, self.recipe, self.placement = run, recipe, placement
-        size = min(_FILES_PER_CALL, math.ceil(len(jobs) / placement.lanes))
+        size = min(_FILES_PER_CALL, math.ceil(len(jobs) / placement.concurrency))
         self.calls = deque(jobs[first : first + size] for first in range(0, len(jobs), size))
         self.total = sum(map(len, jobs))
         self.finished: dict[str, bool] = {}
@@ -103,15 +103,15 @@ class _Pool:
     def drain(self) -> int:
         import ray
 
-        lanes = [self._new_actor() for _ in range(self.placement.lanes)]
+        actors = [self._new_actor() for _ in range(self.placement.concurrency)]
         try:
             with progress("Extracting", self.total) as show:
-                while self.calls or any(lane.jobs for lane in lanes):
+                while self.calls or any(actor.jobs for actor in actors):
                     ready, _ = ray.wait(
-                        [lane.loading or lane.results for lane in lanes if lane.loading or lane.jobs],
+                        [actor.loading or actor.results for actor in actors if actor.loading or actor.jobs],
                         timeout=1,
                     )
-                    lanes = [self._advance(lane, ready) for lane in lanes]
+                    actors = [self._advance(actor, ready) for actor in actors]
                     show(len(self.finished), "")
         except (ray.exceptions.OutOfMemoryError, ray.exceptions.RayActorError):  # The latter while loading.
             raise InfrastructureError(_TOO_LITTLE_MEMORY) from None
@@ -120,8 +120,8 @@ class _Pool:
                 raise error.cause from None
             raise
         finally:
-            for lane in lanes:
-                ray.kill(lane.actor)
+            for actor in actors:
+                ray.kill(actor.handle)
         for job in self.crashed:
             for name, sample in job.items():
                 reason = (
@@ -134,42 +134,42 @@ class _Pool:
         import ray
 
         resources = {"num_cpus": self.placement.cpus, "num_gpus": self.placement.gpus}
-        actor = ray.remote(**resources)(ExtractionWorker).remote()
+        handle = ray.remote(**resources)(ExtractionWorker).remote()
         return _Actor(
-            actor,
-            actor.load.remote(self.run.settings.store, self.run.sport.name, self.recipe, self.placement),
+            handle,
+            handle.load.remote(self.run.settings.store, self.run.sport.name, self.recipe, self.placement),
         )
 
-    def _advance(self, lane: _Actor, ready: list[Any]) -> _Actor:
+    def _advance(self, actor: _Actor, ready: list[Any]) -> _Actor:
         import ray
 
-        if lane.loading:
-            if lane.loading not in ready:
-                return lane
-            ray.get(lane.loading)
-            lane.loading = None
-        elif lane.jobs and lane.results in ready:
+        if actor.loading:
+            if actor.loading not in ready:
+                return actor
+            ray.get(actor.loading)
+            actor.loading = None
+        elif actor.jobs and actor.results in ready:
             try:
-                name, usable = ray.get(next(lane.results))
-                self.finished[name], lane.heard = usable, time.monotonic()
+                name, usable = ray.get(next(actor.results))
+                self.finished[name], actor.heard = usable, time.monotonic()
             except StopIteration:
-                lane.jobs = []
+                actor.jobs = []
             except ray.exceptions.RayActorError:
-                return self._replace(lane)
-        elif lane.jobs and time.monotonic() - lane.heard > self.run.plan.compute.stall_seconds:
-            return self._replace(lane)
-        if not lane.jobs and self.calls:
-            lane.jobs, lane.heard = self.calls.popleft(), time.monotonic()
-            lane.results = lane.actor.extract.remote(lane.jobs)
-        return lane
+                return self._replace(actor)
+        elif actor.jobs and time.monotonic() - actor.heard > self.run.plan.compute.stall_seconds:
+            return self._replace(actor)
+        if not actor.jobs and self.calls:
+            actor.jobs, actor.heard = self.calls.popleft(), time.monotonic()
+            actor.results = actor.handle.extract.remote(actor.jobs)
+        return actor
 
-    def _replace(self, lane: _Actor) -> _Actor:
+    def _replace(self, actor: _Actor) -> _Actor:
         """Any file of the call may be to blame, so each gets one more try by itself."""
         import ray
 
-        ray.kill(lane.actor)
+        ray.kill(actor.handle)
         log.warning("An extraction worker hung or was lost. Its files are tried again one by one.")
-        for job in lane.jobs:
+        for job in actor.jobs:
             if left := {name: sample for name, sample in job.items() if name not in self.finished}:
                 if self.suspects.isdisjoint(left):
                     self.suspects.update(left)

@@ -15,7 +15,8 @@ _MOST_THREADS = 8
 
 @dataclass(frozen=True)
 class Placement:
-    lanes: int
+    concurrency: int
+    """How many tasks run side by side."""
     cpus: float
     """For each worker, as is `gpus`."""
     gpus: int
@@ -45,7 +46,7 @@ class Capacity:
         return cls([node["CPU"] for node in nodes if node.get("CPU")], int(gpus))
 
     def place(self, settings: Settings, compute: Compute, tasks: int, workers: int, cpus: int) -> Placement:
-        """Lanes for some tasks. A lane has `workers`, each of which is best off with at least `cpus`."""
+        """Room for some tasks. A task has `workers`, each of which is best off with at least `cpus`."""
         if uses_gpus(settings, compute, self.gpus):
             if self.gpus < workers:
                 raise InputError(
@@ -56,12 +57,12 @@ class Capacity:
         if settings.profile == "cuda" and compute.device == "auto":
             log.warning("The cuda profile found no GPU, and will be very slow on CPUs.")
 
-        lanes = min(tasks, compute.lanes or max(1, self._fitting(cpus) // workers))
+        concurrency = min(tasks, compute.lanes or max(1, self._fitting(cpus) // workers))
         for each in range(_MOST_THREADS, 0, -1):
-            if self._fitting(each) >= lanes * workers:
-                return Placement(lanes, each, gpus=0)
+            if self._fitting(each) >= concurrency * workers:
+                return Placement(concurrency, each, gpus=0)
         # More workers than cores share them. With no node up, the autoscaler is asked for a core each.
-        return Placement(lanes, 1 / (lanes * workers) - 1e-4 if self.node_cpus else 1, gpus=0)
+        return Placement(concurrency, 1 / (concurrency * workers) - 1e-4 if self.node_cpus else 1, gpus=0)
 
     def _fitting(self, cpus: int) -> int:
         return sum(int(node // cpus) for node in self.node_cpus)

@@ -1,87 +1,134 @@
-"""Runs the training workers with Ray Train, and starts them again when one is lost."""
+"""Trains each member as a Ray task of its own, side by side as devices allow, and then assembles them.
+
+A member that spans several workers is run by Ray Train. Either kind is started again when a worker is lost,
+and resumes from its checkpoint in the store. Ray's own restarts cannot tell that from a fault of the user's.
+"""
+
+from __future__ import annotations
 
 import logging
 import tempfile
-import threading
 import uuid
-from collections.abc import Sequence
-from concurrent.futures import Future
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from sidespin.compute.resources import Capacity, Placement
 from sidespin.compute.session import connect
+from sidespin.inference.bundle import FitName
 from sidespin.runs.context import RunContext
-from sidespin.runs.state import RunState
-from sidespin.settings import Settings
+from sidespin.training.members import finish_member, train_fit
 from sidespin_models.errors import InfrastructureError, SidespinError
+
+if TYPE_CHECKING:
+    from sidespin_models.training.context import TrainContext
 
 log = logging.getLogger(__name__)
 
+_POLL_SECONDS = 2
 
-def start_training(run: RunContext, members: Sequence[str]) -> Future[None]:
+
+def train_on_ray(run: RunContext, members: Sequence[str], report_progress: Callable[[], None]) -> None:
+    import ray
+
     connect(run.settings)
     compute = run.plan.compute
     placement = Capacity.of_cluster().place(run.settings, compute, len(members), compute.workers, cpus=1)
-    outcome: Future[None] = Future()
+    one_worker = {"num_cpus": placement.cpus, "num_gpus": placement.gpus}
+    # A task that only waits for Ray Train's workers must leave the devices to them.
+    member_task = ray.remote(max_retries=0, **(one_worker if compute.workers == 1 else {"num_cpus": 0}))(
+        _member
+    )
+    assembly_task = ray.remote(max_retries=0, **one_worker)(_assembly)
+    bare = RunContext(run.settings, run.state)  # Without the records that it has loaded.
+    for tasks in (
+        [partial(member_task.remote, bare, member, placement) for member in members],
+        [partial(assembly_task.remote, bare, members, placement)],
+    ):
+        _see_through(tasks, placement.concurrency, compute.restarts, report_progress)
 
-    def fit() -> None:
-        try:
-            _fit_with_restarts(run, members, placement)
-            outcome.set_result(None)
-        except Exception as error:
-            outcome.set_exception(error)
 
-    # In the main thread, Ray Train would take over Ctrl-C and turn it into exit status 0.
-    threading.Thread(target=fit, daemon=True).start()
-    return outcome
+def _see_through(
+    tasks: Sequence[Callable[[], Any]], concurrency: int, restarts: int, report_progress: Callable[[], None]
+) -> None:
+    """`tasks` each submit a Ray task."""
+    import ray
+
+    waiting, running, failures = deque(tasks), dict[Any, Callable[[], Any]](), Counter[object]()
+    try:
+        while waiting or running:
+            while waiting and len(running) < concurrency:
+                running[waiting[0]()] = waiting[0]
+                waiting.popleft()
+            for result in ray.wait(list(running), timeout=_POLL_SECONDS)[0]:
+                task = running.pop(result)
+                try:
+                    ray.get(result)
+                except ray.exceptions.RayError as error:
+                    failures[task] += 1
+                    _raise_unless_resumable(error, failures[task], restarts)
+                    waiting.appendleft(task)
+            report_progress()
+    finally:
+        for result in running:
+            ray.cancel(result, force=True)
 
 
-def _fit_with_restarts(run: RunContext, members: Sequence[str], placement: Placement) -> None:
-    """Ray Train's own restarts would also repeat a fault that its message already explains."""
+def _raise_unless_resumable(error: Exception, failures: int, restarts: int) -> None:
+    cause = getattr(error, "cause", error)
+    if isinstance(cause, SidespinError):
+        raise cause from None
+    if failures > restarts:
+        raise InfrastructureError(
+            f"Training failed {failures} times. What it finished is kept, so run the same command again "
+            f"once the cause is gone.\n{error}"
+        ) from None
+    log.warning("A training worker was lost (%s). Resuming from the last checkpoint.", type(cause).__name__)
+
+
+def _member(run: RunContext, member: str, placement: Placement) -> None:
+    if run.plan.compute.workers == 1:
+        finish_member(run, member, partial(train_fit, run, member, _context(placement)))
+    else:
+        finish_member(run, member, partial(_fit_with_ray_train, run, member, placement))
+
+
+def _assembly(run: RunContext, members: Sequence[str], placement: Placement) -> None:
+    from sidespin.training.assembly import commit_training
+
+    commit_training(run, members, _context(placement).device)
+
+
+def _fit_with_ray_train(run: RunContext, member: str, placement: Placement, fit: FitName) -> None:
     from ray.train import RunConfig, ScalingConfig, WorkerGroupError
     from ray.train.torch import TorchTrainer
-    from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
-    compute = run.plan.compute
-    # Lanes of one worker need no process group, whose rendezvous would listen on every interface.
-    trainer = TorchTrainer if compute.workers > 1 else DataParallelTrainer
-    loop = partial(_worker, run.settings, run.state, members, placement)
     scaling = ScalingConfig(
-        num_workers=placement.lanes * compute.workers,
+        num_workers=run.plan.compute.workers,
         use_gpu=bool(placement.gpus),
         resources_per_worker={"CPU": placement.cpus, "GPU": placement.gpus},
     )
-    for restarts_left in range(compute.restarts, -1, -1):
+    # A name that Ray Train has seen would resume that run. Its folder holds nothing that is needed again.
+    with tempfile.TemporaryDirectory(prefix="sidespin-", ignore_cleanup_errors=True) as scratch:
+        config = RunConfig(name=f"{member}-{fit}-{uuid.uuid4().hex[:8]}", storage_path=scratch)
         try:
-            # Checkpoints go to the store, so Ray's own folder holds nothing that is needed again.
-            with tempfile.TemporaryDirectory(prefix="sidespin-", ignore_cleanup_errors=True) as scratch:
-                config = RunConfig(
-                    name=f"{run.training_key[:8]}-{uuid.uuid4().hex[:8]}", storage_path=scratch
-                )
-                trainer(lambda: loop(), scaling_config=scaling, run_config=config).fit()
-            return
+            TorchTrainer(
+                lambda: train_fit(run, member, _context(placement), fit),
+                scaling_config=scaling,
+                run_config=config,
+            ).fit()
         except WorkerGroupError as error:
-            for fault in error.worker_failures.values():
-                if isinstance(fault, SidespinError):
-                    raise fault from None
-            if not restarts_left:
-                raise InfrastructureError(
-                    f"Training failed {compute.restarts + 1} times. What it finished is kept, so run the "
-                    f"same command again once the cause is gone.\n{error}"
-                ) from None
-            cause = type(next(iter(error.worker_failures.values()), error)).__name__
-            log.warning("A training worker was lost (%s). Resuming from the last checkpoint.", cause)
+            faults = error.worker_failures.values()
+            raise next((fault for fault in faults if isinstance(fault, SidespinError)), error) from None
 
 
-def _worker(settings: Settings, state: RunState, members: Sequence[str], placement: Placement) -> None:
-    import ray.train.torch
+def _context(placement: Placement) -> TrainContext:
+    """This worker's device, and Ray Train's process group if there is one. Ray has chosen the GPU."""
     import torch
 
-    from sidespin.training.worker import work
+    from sidespin_models.training.context import TrainContext
 
     torch.set_num_threads(placement.threads)
-    device = ray.train.torch.get_device()
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
-    context = ray.train.get_context()
-    work(RunContext(settings, state), members, context.get_world_rank(), context.get_world_size(), device)
+    device = torch.device("cuda", torch.cuda.current_device()) if placement.gpus else torch.device("cpu")
+    return TrainContext(device, torch.distributed.group.WORLD)

@@ -15,13 +15,13 @@ from sidespin.interface.columns import Row
 from sidespin.interface.samples import Quarantined, Sample
 from sidespin.interface.sport import Sport, file_problem, files_by_role, values_for
 from sidespin.storage.base import Store
+from sidespin.storage.keys import inspection_key, validation_key
 from sidespin.storage.records import Record
 from sidespin.storage.sources import StoredFolder
 from sidespin_models.errors import InputError
 from sidespin_models.media.info import MediaInfo
 from sidespin_models.recipe import Section
 
-REVISION = 1
 UNDATED = datetime.date.min
 _FILES_AT_ONCE = 16
 
@@ -50,7 +50,7 @@ class Validation(Record):
 
 
 def validation_name(sport: Sport, settings: Section, snapshot: str) -> str:
-    return digest(snapshot, settings, sport.labels.REVISION, REVISION)
+    return validation_key(snapshot, settings, sport.labels.REVISION)
 
 
 def validated(store: Store, sport: Sport, settings: Section, snapshot: str) -> Validation:
@@ -127,9 +127,7 @@ def _quarantined(snapshot: Snapshot, row: Row, reason: str) -> Quarantined:
 def _inspect(store: Store, snapshot: Snapshot, files: Sequence[str]) -> dict[str, MediaInfo]:
     from sidespin_models.media.inspection import inspect_files
 
-    names = {
-        file: digest(snapshot.files[file].md5, file.lower().endswith(".npy"), REVISION) for file in files
-    }
+    names = {file: inspection_key(snapshot.files[file].md5, file.lower().endswith(".npy")) for file in files}
     known = zip(files, Inspection.find_all(store, names.values()), strict=True)
     media_info = {file: inspection.media_info for file, inspection in known if inspection}
     new = [file for file in files if file not in media_info]

@@ -1,14 +1,14 @@
 """Data versions: numbered, create-only lists of the competitions in use."""
 
 import datetime
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
 from sidespin.data import dvc
 from sidespin.storage.base import Store
-from sidespin.storage.records import Record
+from sidespin.storage.records import Record, Reference
 from sidespin_models.errors import InputError
 
 
@@ -20,6 +20,9 @@ class Snapshot(Record):
     sport: str
     competition: str
     files: dict[str, dvc.StoredFile]
+
+    def references(self, store: Store) -> Iterator[Reference]:
+        yield from (dvc.object_key(file.md5) for file in self.files.values())
 
 
 class CompetitionEntry(BaseModel):
@@ -53,6 +56,12 @@ class DataVersion(Record):
 
     def of(self, sport: str) -> SportData:
         return self.sports.get(sport, SportData())
+
+    def references(self, store: Store) -> Iterator[Reference]:
+        if self.pointer:
+            yield dvc.object_key(self.pointer.md5)
+        for data in self.sports.values():
+            yield from ((Snapshot, entry.snapshot) for entry in data.competitions.values())
 
 
 def newest_version(store: Store) -> DataVersion:

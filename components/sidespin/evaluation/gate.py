@@ -1,7 +1,8 @@
 """The gate's checks. Each gives its numbers and one plain sentence."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -30,6 +31,22 @@ def judge(results: EvaluationResults, metrics: Metrics, policy: GateSettings) ->
         sentence = "There are too few competitions to hold any out, so nothing here speaks for the next one."
         checks = [Check(name="evidence", verdict="inconclusive", sentence=sentence), *map(_softened, checks)]
     return checks + _limits(metrics.compute(results.challenger), policy)
+
+
+def served_fit(losses: Mapping[str, float]) -> tuple[Literal["measured", "refit"], str]:
+    """Which fit a version serves, and why, given each fit's loss on the test set.
+
+    The refit has trained on that set, so if it does worse there than the measured fit, it went wrong.
+    """
+    if "refit" not in losses:
+        return "measured", "No refit was made, because of a split column or the settings."
+    if losses["refit"] <= losses["measured"]:
+        why = "The refit on all data is served. It has seen the test set, so it cannot be measured there."
+        return "refit", why
+    return "measured", (
+        "The measured fit is served. The refit on all data was dropped: although it trained on the test "
+        f"set, its loss there is {losses['refit']:.3g} against {losses['measured']:.3g}."
+    )
 
 
 def non_inferiority(

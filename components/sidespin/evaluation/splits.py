@@ -1,8 +1,8 @@
 """Divides samples into train, validation and test, so that the test set is like the next competition."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import Literal
+from collections.abc import Callable, Container, Sequence
+from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -27,6 +27,17 @@ class Split(BaseModel):
     test: list[Sample]
 
     @property
+    def samples(self) -> list[Sample]:
+        return self.train + self.validation + self.test
+
+    def without_held_out(self, contents: Container[str]) -> Self:
+        kept = (
+            [sample for sample in part if sample.content not in contents]
+            for part in (self.validation, self.test)
+        )
+        return self.model_copy(update=dict(zip(("validation", "test"), kept, strict=True)))
+
+    @property
     def shared_competitions(self) -> list[str]:
         """Those with samples both in the test set and outside it."""
         outside = {sample.competition for sample in self.train + self.validation}
@@ -36,9 +47,13 @@ class Split(BaseModel):
 def split(samples: Sequence[Sample], settings: SplitSettings, athlete: str) -> Split:
     """`athlete` is the detail that names who performs."""
     samples = sorted(samples, key=lambda sample: (sample.date, sample.competition))
-    if settings.use_column and any("split" in sample.details for sample in samples):
+    if follows_column(samples, settings):
         return _by_column(samples, settings, athlete)
     return _by_competition(samples, settings, athlete) or _by_athlete(samples, athlete)
+
+
+def follows_column(samples: Sequence[Sample], settings: SplitSettings) -> bool:
+    return settings.use_column and any("split" in sample.details for sample in samples)
 
 
 def _by_column(samples: list[Sample], settings: SplitSettings, athlete: str) -> Split:

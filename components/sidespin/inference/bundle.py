@@ -27,7 +27,7 @@ class BundleManifest(BaseModel):
     sport: str
     kind: str
     recipe: Json
-    features_revision: int
+    features_revision: Literal[1] = 1
     served: FitName
     seen: dict[FitName, list[Footage]]
     """What each fit was trained or tuned on, by content hash."""
@@ -60,12 +60,7 @@ class Bundle:
 
     @property
     def recipe(self) -> Recipe:
-        return self.sport.recipe.model_validate(self.manifest.recipe)
-
-    @property
-    def outdated(self) -> bool:
-        """Whether this release extracts other features than the bundle was trained on."""
-        return self.manifest.features_revision != self.sport.recipe.FEATURES_REVISION
+        return self.sport.recipe.from_stored(self.manifest.recipe)
 
     def load(self, fit: FitName, device: torch.device) -> Model:
         return self.sport.family.load(self.folder / fit, self.recipe, device)

@@ -59,11 +59,6 @@ class Predictor:
     """Loads the encoders and the fit once, however many files it is given."""
 
     def __init__(self, bundle: Bundle, device: str = "auto") -> None:
-        if bundle.outdated:
-            raise InputError(
-                "This model was trained on features that this release of sidespin extracts differently. "
-                "Serve it with the release named in its lineage, or retrain with `sidespin run`."
-            )
         self.bundle = bundle
         self.device = local_device(device)
 

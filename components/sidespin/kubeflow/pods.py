@@ -68,5 +68,5 @@ def _gpus(step: Step, settings: Settings) -> int:
     # A pod has only the GPUs that it asks for, so the profile decides what `auto` finds.
     if not uses_gpus(settings, compute, available=int(settings.profile == "cuda")):
         return 0
-    lanes = compute.lanes or 1
-    return {"extract": lanes, "train": lanes * compute.workers}.get(step.name, 1)
+    tasks = 1 if step.devices == "own" else compute.lanes or 1
+    return tasks * (compute.workers if step.devices == "per_worker" else 1)

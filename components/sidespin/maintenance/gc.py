@@ -1,14 +1,17 @@
 """Finds what nothing needs. Whatever is not known to be garbage is kept."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain
 
-from sidespin.data.dvc import REMOTE, object_key
-from sidespin.data.versions import DataVersion, Snapshot
-from sidespin.registry.ledger import read_ledger
-from sidespin.runs.context import RunContext, feature_keys
+from sidespin.data.dvc import REMOTE
+from sidespin.data.versions import DataVersion
+from sidespin.registry.ledger import LedgerEntry
+from sidespin.runs.context import RunContext
 from sidespin.runs.records import (
+    CHECKPOINTS,
     Evaluation,
     MetricHistory,
     RunLease,
@@ -18,13 +21,12 @@ from sidespin.runs.records import (
     UnusableSample,
 )
 from sidespin.settings import Settings
-from sidespin.sports import SPORTS
 from sidespin.storage import open_store
 from sidespin.storage.base import ObjectInfo, Store
 from sidespin.storage.blobs import BLOBS
-from sidespin.storage.feature_cache import FEATURES, feature_path
+from sidespin.storage.feature_cache import FEATURES
 from sidespin.storage.local import UNFINISHED
-from sidespin.training.members import CHECKPOINTS
+from sidespin.storage.records import Reference
 
 DAY = 24 * 3600
 GRACE = DAY
@@ -54,7 +56,7 @@ class Garbage:
 def find_garbage(settings: Settings, now: float | None = None) -> list[Garbage]:
     store, now = open_store(settings.store), now or time.time()
     entries = list(store.entries(""))  # Listed first, so that they lack what a run adds meanwhile.
-    needed = {*_data(store), *_runs(settings, entries, now), *_versions(settings)}
+    needed = _reachable(store, _roots(settings, now))
     garbage = []
     for entry in entries:
         kind = next((kind for prefix, kind in _KINDS.items() if entry.key.startswith(prefix)), None)
@@ -76,59 +78,25 @@ def free(settings: Settings, shown: list[Garbage], now: float | None = None) -> 
     return garbage
 
 
-def _data(store: Store) -> Iterator[str]:
-    """Every data version stays whole."""
-    versions = DataVersion.load_all(store, DataVersion.names(store))
-    yield from (object_key(version.pointer.md5) for version in versions if version.pointer)
-    sport_data = [holding for version in versions for holding in version.sports.values()]
-    names = {listing.snapshot for holding in sport_data for listing in holding.competitions.values()}
-    for snapshot in Snapshot.load_all(store, list(names)):
-        yield from (object_key(file.md5) for file in snapshot.files.values())
-
-
-def _versions(settings: Settings) -> Iterator[str]:
+def _roots(settings: Settings, now: float) -> Iterator[Reference]:
+    """Every data version, every ledger entry, and the runs that are under way."""
     store = open_store(settings.store)
-    for sport in SPORTS:
-        for candidate in read_ledger(store, sport).candidates.values():
-            training = TrainedModel.load(store, candidate.training)
-            yield from _training(candidate.training, training)
-            yield from _features(sport, Selection.load(store, training.selection))
-
-
-def _runs(settings: Settings, entries: list[ObjectInfo], now: float) -> Iterator[str]:
-    store = open_store(settings.store)
-    changed = {entry.key: entry.changed for entry in entries}
+    yield from ((kind, name) for kind in (DataVersion, LedgerEntry) for name in kind.names(store))
+    began = {lease.key: lease.changed for lease in store.entries(f"{RunLease.FOLDER}/")}
     for name in RunLease.names(store):
         run = RunContext(settings, RunLease.load(store, name).state)
-        own = tuple(
-            f"{folder}/{run.training_key}/"
-            for folder in (TrainedMember.FOLDER, MetricHistory.FOLDER, CHECKPOINTS[:-1])
-        )
-        progress = [key for key in changed if key.startswith(own)]
-        if now - max(changed.get(key, now) for key in [RunLease.key(name), *progress]) > ABANDONED:
-            continue
-        yield from (
-            RunLease.key(name),
-            Selection.key(str(run.state.selection)),
-            Evaluation.key(run.evaluation_key),
-        )
-        yield from _features(run.sport.name, run.selection)
-        for rival in run.champions.values():
-            recipe = Selection.load(store, TrainedModel.load(store, rival).selection).recipe
-            yield from _features(run.sport.name, run.selection.model_copy(update={"recipe": recipe}))
-        if training := TrainedModel.find(store, run.training_key):
-            yield from _training(run.training_key, training)
-        else:
-            yield from progress
-            for member in TrainedMember.find_all(store, TrainedMember.names(store, f"{run.training_key}/")):
-                yield from (BLOBS + sha256 for sha256 in (member.files.values() if member else ()))
+        last_sign = max([began.get(RunLease.key(name), now), *(saved.changed for saved in run.progress())])
+        if now - last_sign <= ABANDONED:
+            yield from (RunLease.key(name), *run.references())
 
 
-def _training(name: str, training: TrainedModel) -> Iterator[str]:
-    yield from (TrainedModel.key(name), Selection.key(training.selection))
-    yield from (BLOBS + sha256 for sha256 in (*training.bundle.values(), *training.smoke_test.values()))
-
-
-def _features(sport: str, selection: Selection) -> Iterator[str]:
-    for name in feature_keys(SPORTS[sport].recipe.model_validate(selection.recipe), selection.samples):
-        yield from (feature_path(name), UnusableSample.key(name))
+def _reachable(store: Store, roots: Iterable[Reference]) -> set[str]:
+    """A record that is missing or damaged stops the search, as nothing then tells what it needs."""
+    found, waiting = set(), set(roots)
+    while waiting:
+        found |= waiting
+        with ThreadPoolExecutor(16) as pool:
+            records = (each for each in waiting if not isinstance(each, str))
+            further = pool.map(lambda each: list(each[0].load(store, each[1]).references(store)), records)
+            waiting = set(chain.from_iterable(further)) - found
+    return {each if isinstance(each, str) else each[0].key(each[1]) for each in found}

@@ -1,15 +1,16 @@
 """The audit trail: one create-only record per verdict or decision, from which the champion follows."""
 
 import datetime
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from sidespin.interface.checks import Verdict
+from sidespin.runs.records import GateResult, Plan, TrainedModel
 from sidespin.storage.base import Store
-from sidespin.storage.records import Record
+from sidespin.storage.records import Record, Reference
 from sidespin_models.errors import InfrastructureError, InputError
 from sidespin_models.interface import Json
 
@@ -64,6 +65,11 @@ class LedgerEntry(Record):
     candidate: Candidate | None = Field(None, alias="proposal")
     """The verdict that is new, or that was decided on."""
 
+    def references(self, store: Store) -> Iterator[Reference]:
+        if candidate := self.candidate:
+            yield TrainedModel, candidate.training
+            yield from (Plan.key(candidate.plan), GateResult.key(candidate.gate_key), candidate.report)
+
 
 @dataclass
 class Ledger:
@@ -112,6 +118,24 @@ class Ledger:
         """Whether the version is still a candidate that nobody has decided on."""
         return self.standing(version) in ("waiting", "refused")
 
+    def is_new(self, plan: Plan, training: str, gate_key: str) -> bool:
+        """Whether a run has anything to add: not a repeat, nor one that a later run or a person overtook."""
+        version = self.version_of(training)
+        if version is None:
+            return True
+        last, standing, scheduled = (
+            self.candidate(version),
+            self.standing(version),
+            plan.purpose == "schedule",
+        )
+        if last.recency > plan.recency or (scheduled and self.scheduled_recency >= plan.recency):
+            return False
+        if standing in ("champion", "rejected", "rolled_back") and plan.purpose != "evaluation":
+            return False
+        judged = (last.gate_key, last.generation) == (gate_key, plan.generation)
+        reopened = standing in ("rejected", "rolled_back") or (scheduled and self.scheduled != version)
+        return reopened or not judged
+
     def apply(self, entry: LedgerEntry) -> None:
         self.entries.append(entry)
         version = entry.version
@@ -126,11 +150,11 @@ class Ledger:
             self._closed[version] = "rejected"
             self.champions = [kept for kept in self.champions if kept != version or kept == self.champion]
         elif entry.action == "approved":
-            self._crown(entry, version, self.champions[-1:], "former")
+            self._promote(entry, version, self.champions[-1:], "former")
         elif entry.action == "rolled_back":
             kept = self.champions.index(version) + 1 if version in self.champions else -1
             undone, self.champions = self.champions[kept:], self.champions[:kept]
-            self._crown(entry, version, undone, "rolled_back")
+            self._promote(entry, version, undone, "rolled_back")
 
     def _schedule(self, version: int, recency: tuple[int, int]) -> None:
         older = version
@@ -139,7 +163,7 @@ class Ledger:
         if older != self.scheduled:
             self._closed.setdefault(older, "superseded")
 
-    def _crown(self, entry: LedgerEntry, version: int, leaving: list[int], standing: Standing) -> None:
+    def _promote(self, entry: LedgerEntry, version: int, leaving: list[int], standing: Standing) -> None:
         self._closed |= dict.fromkeys(leaving, standing)
         self.champions = [*(earlier for earlier in self.champions if earlier != version), version]
         self.generation = entry.number

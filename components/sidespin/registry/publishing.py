@@ -3,33 +3,18 @@
 import tempfile
 from pathlib import Path
 
-from sidespin.hashing import digest
 from sidespin.inference.smoke_test import run_smoke_test
 from sidespin.progress import tracked
 from sidespin.registry.ledger import read_ledger
 from sidespin.registry.pyfunc import save_model
 from sidespin.registry.tracking import Registry
-from sidespin.runs.records import Plan, Selection, TrainedModel
+from sidespin.runs.lineage import lineage_of
+from sidespin.runs.records import TrainedModel
 from sidespin.settings import Settings
 from sidespin.storage import open_store
 from sidespin.storage.base import Store
 from sidespin.storage.blobs import fetch_files
 from sidespin_models.errors import InputError
-
-
-def lineage_of(store: Store, name: str) -> dict[str, str]:
-    training = TrainedModel.load(store, name)
-    selection = Selection.load(store, training.selection)
-    return {
-        "data_version": str(Plan.load(store, training.plan).data_version),
-        "input_kind": selection.kind,
-        "seed": str(selection.recipe["seed"]),
-        "served_fit": training.served,
-        "trained": f"{training.finished:%Y-%m-%d %H:%M} UTC",
-        "training_key": name,
-        "bundle_hash": digest(training.bundle),
-        **training.software,
-    }
 
 
 def publish(store: Store, registry: Registry, name: str) -> int:

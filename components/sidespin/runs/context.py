@@ -1,37 +1,31 @@
-"""A run as a step sees it: what its state refers to, and the names under which its results are committed.
+"""A run as a step sees it: the records that its state refers to, and the keys of its results."""
 
-Each name hashes exactly what the result depends on, which is all that decides what is redone.
-"""
-
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from sidespin.hashing import digest
-from sidespin.interface.samples import Sample
+from sidespin.interface.samples import Sample, Scored
 from sidespin.interface.settings import SportSettings
 from sidespin.interface.sport import Sport
-from sidespin.runs.records import Plan, Selection, SplitRecord, TrainedModel
+from sidespin.runs.records import (
+    CHECKPOINTS,
+    Evaluation,
+    MetricHistory,
+    Plan,
+    Selection,
+    SplitRecord,
+    TrainedMember,
+    TrainedModel,
+)
 from sidespin.runs.state import RunState
 from sidespin.settings import Settings
 from sidespin.sports import sport_named
-from sidespin.storage import open_store
-from sidespin.storage.base import Store
+from sidespin.storage import keys, open_store
+from sidespin.storage.base import ObjectInfo, Store
+from sidespin.storage.feature_cache import read_features
+from sidespin.storage.records import Reference
+from sidespin_models.interface import Model
 from sidespin_models.recipe import Recipe
-
-SPLIT_REVISION = 1
-EVALUATION_REVISION = 1
-GATE_REVISION = 1
-
-
-def feature_keys(recipe: Recipe, samples: Sequence[Sample]) -> list[str]:
-    """Where the cache keeps each sample's features, as this recipe extracts them."""
-    extraction = _extraction(recipe)
-    return [digest(extraction, sample.files, sample.cut) for sample in samples]
-
-
-def _extraction(recipe: Recipe) -> str:
-    return digest(recipe.features, recipe.FEATURES_REVISION)
 
 
 @dataclass(frozen=True)
@@ -54,7 +48,7 @@ class RunContext:
     @cached_property
     def pinned(self) -> SportSettings:
         """The sport's settings as they were when the run began."""
-        return self.sport.settings.model_validate(self.plan.settings)
+        return self.sport.settings.from_stored(self.plan.settings)
 
     @cached_property
     def selection(self) -> Selection:
@@ -63,12 +57,11 @@ class RunContext:
 
     @cached_property
     def recipe(self) -> Recipe:
-        return self.sport.recipe.model_validate(self.selection.recipe)
+        return self.sport.recipe.from_stored(self.selection.recipe)
 
     @cached_property
     def split_key(self) -> str:
-        samples = self.sport.name, self.selection.fingerprint
-        return digest(samples, _extraction(self.recipe), self.pinned.split, SPLIT_REVISION)
+        return keys.split_key(self.sport.name, self.selection.fingerprint, self.recipe, self.pinned.split)
 
     @cached_property
     def split_record(self) -> SplitRecord:
@@ -76,8 +69,7 @@ class RunContext:
 
     @cached_property
     def training_key(self) -> str:
-        recipe = self.recipe, self.recipe.TRAINING_REVISION
-        return self.plan.training or digest(self.split_key, recipe, self.plan.attempt)
+        return self.plan.training or keys.training_key(self.split_key, self.recipe, self.plan.attempt)
 
     @cached_property
     def training(self) -> TrainedModel:
@@ -90,9 +82,38 @@ class RunContext:
 
     @cached_property
     def evaluation_key(self) -> str:
-        champions = self.plan.champion, self.champions
-        return digest(self.training_key, self.split_key, champions, EVALUATION_REVISION)
+        return keys.evaluation_key(self.training_key, self.split_key, self.plan.champion, self.champions)
 
     @cached_property
     def gate_key(self) -> str:
-        return digest(self.evaluation_key, self.pinned.gate, GATE_REVISION)
+        return keys.gate_key(self.evaluation_key, self.pinned.gate)
+
+    def predict(self, model: Model, recipe: Recipe, samples: Sequence[Sample]) -> Scored:
+        """A model's answers for samples whose features are cached."""
+        features = (read_features(self.store, key) for key in keys.feature_keys(recipe, samples))
+        return Scored(samples, model.predict(zip(features, (one.details for one in samples), strict=True)))
+
+    def champion_recipes(self) -> Iterator[Recipe]:
+        """Each champion sees the test set through its own preprocessing, if it takes this kind of input."""
+        for training in TrainedModel.load_all(self.store, list(self.champions.values())):
+            selection = Selection.load(self.store, training.selection)
+            if selection.kind == self.selection.kind:
+                yield self.sport.recipe.from_stored(selection.recipe)
+
+    def progress(self) -> list[ObjectInfo]:
+        """What the run's training has saved so far."""
+        folders = (f"{TrainedMember.FOLDER}/", f"{MetricHistory.FOLDER}/", CHECKPOINTS)
+        return [saved for folder in folders for saved in self.store.entries(f"{folder}{self.training_key}/")]
+
+    def references(self) -> Iterator[Reference]:
+        """All that the run needs in order to finish, as a record's `references`."""
+        yield from (Selection.key(str(self.state.selection)), Evaluation.key(self.evaluation_key))
+        for recipe in (self.recipe, *self.champion_recipes()):
+            yield from self.selection.feature_paths(recipe)
+        if self.store.exists(TrainedModel.key(self.training_key)):
+            yield TrainedModel, self.training_key
+        else:
+            yield from (saved.key for saved in self.progress())
+            members = TrainedMember.names(self.store, f"{self.training_key}/")
+            for member in filter(None, TrainedMember.find_all(self.store, members)):
+                yield from member.references(self.store)

@@ -8,6 +8,8 @@ from pathlib import Path
 import sidespin
 import sidespin_models
 from sidespin.hashing import digest, file_hash
+from sidespin.runs.records import Plan, Selection, TrainedModel
+from sidespin.storage.base import Store
 
 _LIBRARIES = ("torch", "torchvision", "timm", "transformers", "av", "numpy", "safetensors")
 
@@ -26,3 +28,18 @@ def library_versions() -> dict[str, str]:
 
 def software() -> dict[str, str]:
     return {"sidespin": code_version(), "python": platform.python_version(), **library_versions()}
+
+
+def lineage_of(store: Store, name: str) -> dict[str, str]:
+    training = TrainedModel.load(store, name)
+    selection = Selection.load(store, training.selection)
+    return {
+        "data_version": str(Plan.load(store, training.plan).data_version),
+        "input_kind": selection.kind,
+        "seed": str(selection.recipe["seed"]),
+        "served_fit": training.served,
+        "trained": f"{training.finished:%Y-%m-%d %H:%M} UTC",
+        "training_key": name,
+        "bundle_hash": digest(training.bundle),
+        **training.software,
+    }

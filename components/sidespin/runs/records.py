@@ -1,6 +1,7 @@
-"""What the steps commit to the store. Each is named by a hash of all that went into it (see run.py)."""
+"""What the steps commit to the store. storage/keys.py derives the keys that they are stored under."""
 
 import datetime
+from collections.abc import Iterator
 from typing import ClassVar, Literal
 
 from pydantic import Field
@@ -11,9 +12,16 @@ from sidespin.interface.checks import Check, Verdict
 from sidespin.interface.samples import Footage, Quarantined, Sample
 from sidespin.runs.state import RunState
 from sidespin.settings import Compute
-from sidespin.storage.blobs import BlobManifest
-from sidespin.storage.records import Record
+from sidespin.sports import sport_named
+from sidespin.storage.base import Store
+from sidespin.storage.blobs import BLOBS, BlobManifest
+from sidespin.storage.feature_cache import feature_path
+from sidespin.storage.keys import feature_keys
+from sidespin.storage.records import Record, Reference
 from sidespin_models.interface import Json
+from sidespin_models.recipe import Recipe
+
+CHECKPOINTS = "runs/checkpoints/"
 
 
 class Plan(Record):
@@ -60,6 +68,10 @@ class Selection(Record):
     other_kinds: list[Quarantined]
     """Valid samples of another kind of input."""
 
+    def feature_paths(self, recipe: Recipe) -> Iterator[str]:
+        for key in feature_keys(recipe, self.samples):
+            yield from (feature_path(key), UnusableSample.key(key))
+
 
 class RunLease(Record):
     """A run that has work to do. While it is young, `gc` keeps all that the run may need."""
@@ -78,7 +90,7 @@ class UnusableSample(Record):
 
     reason: str
     crashed_in: str | None = None
-    """For a hang or a crash, where the machine may be to blame: the one partition that goes without it."""
+    """For a hang or a crash, where the machine may be to blame: the one split that goes without it."""
 
 
 class SplitRecord(Record):
@@ -100,9 +112,12 @@ class TrainedMember(Record):
 
     files: BlobManifest
 
+    def references(self, store: Store) -> Iterator[Reference]:
+        yield from (BLOBS + sha256 for sha256 in self.files.values())
+
 
 class MetricHistory(Record):
-    """A member's figures by epoch, so far."""
+    """A member's metrics by epoch, so far."""
 
     FOLDER: ClassVar[str] = "runs/curves"
     REBUILDABLE: ClassVar[bool] = True
@@ -127,6 +142,12 @@ class TrainedModel(Record):
     """By `<fit>/<member>`."""
     software: dict[str, str]
     finished: datetime.datetime
+
+    def references(self, store: Store) -> Iterator[Reference]:
+        yield from (Plan.key(self.plan), Selection.key(self.selection), SplitRecord.key(self.split_key))
+        yield from (BLOBS + sha256 for sha256 in (*self.bundle.values(), *self.smoke_test.values()))
+        selection, sport = Selection.load(store, self.selection), sport_named(self.plan.partition("/")[0])
+        yield from selection.feature_paths(sport.recipe.from_stored(selection.recipe))
 
 
 class Evaluation(Record):

@@ -7,6 +7,7 @@ for step in STEPS:
 
 from dataclasses import dataclass
 from importlib import import_module
+from typing import Literal
 
 from sidespin.compute.session import ray_session
 from sidespin.runs.state import RunState
@@ -19,8 +20,13 @@ class Step:
 
     name: str
     summary: str
-    on_ray: bool = False
-    """Whether it needs a device, and so runs as a job when Ray is an existing cluster."""
+    devices: Literal["own", "per_task", "per_worker"] | None = None
+    """Where it computes: in its own process, in Ray tasks side by side, or in each task's several workers."""
+
+    @property
+    def on_ray(self) -> bool:
+        """Whether it runs as a job when Ray is an existing cluster."""
+        return self.devices is not None
 
     def __call__(self, settings: Settings, state: RunState) -> RunState:
         """Run in this process."""
@@ -30,9 +36,9 @@ class Step:
 
 STEPS = (
     Step("validate", "Select the valid samples, and stop if there is nothing to do."),
-    Step("extract", "Extract the features that are not cached, and split the samples.", on_ray=True),
-    Step("train", "Train the measured fit, and the refit on all data.", on_ray=True),
-    Step("evaluate", "Score challenger, champion and baseline on what none has seen.", on_ray=True),
+    Step("extract", "Extract the features that are not cached, and split the samples.", "per_task"),
+    Step("train", "Train the measured fit, and the refit on all data.", "per_worker"),
+    Step("evaluate", "Score challenger, champion and baseline on what none has seen.", "own"),
     Step("gate", "Judge the scores by the gate's policy."),
     Step("register", "Register the version in MLflow, with its verdict and report."),
 )

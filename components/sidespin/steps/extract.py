@@ -6,13 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from sidespin.data.dataset import quarantine
-from sidespin.evaluation.splits import MIN_SAMPLES, Split, split
-from sidespin.interface.samples import Footage, Quarantined, Sample
-from sidespin.runs.context import RunContext, feature_keys
-from sidespin.runs.records import Selection, SplitRecord, TrainedModel, UnusableSample
+from sidespin.evaluation.leakage import held_out_copies
+from sidespin.evaluation.splits import MIN_SAMPLES, split
+from sidespin.interface.samples import Sample
+from sidespin.runs.context import RunContext
+from sidespin.runs.records import SplitRecord, UnusableSample
 from sidespin.runs.state import RunState
 from sidespin.settings import Settings
 from sidespin.storage.feature_cache import DamagedFeatures, feature_path, read_features, stored_features
+from sidespin.storage.keys import feature_keys
 from sidespin_models.errors import InputError
 from sidespin_models.recipe import Recipe
 
@@ -21,31 +23,20 @@ log = logging.getLogger(__name__)
 
 def extract(settings: Settings, state: RunState) -> RunState:
     run = RunContext(settings, state)
-    partition = SplitRecord.find(run.store, run.split_key)
-    samples = run.selection.samples
+    record, samples = SplitRecord.find(run.store, run.split_key), run.selection.samples
     if run.plan.training:  # Drift is measured against what it was trained on, which may have been removed.
         samples = samples + SplitRecord.load(run.store, run.training.split_key).split.train
     extracted = _fill(run, run.recipe, samples)
-    if partition is None:
-        partition = _partition(run)
-        if partition is None:
-            message = f"Too few {run.sport.noun}s are left once unreadable and repeated ones are set aside."
-            return state.updated(extracted=extracted, outcome="not_enough_data", message=message)
-        partition = partition.commit(run.store, run.split_key)
+    record = record or _commit_split(run)
+    if record is None:
+        message = f"Too few {run.sport.noun}s are left once unreadable and repeated ones are set aside."
+        return state.updated(extracted=extracted, outcome="not_enough_data", message=message)
 
-    # Each rival sees the test set through its own preprocessing.
-    selections = [
-        Selection.load(run.store, TrainedModel.load(run.store, n).selection) for n in run.champions.values()
-    ]
-    recipes = [run.sport.recipe.model_validate(s.recipe) for s in selections if s.kind == run.selection.kind]
-    for recipe in recipes:
-        if recipe.features != run.recipe.features:
-            try:
-                extracted += _fill(run, recipe, partition.split.test)
-            except InputError as error:
-                log.warning(
-                    "An earlier champion's encoders cannot be loaded, so it is not compared. %s", error
-                )
+    for recipe in (each for each in run.champion_recipes() if each.features != run.recipe.features):
+        try:
+            extracted += _fill(run, recipe, record.split.test)
+        except InputError as error:
+            log.warning("An earlier champion's encoders cannot be loaded, so it is not compared. %s", error)
     return state.updated(extracted=extracted)
 
 
@@ -75,44 +66,29 @@ def _fill(run: RunContext, recipe: Recipe, samples: Sequence[Sample]) -> int:
     return extract_on_ray(run, recipe, missing)
 
 
-def _partition(run: RunContext) -> SplitRecord | None:
+def _commit_split(run: RunContext) -> SplitRecord | None:
+    """None if too few samples are left."""
     samples, left_out = [], []
     unusable = set(UnusableSample.names(run.store))
-    for name, sample in zip(
+    for key, sample in zip(
         feature_keys(run.recipe, run.selection.samples), run.selection.samples, strict=True
     ):
-        if name in unusable:
-            left_out.append(quarantine(sample, UnusableSample.load(run.store, name).reason))
+        if key in unusable:
+            left_out.append(quarantine(sample, UnusableSample.load(run.store, key).reason))
         else:
             samples.append(sample)
     if len(samples) < MIN_SAMPLES:
         return None
-    parts, copies, near_duplicates = _without_twins(run, split(samples, run.pinned.split, run.sport.athlete))
-    for row in left_out + copies:
-        log.warning("%s/%s is left out. %s", row.competition, row.video, row.reason)
-    return (
-        SplitRecord(split=parts, left_out=left_out + copies, near_duplicates=near_duplicates)
-        if parts.test
-        else None
-    )
-
-
-def _without_twins(
-    run: RunContext, parts: Split
-) -> tuple[Split, list[Quarantined], list[tuple[Footage, Footage]]]:
-    """Of two uploads of one performance, drop the later one if it is held out."""
-    samples = parts.train + parts.validation + parts.test
-    paths = [run.store.cached(feature_path(name)) for name in feature_keys(run.recipe, samples)]
-    first_held_out = len(parts.train)
-    found = run.sport.family.near_duplicates(paths[first_held_out:], paths)
-    pairs = [(samples[first_held_out + i], samples[j]) for i, j in found if j < first_held_out + i]
+    parts = split(samples, run.pinned.split, run.sport.athlete)
+    features = [run.store.cached(feature_path(key)) for key in feature_keys(run.recipe, parts.samples)]
+    pairs = held_out_copies(run.sport, parts, features)
     copies = {
         copy.content: quarantine(copy, f"It shows the same performance as {first.competition}/{first.video}.")
         for copy, first in pairs
     }
-    kept = {
-        part: [sample for sample in getattr(parts, part) if sample.content not in copies]
-        for part in ("validation", "test")
-    }
-    near_duplicates = [(copy.footage(run.sport.span), first.footage(run.sport.span)) for copy, first in pairs]
-    return parts.model_copy(update=kept), list(copies.values()), near_duplicates
+    parts, left_out = parts.without_held_out(copies), [*left_out, *copies.values()]
+    for row in left_out:
+        log.warning("%s/%s is left out. %s", row.competition, row.video, row.reason)
+    footage = [(copy.footage(run.sport.span), first.footage(run.sport.span)) for copy, first in pairs]
+    record = SplitRecord(split=parts, left_out=left_out, near_duplicates=footage)
+    return record.commit(run.store, run.split_key) if parts.test else None

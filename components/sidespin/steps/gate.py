@@ -10,9 +10,9 @@ from sidespin.settings import Settings
 
 def gate(settings: Settings, state: RunState) -> RunState:
     run = RunContext(settings, state)
-    gate_key = GateResult.find(run.store, run.gate_key)
-    if gate_key is None:
+    result = GateResult.find(run.store, run.gate_key)
+    if result is None:
         results = Evaluation.load(run.store, run.evaluation_key).results
         checks = judge(results, run.sport.metrics, run.pinned.gate)
-        gate_key = GateResult(verdict=overall(checks), checks=checks).commit(run.store, run.gate_key)
-    return state.updated(verdict=gate_key.verdict)
+        result = GateResult(verdict=overall(checks), checks=checks).commit(run.store, run.gate_key)
+    return state.updated(verdict=result.verdict)

@@ -1,9 +1,8 @@
 """Trains on Ray, and follows the training into MLflow and onto the screen."""
 
 import logging
-from concurrent.futures import wait
 
-from sidespin.compute.training import start_training
+from sidespin.compute.training import train_on_ray
 from sidespin.progress import progress
 from sidespin.registry.tracking import Registry
 from sidespin.runs.context import RunContext
@@ -30,26 +29,23 @@ def train(settings: Settings, state: RunState) -> RunState:
         registry.tracked_run(run.training_key, parameters) as mlflow_run,
         progress("Training", len(members) * len(fits_of(run))) as show,
     ):
-        training = start_training(run, members)
         logged: dict[str, int] = {}
-        latest, running = "", True
-        while running:
-            running = bool(wait([training], timeout=2).not_done)
-            latest = _log_new_epochs(run, registry, mlflow_run, logged) or latest
+
+        def report_progress() -> None:
+            _log_new_epochs(run, registry, mlflow_run, logged)
+            latest = next((f"{member}, epoch {epoch}" for member, epoch in reversed(logged.items())), "")
             show(len(TrainedMember.names(run.store, f"{run.training_key}/")), latest)
-        training.result()
+
+        train_on_ray(run, members, report_progress)
     return state
 
 
-def _log_new_epochs(run: RunContext, registry: Registry, mlflow_run: str, logged: dict[str, int]) -> str:
+def _log_new_epochs(run: RunContext, registry: Registry, mlflow_run: str, logged: dict[str, int]) -> None:
     """Send MLflow what the workers have added to their curves. `logged` is the last epoch sent, by member."""
-    latest = ""
     for name in MetricHistory.names(run.store, f"{run.training_key}/"):
         member = name.partition("/")[2]
         epochs = MetricHistory.load(run.store, name).epochs
-        if new := {epoch: figures for epoch, figures in epochs.items() if epoch > logged.get(member, -1)}:
-            named = {epoch: {f"{member}/{key}": x for key, x in new[epoch].items()} for epoch in new}
+        if new := [epoch for epoch in epochs if epoch > logged.get(member, -1)]:
+            named = {epoch: {f"{member}/{key}": x for key, x in epochs[epoch].items()} for epoch in new}
             registry.log_metrics(mlflow_run, named)
             logged[member] = max(new)
-            latest = f"{member}, epoch {max(new)}"
-    return latest

@@ -13,6 +13,7 @@ from sidespin.runs.records import RunLease, Selection
 from sidespin.runs.revisions import with_revisions
 from sidespin.runs.state import RunState
 from sidespin.settings import Settings
+from sidespin.storage.keys import samples_key
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +44,7 @@ def validate(settings: Settings, state: RunState) -> RunState:
         kind=kind,
         recipe=with_revisions(run.store, recipe.for_kind(kind)).model_dump(mode="json"),
         samples=samples,
-        fingerprint=digest([sample.model_dump(mode="json", exclude={"where"}) for sample in samples]),
+        fingerprint=samples_key(samples),
         quarantined=dataset.quarantined,
         held_back=dataset.held_back,
         other_kinds=[
@@ -61,15 +62,13 @@ def validate(settings: Settings, state: RunState) -> RunState:
 def _unless_up_to_date(run: RunContext) -> RunState:
     ledger = read_ledger(run.store, run.state.sport)
     version = ledger.version_of(run.training_key)
-    if version is None or run.plan.purpose == "evaluation":
+    is_new = ledger.is_new(run.plan, run.training_key, run.gate_key)
+    if version is None or is_new or run.plan.purpose == "evaluation":
         return run.state
-    candidate, standing = ledger.candidate(version), ledger.standing(version)
-    judged = (candidate.gate_key, candidate.generation) == (run.gate_key, run.plan.generation)
-    announced = run.plan.purpose == "experiment" or ledger.scheduled == version
-    if standing not in _SETTLED and not (judged and announced):
-        return run.state
-    state = _SETTLED.get(standing, f"has its verdict, {candidate.verdict}")
+    candidate = ledger.candidate(version)
+    standing = _SETTLED.get(ledger.standing(version), f"has its verdict, {candidate.verdict}")
     message = (
-        f"Nothing has changed: version {version} was trained on this data with these settings, and {state}."
+        f"Nothing has changed: version {version} was trained on this data with these settings, "
+        f"and {standing}."
     )
     return run.state.updated(outcome="up_to_date", message=message, **candidate.result(version))

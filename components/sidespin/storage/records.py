@@ -4,12 +4,15 @@ import json
 import uuid
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from sidespin.storage.base import Store
 from sidespin_models.errors import InfrastructureError
+
+Reference: TypeAlias = "str | tuple[type[Record], str]"
+"""An object's path in the store; or a record's kind and name, whose own references are followed."""
 
 
 class Record(BaseModel):
@@ -70,6 +73,10 @@ class Record(BaseModel):
     def load_all(cls, store: Store, names: list[str]) -> list[Self]:
         found = zip(names, cls.find_all(store, names), strict=True)
         return [record or cls.load(store, name) for name, record in found]
+
+    def references(self, store: Store) -> Iterable[Reference]:
+        """What in the store this record needs. `gc` keeps whatever it can reach in this way."""
+        return ()
 
     def save(self, store: Store, name: str) -> None:
         store.write(self.key(name), self.model_dump_json().encode())

@@ -1,53 +1,44 @@
-"""Joins finished members into a bundle, and decides which of its fits is served."""
+"""Joins finished members into a bundle."""
 
 import datetime
 import itertools
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import torch
 
+from sidespin.evaluation.gate import served_fit
 from sidespin.inference.bundle import Bundle, BundleManifest, FitName
 from sidespin.inference.smoke_test import write_smoke_test
 from sidespin.interface.samples import Scored
-from sidespin.runs.context import RunContext, feature_keys
+from sidespin.runs.context import RunContext
 from sidespin.runs.lineage import software
 from sidespin.runs.records import MetricHistory, TrainedModel
 from sidespin.storage.blobs import store_files
 from sidespin.storage.feature_cache import read_features
-from sidespin.training.answers import answers_for
-from sidespin.training.members import fetch_member, member_name, samples_of
-from sidespin_models.interface import TrainingData
+from sidespin.storage.keys import feature_keys
+from sidespin.training.members import fetch_member, fits_of, samples_of, training_data
 
 
-class LostMember(Exception):
-    """A finished member was found damaged. The restarted training makes it again."""
-
-
-def commit_training(
-    run: RunContext, members: Sequence[str], data_by_fit: Mapping[FitName, TrainingData], device: torch.device
-) -> None:
+def commit_training(run: RunContext, members: Sequence[str], device: torch.device) -> None:
     with tempfile.TemporaryDirectory(prefix="sidespin-") as scratch:
-        folder, smoke_test = Path(scratch, "bundle"), Path(scratch, "probe")
-        scored = {}
-        for fit, data in data_by_fit.items():
-            data = replace(data, measured=folder / "measured" if fit == "refit" else None)
-            scored[fit] = _assemble(run, fit, members, data, device, folder / fit)
-        served, because = _serve(run, scored)
+        folder, smoke_test = Path(scratch, "bundle"), Path(scratch, "smoke-test")
+        scored = {fit: _assemble(run, fit, members, device, folder) for fit in fits_of(run)}
+        losses = run.sport.metrics.losses
+        served, because = served_fit({fit: losses(each).mean() for fit, each in scored.items()})
         if served == "measured" and "refit" in scored:
             shutil.rmtree(folder / "refit")
 
-        taught = {fit: itertools.chain(*samples_of(run, fit)) for fit in ("measured", served)}
+        learnt = {fit: itertools.chain(*samples_of(run, fit)) for fit in ("measured", served)}
         manifest = BundleManifest(
             sport=run.sport.name,
             kind=run.selection.kind,
             recipe=run.selection.recipe,
-            features_revision=run.recipe.FEATURES_REVISION,
             served=served,
-            seen={fit: [sample.footage(run.sport.span) for sample in taught[fit]] for fit in taught},
+            seen={fit: [sample.footage(run.sport.span) for sample in learnt[fit]] for fit in learnt},
         )
         sample = run.split_record.split.test[0]
         features = read_features(run.store, feature_keys(run.recipe, [sample])[0])
@@ -70,32 +61,13 @@ def commit_training(
 
 
 def _assemble(
-    run: RunContext, fit: FitName, members: Sequence[str], data: TrainingData, device: torch.device, out: Path
+    run: RunContext, fit: FitName, members: Sequence[str], device: torch.device, bundle: Path
 ) -> Scored:
-    """Write one fit, and score it on the test set."""
-    family, test = run.sport.family, run.split_record.split.test
+    """Write one fit into the bundle's folder, and score it on the test set."""
+    family, out = run.sport.family, bundle / fit
+    data = replace(training_data(run, fit), measured=bundle / "measured" if fit == "refit" else None)
+    out.mkdir(parents=True)
     with tempfile.TemporaryDirectory(prefix="sidespin-") as scratch:
-        folders = {}
-        for member in members:
-            if (folder := fetch_member(run, member_name(run, fit, member), Path(scratch, member))) is None:
-                raise LostMember(member)
-            folders[member] = folder
-        out.mkdir(parents=True)
+        folders = {member: fetch_member(run, fit, member, Path(scratch, member)) for member in members}
         family.assemble(folders, run.recipe, data, device, out)
-    return Scored(test, answers_for(run.store, family.load(out, run.recipe, device), run.recipe, test))
-
-
-def _serve(run: RunContext, scored: Mapping[FitName, Scored]) -> tuple[FitName, str]:
-    """The refit has seen the test set, so doing worse there than the measured fit means it went wrong."""
-    if "refit" not in scored:
-        return "measured", "No refit was made, because of a split column or the settings."
-    measured, refit = (run.sport.metrics.losses(scored[fit]).mean() for fit in ("measured", "refit"))
-    if refit <= measured:
-        return (
-            "refit",
-            "The refit on all data is served. It has seen the test set, so it cannot be measured there.",
-        )
-    return "measured", (
-        "The measured fit is served. The refit on all data was dropped: although it trained on the test "
-        f"set, its loss there is {refit:.3g} against {measured:.3g}."
-    )
+    return run.predict(family.load(out, run.recipe, device), run.recipe, run.split_record.split.test)

@@ -3,41 +3,40 @@
 from __future__ import annotations
 
 import hashlib
+import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sidespin.evaluation.splits import follows_column
 from sidespin.inference.bundle import FitName
-from sidespin.runs.context import RunContext, feature_keys
-from sidespin.runs.records import MetricHistory, TrainedMember
+from sidespin.runs.context import RunContext
+from sidespin.runs.records import CHECKPOINTS, MetricHistory, TrainedMember
 from sidespin.storage.blobs import DamagedBlob, fetch_files, store_files
 from sidespin.storage.feature_cache import checked_path
+from sidespin.storage.keys import feature_keys
 from sidespin_models.interface import Example, TrainingData
 
 if TYPE_CHECKING:
     from sidespin.interface.samples import Sample
     from sidespin_models.training.context import TrainContext
 
-CHECKPOINTS = "runs/checkpoints/"
 _SECONDS_BETWEEN_CURVES = 2
 
 
 def fits_of(run: RunContext) -> tuple[FitName, ...]:
     """A `split` column is there to reproduce a benchmark, so its test rows are never trained on."""
-    by_column = run.pinned.split.use_column and any("split" in s.details for s in run.selection.samples)
+    by_column = follows_column(run.selection.samples, run.pinned.split)
     return ("measured", "refit") if run.pinned.split.refit and not by_column else ("measured",)
 
 
 def samples_of(run: RunContext, fit: FitName) -> tuple[list[Sample], list[Sample]]:
     """What a fit trains on, and what it is tuned on."""
     split = run.split_record.split
-    return (
-        (split.train, split.validation)
-        if fit == "measured"
-        else (split.train + split.validation + split.test, [])
-    )
+    return (split.train, split.validation) if fit == "measured" else (split.samples, [])
 
 
 def training_data(run: RunContext, fit: FitName) -> TrainingData:
@@ -57,35 +56,43 @@ def member_name(run: RunContext, fit: FitName, member: str) -> str:
     return f"{run.training_key}/{fit}/{member}"
 
 
-def fetch_member(run: RunContext, name: str, folder: Path) -> Path | None:
-    """A finished member's files; None if it is not finished, or is damaged and must be trained again."""
-    member = TrainedMember.find(run.store, name)
-    try:
-        return fetch_files(run.store, member.files, folder) if member else None
-    except DamagedBlob:
-        run.store.delete(TrainedMember.key(name))
-        return None
+def fetch_member(run: RunContext, fit: FitName, member: str, folder: Path) -> Path:
+    return fetch_files(run.store, TrainedMember.load(run.store, member_name(run, fit, member)).files, folder)
 
 
-def train_member(
-    run: RunContext, fit: FitName, member: str, data: TrainingData, session: TrainContext, out: Path
-) -> None:
-    """Every worker of the session calls this; its leader alone writes to the store."""
+def finish_member(run: RunContext, member: str, train: Callable[[FitName], None]) -> None:
+    """Have each of the member's fits trained, unless it is already there and intact."""
+    for fit in fits_of(run):
+        name = member_name(run, fit, member)
+        if found := TrainedMember.find(run.store, name):
+            with tempfile.TemporaryDirectory(prefix="sidespin-") as scratch, suppress(DamagedBlob):
+                fetch_files(run.store, found.files, Path(scratch))
+                continue
+            run.store.delete(TrainedMember.key(name))
+        train(fit)
+        run.store.delete(CHECKPOINTS + name)
+
+
+def train_fit(run: RunContext, member: str, context: TrainContext, fit: FitName) -> None:
+    """Every worker of the context calls this. Rank 0 alone writes to the store."""
     name = member_name(run, fit, member)
-    journal = Checkpointer(run, name)
-    session = replace(
-        session,
-        checkpoint=journal.checkpoint(),
-        save=journal.save,
-        log=journal.log,
+    checkpointer = Checkpointer(run, name)
+    context = replace(
+        context,
+        checkpoint=checkpointer.checkpoint(),
+        save=checkpointer.save,
+        log=checkpointer.log,
         checkpoint_seconds=run.plan.compute.checkpoint_seconds,
     )
-    out.mkdir(parents=True, exist_ok=True)
-    run.sport.family.train(member, run.recipe, data, session, out)
-    if session.is_rank_zero:
-        journal.save_curve()
-        TrainedMember(files=store_files(run.store, out)).create(run.store, name)
-        run.store.delete(CHECKPOINTS + name)
+    with tempfile.TemporaryDirectory(prefix="sidespin-") as scratch:
+        data, out = training_data(run, fit), Path(scratch, "out")
+        if fit == "refit":
+            data = replace(data, measured=fetch_member(run, "measured", member, Path(scratch, "measured")))
+        out.mkdir()
+        run.sport.family.train(member, run.recipe, data, context, out)
+        if context.is_rank_zero:
+            checkpointer.save_curve()
+            TrainedMember(files=store_files(run.store, out)).create(run.store, name)
 
 
 class Checkpointer:
@@ -104,8 +111,8 @@ class Checkpointer:
         self.save_curve()
         self.store.write(CHECKPOINTS + self.name, hashlib.sha256(checkpoint).digest() + checkpoint)
 
-    def log(self, epoch: int, figures: Mapping[str, float]) -> None:
-        self.epochs[epoch] = dict(figures)
+    def log(self, epoch: int, metrics: Mapping[str, float]) -> None:
+        self.epochs[epoch] = dict(metrics)
         if time.monotonic() - self.curve_saved > _SECONDS_BETWEEN_CURVES:
             self.save_curve()
 

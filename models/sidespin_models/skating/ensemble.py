@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from sidespin_models.errors import InputError
 from sidespin_models.interface import Features, Json
+from sidespin_models.recipe import STORED
 from sidespin_models.skating.features.dataset import COMPONENTS, TOTALS, Routine, RoutineBatch, TrainingDomain
 from sidespin_models.skating.networks.mixer import StandardisedMixer
 from sidespin_models.skating.networks.ridge import Ridge
@@ -49,7 +50,7 @@ class SkatingEnsemble(nn.Module):
     @classmethod
     def load(cls, folder: Path, device: torch.device) -> Self:
         try:
-            ensemble = cls(SkatingConfig.model_validate_json((folder / CONFIG).read_bytes()))
+            ensemble = cls(SkatingConfig.model_validate_json((folder / CONFIG).read_bytes(), context=STORED))
         except ValidationError as error:
             raise InputError(f"{folder / CONFIG} is damaged, or from a newer release of sidespin.") from error
         ensemble.load_state_dict(load_file(folder / WEIGHTS))

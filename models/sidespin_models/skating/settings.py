@@ -83,7 +83,6 @@ class SkatingModel(Section):
 
 
 class SkatingRecipe(Recipe):
-    FEATURES_REVISION: ClassVar[int] = 1
     TRAINING_REVISION: ClassVar[int] = 1
 
     features: SkatingFeatures | None = Field(SkatingFeatures(), description="The frozen encoders.")

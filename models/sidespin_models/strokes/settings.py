@@ -114,7 +114,6 @@ class StrokeModel(Section):
 
 
 class StrokesRecipe(Recipe):
-    FEATURES_REVISION: ClassVar[int] = 1
     TRAINING_REVISION: ClassVar[int] = 1
 
     features: StrokeFeatures = Field(StrokeFeatures(), description="What is extracted from each clip.")

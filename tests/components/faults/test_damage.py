@@ -16,13 +16,13 @@ from sidespin.inference.smoke_test import run_smoke_test
 from sidespin.orchestration.runner import run_steps
 from sidespin.registry.decisions import approve
 from sidespin.registry.ledger import read_ledger
-from sidespin.runs.context import RunContext, feature_keys
-from sidespin.runs.records import TrainedMember, TrainedModel
+from sidespin.runs.context import RunContext
+from sidespin.runs.records import CHECKPOINTS, TrainedMember, TrainedModel
 from sidespin.steps.ingest import add, remove
 from sidespin.steps.pin import pin, pin_evaluation
 from sidespin.storage.blobs import BLOBS, fetch_files
 from sidespin.storage.feature_cache import feature_path
-from sidespin.training.members import CHECKPOINTS
+from sidespin.storage.keys import feature_keys
 from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.errors import InfrastructureError, SidespinError
 from sidespin_models.recipe import Pretrained

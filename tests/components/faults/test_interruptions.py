@@ -8,11 +8,10 @@ from sidespin.orchestration.runner import run_steps
 from sidespin.registry.decisions import approve
 from sidespin.registry.ledger import read_ledger
 from sidespin.registry.tracking import Registry
-from sidespin.runs.records import TrainedMember
+from sidespin.runs.records import CHECKPOINTS, TrainedMember
 from sidespin.steps.ingest import add
 from sidespin.steps.pin import pin_evaluation
 from sidespin.storage.local import UNFINISHED
-from sidespin.training.members import CHECKPOINTS
 from tests.competitions import skating_competition
 from tests.components.faults.interrupting import interrupt
 from tests.shortcuts import registered_here
@@ -61,7 +60,7 @@ def test_a_run_interrupted_in_every_step_ends_as_an_unbroken_one(tmp_path, unbro
         if number == signal.SIGINT
         else lambda: any(workspace.store.entries("features/")),
         resumable,
-        "sidespin.steps.evaluate:_drift",
+        "sidespin.steps.evaluate:feature_drift",
         "sidespin.steps.gate:judge",
         "sidespin.steps.register:_report",
     ]

@@ -7,14 +7,16 @@ import sys
 import numpy as np
 import pytest
 
+from sidespin.evaluation.gate import served_fit
 from sidespin.orchestration.runner import run_steps
 from sidespin.registry.decisions import approve
-from sidespin.runs.context import RunContext, feature_keys
+from sidespin.runs.context import RunContext
 from sidespin.runs.records import Evaluation
 from sidespin.runs.revisions import with_revisions
 from sidespin.steps.ingest import add, remove
 from sidespin.steps.pin import pin
-from sidespin.training.assembly import _serve
+from sidespin.storage.keys import feature_keys
+from sidespin.training import assembly
 from sidespin_models.recipe import Pretrained
 from tests.competitions import read_sheet, skating_competition, write_sheet
 from tests.shortcuts import extracted_here, registered_here, trained_here
@@ -57,10 +59,14 @@ def test_the_refit_has_seen_everything_and_is_served(candidate):
     assert run.training.metrics == pytest.approx(run.state.metrics)
 
 
-def test_a_refit_that_does_worse_is_dropped(candidate):
-    run = extracted_here(candidate)
-    results = results_of(candidate, run.state)
-    assert _serve(run, {"measured": results.challenger, "refit": results.baseline})[0] == "measured"
+def test_a_refit_that_does_worse_is_dropped(candidate, monkeypatch):
+    def with_a_bad_refit(losses):
+        return served_fit(losses | {"refit": 2 * losses["measured"]})
+
+    monkeypatch.setattr(assembly, "served_fit", with_a_bad_refit)
+    training = trained_here(candidate, overrides=["seed=1"]).training
+    assert (training.served, "was dropped" in training.served_because) == ("measured", True)
+    assert not any(name.startswith("refit/") for name in training.bundle)
 
 
 def test_a_split_column_means_no_refit(workspace, tmp_path):

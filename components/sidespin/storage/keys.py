@@ -1,0 +1,79 @@
+"""The keys under which results are stored. Each hashes exactly what its result depends on.
+
+That alone decides what is redone, and what `gc` keeps, so a key must not move when the code around it does.
+Raise a revision when a change to the code changes that step's results.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib.resources import files
+
+from sidespin.hashing import digest
+from sidespin.interface.samples import Sample
+from sidespin_models.recipe import Recipe, Section
+
+VALIDATION_REVISION = 1
+SPLIT_REVISION = 1
+EVALUATION_REVISION = 1
+GATE_REVISION = 1
+
+_SAMPLE_FIELDS = {"competition", "date", "video", "content", "files", "kind", "cut", "targets", "details"}
+
+
+def inspection_key(md5: str, is_array: bool) -> str:
+    return digest(md5, is_array, VALIDATION_REVISION)
+
+
+def validation_key(snapshot: str, rules: Section, labels_revision: int) -> str:
+    return digest(snapshot, _hashed(rules, "labels"), labels_revision, VALIDATION_REVISION)
+
+
+def samples_key(samples: Sequence[Sample]) -> str:
+    """Leaves out what cannot affect a model, such as the line that a sample stands on."""
+    return digest([sample.model_dump(mode="json", include=_SAMPLE_FIELDS) for sample in samples])
+
+
+def extraction_key(recipe: Recipe) -> str:
+    return digest(_hashed(recipe.features, "features"), 1)
+
+
+def feature_keys(recipe: Recipe, samples: Sequence[Sample]) -> list[str]:
+    """Each sample's features, as this recipe extracts them."""
+    extraction = extraction_key(recipe)
+    return [digest(extraction, sample.files, sample.cut) for sample in samples]
+
+
+def split_key(sport: str, samples: str, recipe: Recipe, settings: Section) -> str:
+    """The features count, as they tell which samples are unreadable or near-duplicates."""
+    return digest((sport, samples), extraction_key(recipe), _hashed(settings, "split"), SPLIT_REVISION)
+
+
+def training_key(split: str, recipe: Recipe, attempt: str | None) -> str:
+    return digest(split, (_hashed(recipe, ""), recipe.TRAINING_REVISION), attempt)
+
+
+def evaluation_key(training: str, split: str, champion: int | None, champions: Mapping[int, str]) -> str:
+    return digest(training, split, (champion, champions), EVALUATION_REVISION)
+
+
+def gate_key(evaluation: str, policy: Section) -> str:
+    return digest(evaluation, _hashed(policy, "gate"), GATE_REVISION)
+
+
+@cache
+def first_settings() -> frozenset[str]:
+    """The settings that each sport had when it was first released, by dotted name. They are always hashed."""
+    return frozenset(files(__package__).joinpath("first_settings.txt").read_text().split())
+
+
+def _hashed(value: object, path: str) -> object:
+    """Settings as they are hashed: a later one is left out for as long as it changes nothing."""
+    if not isinstance(value, Section):
+        return value
+    paths = {name: f"{path}.{name}".lstrip(".") for name, _ in value}
+    later = {
+        name: field.default
+        for name, field in type(value).model_fields.items()
+        if paths[name] not in first_settings()
+    } | value.added_settings()
+    return {name: _hashed(each, paths[name]) for name, each in value if (name, each) not in later.items()}
