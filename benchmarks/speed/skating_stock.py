@@ -19,7 +19,7 @@ from torch import Tensor
 from sidespin_models.encoders.loading import TIMM, load_transformer, model_type
 from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.media.audio import SAMPLE_RATE
-from sidespin_models.skating.features.grid import CLIP_SECONDS, ClipGrid
+from sidespin_models.skating.features.extraction import CLIP_SECONDS, ClipGrid
 from sidespin_models.skating.settings import SkatingFeatures
 
 

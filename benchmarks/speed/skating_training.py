@@ -15,7 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 from benchmarks.speed.timing import SpeedComparison, time_ways
 from sidespin_models.interface import Example, Features
 from sidespin_models.skating.features.dataset import COMPONENTS, TOTALS, RoutineBatch, RoutineDataset
-from sidespin_models.skating.features.grid import RUNS_PER_CLIP
+from sidespin_models.skating.features.extraction import RUNS_PER_CLIP
 from sidespin_models.skating.networks.mixer import MemoryUnit, Scan, StandardisedMixer
 from sidespin_models.skating.settings import PROFILES, SkatingModel
 from sidespin_models.skating.training.scan import training_scan
@@ -95,7 +95,7 @@ def _from_video(clips: int, video_width: int, audio_width: int, random: np.rando
 def _prepared(
     routines: Sequence[Features], settings: SkatingModel
 ) -> tuple[RoutineDataset, StandardisedMixer]:
-    """The syllabus keeps this few routines in memory, so their files can go."""
+    """The dataset keeps this few routines in memory, so their files can go."""
     with tempfile.TemporaryDirectory() as folder:
         examples = []
         for number, features in enumerate(routines):

@@ -23,6 +23,8 @@ SKETCH_WIDTH = 32
 SKETCH_ERROR = 0.12
 """A sketch's correlation is taken to be no further than this below the true one."""
 BLOCK = 32
+OVERLAP = 0.6
+"""The share of the longer sequence that two must have in common."""
 
 
 def find_near_duplicates(
@@ -30,7 +32,6 @@ def find_near_duplicates(
     others: Sequence[Path],
     sequence: Callable[[Features], np.ndarray],
     threshold: float,
-    overlap: float = 0.6,
     detail_threshold: float | None = None,
 ) -> list[tuple[int, int]]:
     """Index pairs whose `correlation` reaches the threshold.
@@ -45,12 +46,12 @@ def find_near_duplicates(
     right = FeatureDataset(others, lambda features: movement(sequence(features)), memory=0)
 
     def confirmed(first: Tensor, second: Tensor) -> bool:
-        if correlation(first, second, overlap) < threshold:
+        if correlation(first, second) < threshold:
             return False
-        return not detail_threshold or correlation(detail(first), detail(second), overlap) >= detail_threshold
+        return not detail_threshold or correlation(detail(first), detail(second)) >= detail_threshold
 
-    suspects = _suspects(_sketches(left), _sketches(right), threshold - SKETCH_ERROR, overlap)
-    return sorted((i, j) for i, j in suspects if confirmed(left[i], right[j]))
+    candidates = _candidates(_sketches(left), _sketches(right), threshold - SKETCH_ERROR)
+    return sorted((i, j) for i, j in candidates if confirmed(left[i], right[j]))
 
 
 def movement(sequence: np.ndarray) -> Tensor:
@@ -67,12 +68,12 @@ def detail(steps: Tensor) -> Tensor:
     return normalize(patterns / (strengths + strengths.median()).sqrt() @ patterns.T @ steps, dim=1)
 
 
-def correlation(first: Tensor, second: Tensor, overlap: float) -> float:
-    """The mean cosine of two movements at their best lag, among lags that share `overlap` of the longer."""
+def correlation(first: Tensor, second: Tensor) -> float:
+    """The mean cosine of two movements at their best lag, among lags that share enough."""
     lags = (torch.arange(len(first))[:, None] - torch.arange(len(second)) + len(second) - 1).flatten()
     shared = lags.bincount()
     means = lags.bincount((first @ second.T).flatten()) / shared
-    return means.where(shared >= overlap * max(len(first), len(second)), 0).max().item()
+    return means.where(shared >= OVERLAP * max(len(first), len(second)), 0).max().item()
 
 
 @functools.cache
@@ -92,9 +93,7 @@ def _spectra(sketches: Sequence[Tensor], size: int) -> Tensor:
     return torch.fft.rfft(padded, size).permute(2, 0, 1).contiguous()
 
 
-def _suspects(
-    left: list[Tensor], right: list[Tensor], threshold: float, overlap: float
-) -> Iterator[tuple[int, int]]:
+def _candidates(left: list[Tensor], right: list[Tensor], threshold: float) -> Iterator[tuple[int, int]]:
     """Correlate all pairs of sketches at all lags at once, by Fourier transform."""
     left_lengths = torch.tensor([len(sketch) for sketch in left])[:, None]
     right_lengths = torch.tensor([len(sketch) for sketch in right])
@@ -103,11 +102,11 @@ def _suspects(
         lengths = right_lengths[columns]
         longer = torch.maximum(left_lengths, lengths)
         # Only lags that share too little to count wrap around.
-        size = next_fast_len(math.ceil((2 - overlap) * int(longer.max())), real=True)
+        size = next_fast_len(math.ceil((2 - OVERLAP) * int(longer.max())), real=True)
         block = _spectra([right[column] for column in columns.tolist()], size)
         products = left_spectra(size) @ block.mH.resolve_conj()
         sums, places = torch.fft.irfft(products.permute(1, 2, 0), size).max(-1)
         lags = places.where(2 * places < size, places - size)
         shared = torch.minimum(left_lengths, lengths + lags) - lags.clamp(min=0)
-        rows, found = torch.where(sums / torch.maximum(shared, overlap * longer) >= threshold)
+        rows, found = torch.where(sums / torch.maximum(shared, OVERLAP * longer) >= threshold)
         yield from zip(rows.tolist(), columns[found].tolist(), strict=True)

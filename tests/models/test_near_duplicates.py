@@ -24,7 +24,7 @@ def stored(folder, sequences):
     return paths
 
 
-def twins_among(folder, held_out, others):
+def duplicates_among(folder, held_out, others):
     paths = stored(folder, [*held_out, *others])
     return find_near_duplicates(
         paths[: len(held_out)], paths[len(held_out) :], lambda features: features["video"], 0.75
@@ -41,9 +41,9 @@ def test_a_noisy_copy_with_another_cut_is_found_among_routines_from_the_same_rin
     routines = [rink + random.normal(size=(random.integers(150, 200), width)) for _ in range(8)]
     copy = np.vstack([rink + random.normal(size=(extra, width)), routines[5][lost_start : -1 - lost_end]])
     copy = 0.8 * copy + 0.3 * random.normal(size=copy.shape) + 1
-    folder = tmp_path_factory.mktemp("twins")
-    assert twins_among(folder, [routines[0], copy], routines[1:]) == [(1, 4)]
-    assert twins_among(folder, routines[1:], [routines[0], copy]) == [(4, 1)]
+    folder = tmp_path_factory.mktemp("duplicates")
+    assert duplicates_among(folder, [routines[0], copy], routines[1:]) == [(1, 4)]
+    assert duplicates_among(folder, routines[1:], [routines[0], copy]) == [(4, 1)]
 
 
 def test_the_screen_loses_no_pair_that_a_comparison_of_all_finds(tmp_path):
@@ -59,18 +59,18 @@ def test_the_screen_loses_no_pair_that_a_comparison_of_all_finds(tmp_path):
         if correlation(first, second, 0.6) >= 0.75
     ]
     assert len(copies) < len(expected) < 3 * len(copies)
-    assert twins_among(tmp_path, copies, copies) == expected
+    assert duplicates_among(tmp_path, copies, copies) == expected
 
 
-def test_a_shared_title_sequence_a_still_picture_and_a_single_step_make_no_twins(tmp_path):
+def test_a_shared_title_sequence_a_still_picture_and_a_single_step_make_no_duplicates(tmp_path):
     random = np.random.default_rng(0)
     title = 5 * random.normal(size=(15, 16))
     first, second = (
         [np.vstack([title, random.normal(size=(60, 16))]), np.full((70, 16), 0.1), title[:1]]
         for _ in range(2)
     )
-    assert twins_among(tmp_path, first, second) == []
-    assert twins_among(tmp_path, [], second) == twins_among(tmp_path, first, []) == []
+    assert duplicates_among(tmp_path, first, second) == []
+    assert duplicates_among(tmp_path, [], second) == duplicates_among(tmp_path, first, []) == []
 
 
 @pytest.fixture
@@ -80,14 +80,14 @@ def fisv(realdata, tmp_path):
     return stored(tmp_path / "features", [np.load(file) for file in files])
 
 
-def test_the_only_twins_in_fisv_are_124_and_417(fisv):
+def test_the_only_duplicates_in_fisv_are_124_and_417(fisv):
     assert [(i + 1, j + 1) for i, j in family.near_duplicates(fisv, fisv) if i != j] == [
         (124, 417),
         (417, 124),
     ]
 
 
-def test_among_rendered_routines_only_a_recut_and_reencoded_copy_is_a_twin(tmp_path):
+def test_among_rendered_routines_only_a_recut_and_reencoded_copy_is_a_duplicate(tmp_path):
     for number in (1, 2):
         render(tmp_path, number)
     videos = sorted(tmp_path.glob("*.mp4"))

@@ -30,7 +30,7 @@ class TokenBuffer:
 
 
 class Batcher:
-    """Feeds one encoder. When the GPU runs out of memory, the batch is halved and stays so."""
+    """Feeds one encoder from one thread. Each time the GPU runs out of memory, the batch size is halved."""
 
     def __init__(self, encode: Callable[[Tensor], Tensor], size: int, padded: bool) -> None:
         """With `padded`, short batches are filled up, so that compiled code sees one shape."""
@@ -60,9 +60,6 @@ class Batcher:
             for (_, outputs), token in zip(batch, tokens, strict=False):
                 outputs.append(token)
             del self._waiting[: len(batch)]
-
-    def discard(self) -> None:
-        self._waiting.clear()
 
     def _tokens(self, items: list[Tensor]) -> np.ndarray:
         padding = [items[-1]] * (self.size - len(items)) if self._padded else []

@@ -8,8 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from sidespin_models.encoders.loading import load_transformer, model_type
-from sidespin_models.encoders.preprocessing import preprocessing
+from sidespin_models.encoders.loading import load_transformer, model_type, preprocessing
 from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.errors import InputError
 from sidespin_models.media.audio import SAMPLE_RATE

@@ -11,8 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
-from sidespin_models.encoders.loading import load_transformer
-from sidespin_models.encoders.preprocessing import Normalize, preprocessing
+from sidespin_models.encoders.loading import Normalize, load_transformer, preprocessing
 from sidespin_models.errors import InputError
 
 

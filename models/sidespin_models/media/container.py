@@ -1,4 +1,7 @@
-"""Opens a user's video with FFmpeg, which gets to see that one file and nothing else."""
+"""Opens a user's video, and finds when each frame is shown, without decoding and alike for every decoder.
+
+FFmpeg gets to see that one file and nothing else.
+"""
 
 import errno
 import io
@@ -23,6 +26,16 @@ _NOT_A_VIDEO = (
     "The file is not a video that can be read, or its upload was cut short. "
     "Copy it again, or export it as MP4, MOV, MKV, WebM, AVI, MPEG-TS or MXF."
 )
+MAX_HOURS = 24
+MAX_GAP_SECONDS = 10
+"""The longest that one frame may stay on screen."""
+
+# Matroska rounds timestamps to milliseconds, which must not turn a frame into the one before it.
+_ROUNDING = 1e-3
+_MISSING_SECONDS = 0.5
+_DECLARE_LENGTH = ("matroska,webm", "avi", "flv", "mxf")
+_TOO_LONG = f"The video is longer than {MAX_HOURS} hours. Split it into shorter files."
+_TRUNCATED = "The video is truncated: it ends before its header says it does. Copy it again."
 
 
 class _File(io.FileIO):
@@ -38,7 +51,7 @@ class _File(io.FileIO):
 
 @contextmanager
 def open_container(path: Path, name: str) -> Iterator[InputContainer]:
-    """Inside the block, FFmpeg's errors become Unreadable.
+    """Inside the block, FFmpeg's errors become UnreadableFileError.
 
     Python does the reading, because FFmpeg reports some damaged files with the error of a failing disk.
     """
@@ -88,30 +101,19 @@ def decode_tolerantly(stream: av.VideoStream | av.AudioStream, packet: av.Packet
         return []
 
 
-MAX_HOURS = 24
-MAX_GAP_SECONDS = 10
-"""The longest that one frame may stay on screen."""
-
-# Matroska rounds timestamps to milliseconds, which must not turn a frame into the one before it.
-_ROUNDING = 1e-3
-_MISSING_SECONDS = 0.5
-_TOO_LONG = f"The video is longer than {MAX_HOURS} hours. Split it into shorter files."
-_TRUNCATED = "The video is truncated: it ends before its header says it does. Copy it again."
-
-
 @dataclass(frozen=True)
 class Timeline:
     name: str
     pts: np.ndarray
     """[frames] int64, increasing, in the stream's ticks."""
     keyframes: np.ndarray
-    """The stamps at which decoding can begin."""
+    """The pts at which decoding can begin."""
     tick: float
     """Seconds per tick."""
     seconds: float
     """From the start of the first frame to the end of the last."""
     decode_order: bool
-    """An AVI with B-frames stamps them in the order stored, so they are counted from the start instead."""
+    """An AVI with B-frames numbers them in the order stored, so they are counted from the start instead."""
 
     @property
     def origin(self) -> float:
@@ -139,7 +141,7 @@ class Timeline:
         return numbers
 
     def sections(self, wanted: np.ndarray) -> list[tuple[int, np.ndarray]]:
-        """Split increasing stamps where seeking beats decoding on: each part with its first keyframe."""
+        """Split increasing pts where seeking beats decoding on: each part with its first keyframe."""
         keyframes = self.keyframes[np.searchsorted(self.keyframes, wanted, side="right") - 1]
         jumps = np.flatnonzero((keyframes[1:] - wanted[:-1]) * self.tick > 1.0) + 1
         return list(zip(keyframes[np.r_[0, jumps]].tolist(), np.split(wanted, jumps), strict=True))
@@ -191,12 +193,7 @@ def scan_timeline(container: InputContainer, stream: av.VideoStream, name: str) 
         raise UnreadableFileError(name, "The video holds no complete picture. Copy or export it again.")
 
     found = max(float(end * (container.streams[index].time_base or 0)) for index, end in ends.items())
-    if declared - found > _MISSING_SECONDS and container.format.name in (
-        "matroska,webm",
-        "avi",
-        "flv",
-        "mxf",
-    ):
+    if declared - found > _MISSING_SECONDS and container.format.name in _DECLARE_LENGTH:
         raise UnreadableFileError(name, _TRUNCATED)
     last_seconds = float(ends[stream.index] - shown[-1]) * tick
     if not 0 < last_seconds < MAX_GAP_SECONDS:
@@ -210,7 +207,7 @@ def scan_timeline(container: InputContainer, stream: av.VideoStream, name: str) 
 
 
 def _without_strays(pts: np.ndarray, gap: float) -> np.ndarray:
-    """A stamp that is far from both its neighbours in the file is damaged."""
+    """A timestamp that is far from both its neighbours in the file is damaged."""
     if len(pts) < 2:
         return pts
     far = np.pad(np.abs(np.diff(pts)) > gap, 1, constant_values=True)

@@ -1,4 +1,4 @@
-"""What inspecting an input file found."""
+"""What is known of an input file: its size, or what is wrong with it."""
 
 from pydantic import BaseModel, ConfigDict
 
@@ -6,16 +6,13 @@ from sidespin_models.errors import InputError
 
 
 class MediaInfo(BaseModel):
-    """A video's measures as it is shown, an array's shape, or why the file is unusable."""
+    """A video's length, an array's shape, or why the file is unusable. Other stored keys are ignored."""
 
     model_config = ConfigDict(frozen=True)
 
     problem: str | None = None
     seconds: float = 0.0
     frames: int = 0
-    width: int = 0
-    height: int = 0
-    sound: bool = False
     shape: tuple[int, ...] | None = None
     """Set for `.npy` files alone."""
 

@@ -1,4 +1,4 @@
-"""Checks input files cheaply. Video goes to a child process, which a bad file may hang or crash."""
+"""Checks input files cheaply, and opens arrays. Video goes to a child process, which it may hang or crash."""
 
 import json
 import signal
@@ -18,10 +18,11 @@ PATIENCE = 120.0
 """Seconds allowed for a video, plus one for each megabyte."""
 
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
+_BLOCK = 1 << 22
 
 
 def inspect_files(files: Sequence[tuple[Path, str]]) -> list[MediaInfo]:
-    """The facts of each (path, user's name), in order. Faults of the machine are raised."""
+    """The info on each (path, user's name), in order. Faults of the machine are raised."""
     with closing(_Inspector()) as inspector:
         return [
             _array_info(path, name) if is_array(name) else inspector.video_info(path, name)
@@ -81,15 +82,12 @@ class _Inspector:
         self._child = None
 
 
-_BLOCK = 1 << 22
-
-
 def is_array(name: str) -> bool:
     return name.lower().endswith(".npy")
 
 
 def open_array(path: Path, name: str) -> np.ndarray:
-    """A read-only, memory-mapped array of real numbers that float32 can hold. Raises Unreadable."""
+    """A read-only, memory-mapped array of real numbers that float32 can hold. Raises UnreadableFileError."""
     try:
         array = np.lib.format.open_memmap(path, mode="r")
     except (ValueError, OverflowError, TypeError, SyntaxError, TokenError) as error:

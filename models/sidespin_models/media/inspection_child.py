@@ -23,13 +23,7 @@ def video_info(path: Path) -> MediaInfo:
         list(sound_blocks(video, 0, 1))
     except UnreadableFileError as error:
         return MediaInfo(problem=error.problem)
-    return MediaInfo(
-        seconds=video.seconds,
-        frames=video.frame_count,
-        width=video.width,
-        height=video.height,
-        sound=video.sound,
-    )
+    return MediaInfo(seconds=video.seconds, frames=video.frame_count)
 
 
 def _listen(requests: SimpleQueue[str]) -> None:

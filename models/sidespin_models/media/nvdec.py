@@ -16,8 +16,7 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from sidespin_models.media.container import is_among
-from sidespin_models.media.picture import assumed_matrix, is_high_dynamic_range
-from sidespin_models.media.video import Video
+from sidespin_models.media.video import Video, assumed_matrix, is_high_dynamic_range
 
 logger = logging.getLogger(__name__)
 
@@ -90,7 +89,7 @@ def _decode(
         cudastream=side.cuda_stream,
         usedevicememory=True,
     )
-    origin = int(video.timeline.keyframes[0])  # Stamps may be negative, and the decoder's may not.
+    origin = int(video.timeline.keyframes[0])  # A file's pts may be negative, and the decoder's may not.
     shape = (video.first_frame.height * 3 // 2, video.first_frame.width)
 
     def kept(data: object) -> list[tuple[int, Tensor]]:

@@ -1,15 +1,16 @@
 """Streams a video's frames, chosen by time or by number, as a player would show them."""
 
-import math
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias, TypeVar
+from typing import Self, TypeAlias, TypeVar
 
 import av
 import numpy as np
 from av.container import InputContainer
+from av.video.reformatter import ColorPrimaries, Colorspace, ColorTrc, Interpolation, VideoReformatter
 from numpy.typing import ArrayLike
 
 from sidespin_models.media.container import (
@@ -24,7 +25,6 @@ from sidespin_models.media.container import (
     sound_stream,
 )
 from sidespin_models.media.info import UnreadableFileError
-from sidespin_models.media.picture import Geometry, PictureConverter
 
 MAX_SIDE = 8192
 MAX_ASPECT = 8
@@ -35,13 +35,98 @@ _SKIPPING_CODECS = ("h264", "hevc")
 
 Frame = TypeVar("Frame")
 Decoder: TypeAlias = Callable[[av.VideoStream, Iterator[av.Packet], np.ndarray], Iterator[tuple[int, Frame]]]
-"""Takes packets from a keyframe on, and the stamps needed. Yields stamps and frames in the order shown."""
+"""Takes packets from a keyframe on, and the pts needed. Yields pts and frames in the order shown."""
+
+_UNSPECIFIED = 2
+_HIGH_DYNAMIC_RANGE = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
+_SMOOTH = Interpolation.BILINEAR | Interpolation.FULL_CHR_H_INT | Interpolation.ACCURATE_RND
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """How the stored picture is shown: stretched to square pixels, then transposed, then mirrored."""
+
+    width: int
+    height: int
+    """As shown."""
+    transposed: bool
+    mirrored_axes: tuple[int, ...]
+    """0 swaps top and bottom, 1 swaps left and right."""
+
+    @classmethod
+    def of(cls, frame: av.VideoFrame, pixel_aspect: float) -> Self:
+        matrix = frame.side_data.get("DISPLAYMATRIX")
+        # The matrix takes stored (x, y) to shown (a x + c y, b x + d y).
+        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist() if matrix else (1, 0, 0, 0, 1)
+        width, height = max(1, round(frame.width * pixel_aspect)), frame.height
+        transposed = abs(b) > abs(a)
+        directions = (b, c) if transposed else (d, a)
+        mirrored = tuple(axis for axis, direction in enumerate(directions) if direction < 0)
+        return cls(height, width, True, mirrored) if transposed else cls(width, height, False, mirrored)
+
+    def stored_size(self, short_side: int | None) -> tuple[int, int]:
+        """The height and width to scale to before turning, so that the shorter one is `short_side`."""
+        shortest = min(self.height, self.width)
+        height, width = (side * (short_side or shortest) // shortest for side in (self.height, self.width))
+        return (width, height) if self.transposed else (height, width)
+
+
+def is_high_dynamic_range(frame: av.VideoFrame) -> bool:
+    return frame.color_trc in _HIGH_DYNAMIC_RANGE
+
+
+def assumed_matrix(frame: av.VideoFrame) -> Colorspace | None:
+    """The colour matrix that players take for a frame that names none."""
+    if frame.colorspace != _UNSPECIFIED:
+        return None
+    return Colorspace.ITU709 if max(frame.width, frame.height) >= 1280 else Colorspace.ITU601
+
+
+class PictureConverter:
+    """Keeps FFmpeg's scaler from one frame to the next. Use one per thread."""
+
+    def __init__(self, geometry: Geometry, short_side: int | None) -> None:
+        self._geometry = geometry
+        self._height, self._width = geometry.stored_size(short_side)
+        self._scaler = VideoReformatter()
+        self._field_filters: dict[tuple[int, int, str], av.filter.Graph] = {}
+
+    def __call__(self, frame: av.VideoFrame) -> np.ndarray:
+        """[height, width, 3] uint8."""
+        matrix = assumed_matrix(frame)
+        tone_map = is_high_dynamic_range(frame)
+        picture = self._scaler.reformat(
+            self._top_field(frame) if frame.interlaced_frame else frame,
+            self._width,
+            self._height,
+            "rgb24",
+            src_colorspace=matrix,
+            interpolation=_SMOOTH,
+            dst_color_trc=ColorTrc.BT709 if tone_map else None,
+            dst_color_primaries=ColorPrimaries.BT709 if tone_map else None,
+            threads=1,
+        ).to_ndarray()
+        if self._geometry.transposed:
+            picture = picture.swapaxes(0, 1)
+        return np.ascontiguousarray(np.flip(picture, self._geometry.mirrored_axes))
+
+    def _top_field(self, frame: av.VideoFrame) -> av.VideoFrame:
+        """The two fields show two moments, and together they comb whatever moves."""
+        layout = (frame.width, frame.height, frame.format.name)
+        if layout not in self._field_filters:
+            graph = self._field_filters[layout] = av.filter.Graph()
+            source = graph.add_buffer(
+                width=frame.width, height=frame.height, format=frame.format, time_base=frame.time_base
+            )
+            graph.link_nodes(source, graph.add("field", "top"), graph.add("buffersink")).configure()
+        self._field_filters[layout].vpush(frame)
+        return self._field_filters[layout].vpull()
 
 
 class Video:
     """A checked video file. Creating one reads through the file once; it then holds nothing open.
 
-    Times are seconds from the first frame. Raises Unreadable, an InputError, if the file is at fault.
+    Times are seconds from the first frame. Raises UnreadableFileError if the file is at fault.
     """
 
     def __init__(self, path: Path, name: str) -> None:
@@ -83,11 +168,6 @@ class Video:
     @property
     def height(self) -> int:
         return self.geometry.height
-
-    def times_at_rate(self, rate: float, start: float = 0.0, end: float | None = None) -> np.ndarray:
-        """`rate` times a second from `start`, up to but without `end` or the video's end."""
-        end = self.seconds if end is None else min(end, self.seconds)
-        return start + np.arange(math.ceil((end - start) * rate - 1e-6)) / rate
 
     def frames_at(self, times: ArrayLike, short_side: int | None = None) -> Iterator[np.ndarray]:
         """The picture on screen at each of these increasing times. See `frames`."""
@@ -174,7 +254,7 @@ def _packets_from(
 ) -> Iterator[av.Packet]:
     """The stream's packets from that keyframe on, ending with the empty one that flushes a decoder."""
     if keyframe > timeline.keyframes[0]:
-        # Some formats seek by decoding time, which runs ahead of the stamps. Landing early is cheap.
+        # Some formats seek by decoding time, which runs ahead of the pts. Landing early is cheap.
         early = max(keyframe - round(1 / timeline.tick), int(timeline.keyframes[0]))
         container.seek(early, stream=stream)
     packets = demux(container, stream)

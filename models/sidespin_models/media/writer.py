@@ -21,7 +21,6 @@ def write_video(
     sound: np.ndarray | None = None,
     *,
     crf: int = 28,
-    preset: str = "veryfast",
     sound_bit_rate: int = 24_000,
 ) -> None:
     """Pictures are [height, width, 3] RGB uint8 with even sides; sound is 16 kHz mono in [-1, 1].
@@ -31,7 +30,7 @@ def write_video(
     pictures = iter(pictures)
     first = next(pictures)
     with av.open(path.absolute(), "w", container_options={"fflags": "+bitexact"}) as container:
-        video = container.add_stream("libx264", rate, {"crf": str(crf), "preset": preset, "threads": "1"})
+        video = container.add_stream("libx264", rate, {"crf": str(crf), "preset": "veryfast", "threads": "1"})
         assert isinstance(video, av.VideoStream)
         video.height, video.width = first.shape[:2]
         video.codec_context.colorspace = _BT709

@@ -1,4 +1,4 @@
-"""A trained skating model: its parts, the folder it is kept in, and its answers."""
+"""A trained skating model: its members, the folder it is kept in, and its predictions."""
 
 import itertools
 from collections.abc import Iterable, Sequence

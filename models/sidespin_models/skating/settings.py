@@ -52,7 +52,9 @@ class MixerTraining(TrainerSettings):
     rate: float = Field(1e-4, gt=0, description="The highest learning rate.")
     weight_decay: float = Field(5e-6, ge=0, description="AdamW's decoupled weight decay.")
     patience: int | None = Field(
-        40, ge=1, description="Stop after this many epochs without a better validation loss."
+        40,
+        ge=1,
+        description="Stop after this many epochs with no lower validation loss. Acts only below `epochs`.",
     )
     dropout: float = Field(
         0.1, ge=0, lt=1, description="The share of feature channels hidden from a routine at each step."

@@ -1,4 +1,4 @@
-"""The stroke models, as the pipeline asks for them. Each function imports only what it needs."""
+"""The stroke models, as the pipeline sees them. Each function imports only what it needs."""
 
 from __future__ import annotations
 

@@ -74,7 +74,7 @@ class ThreeClassifiersSettings(Section):
         Pretrained(name="MCG-NJU/videomae-base-finetuned-kinetics"),
         description="A VideoMAE. With null, each classifier is a temporal head on the frozen encoder.",
     )
-    width: int = Field(64, ge=1, description="Width of a temporal head.")
+    width: int = Field(64, ge=1, description="Width of a temporal head. Acts only if `backbone` is null.")
     training: TrainerSettings = Field(
         TrainerSettings(epochs=15, batch=8, rate=5e-5, weight_decay=0.05, clip_norm=5.0),
         description="How they are trained.",

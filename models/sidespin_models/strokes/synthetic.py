@@ -96,7 +96,7 @@ def _play(label: str, left_handed: bool, random: np.random.Generator) -> np.ndar
 def _pictures(
     pose: np.ndarray, label: str, left_handed: bool, random: np.random.Generator
 ) -> Iterator[np.ndarray]:
-    # Blotches that drift behind the player make each clip its own, so that no two count as twins.
+    # Blotches that drift behind the player keep any two clips from being near-duplicates.
     blotches = Image.fromarray(random.integers(140, 240, (7, 9, 1), np.uint8).repeat(3, axis=2))
     hall = blotches.resize((_WIDTH + 40, _HEIGHT + 40), Image.Resampling.BICUBIC)
     heading = random.uniform(0, 2 * np.pi)

@@ -52,7 +52,7 @@ class Taxonomy:
 
     @classmethod
     def of(cls, labels: Iterable[str]) -> Self:
-        """The table that a user's own labels give, in alphabetical order."""
+        """The taxonomy that a user's own labels give, in alphabetical order."""
         return cls(tuple(sorted(set(labels))))
 
     def values(self, part: str) -> tuple[str, ...]:

@@ -17,9 +17,9 @@ class TrainContext:
     checkpoint: bytes | None = None
     """The last thing passed to `save` before an interruption, intact."""
     save: Callable[[bytes], None] = lambda checkpoint: None
-    """Keep a checkpoint. Only the leader calls it."""
+    """Keep a checkpoint. Only rank 0 calls it."""
     log: Callable[[int, Mapping[str, float]], None] = lambda epoch, metrics: None
-    """Record an epoch's `train_loss` and `validation_loss`. Only the leader calls it."""
+    """Record an epoch's `train_loss` and `validation_loss`. Only rank 0 calls it."""
     checkpoint_seconds: float = 30.0
     """A checkpoint is saved at the first end of an epoch that is this long after the last."""
 

@@ -1,4 +1,4 @@
-"""One batch's gradient, shared between workers and cut into as many micro-batches as memory demands."""
+"""One batch's gradient, the same however it is split between workers and into micro-batches."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +12,7 @@ from sidespin_models.errors import InfrastructureError
 from sidespin_models.training.context import TrainContext
 
 CPU = torch.device("cpu")
+BatchT = TypeVar("BatchT")
 
 
 class SampleRng:
@@ -21,14 +22,11 @@ class SampleRng:
         self.seeds = seeds
         self._generators: dict[torch.device, list[torch.Generator]] = {}
 
-    def generators(self, device: torch.device = CPU) -> list[torch.Generator]:
-        if device not in self._generators:
-            self._generators[device] = [torch.Generator(device).manual_seed(seed) for seed in self.seeds]
-        return self._generators[device]
-
     def rand(self, *shape: int, device: torch.device = CPU) -> Tensor:
         """Uniform in [0, 1): `[batch, *shape]`."""
-        return torch.stack([torch.rand(shape, generator=g, device=device) for g in self.generators(device)])
+        if device not in self._generators:
+            self._generators[device] = [torch.Generator(device).manual_seed(seed) for seed in self.seeds]
+        return torch.stack([torch.rand(shape, generator=g, device=device) for g in self._generators[device]])
 
     def dropout(self, values: Tensor, rate: float) -> Tensor:
         """`values` is `[batch, ...]`, with other sizes that do not depend on who is in the batch."""
@@ -38,15 +36,12 @@ class SampleRng:
         return values * kept / (1 - rate)
 
 
-BatchT = TypeVar("BatchT")
-
-
 @dataclass(frozen=True)
 class Objective(Generic[BatchT]):
     """What a network is to learn.
 
     Two workers train as one does if a sample's loss depends on no other sample (so no batch
-    statistics), and all randomness comes from the dice.
+    statistics), and all randomness comes from the `SampleRng`.
     """
 
     samples: int
@@ -55,7 +50,7 @@ class Objective(Generic[BatchT]):
     losses: Callable[[BatchT, SampleRng], Tensor]
     """One loss per loaded sample: `[batch]`."""
     validate: Callable[[], float] | None = None
-    """The validation loss. Called on the leader alone, in eval mode and without gradients."""
+    """The validation loss. Called on rank 0 alone, in eval mode and without gradients."""
     weights: Sequence[float] | None = None
     """How much each sample counts. Only their ratios matter."""
     prefetch: bool = False
@@ -92,8 +87,8 @@ class GradientAccumulator(Generic[BatchT]):
     def accumulate(self, shards: Sequence[Shard]) -> Iterator[Tensor]:
         """For each batch in turn, fill in the parameters' gradients and yield the loss."""
         for shard, loaded in zip(shards, self._loaded(shards), strict=True):
-            if loaded is None or len(shard.indices) > self.micro_batch_size or not self._fits(shard, loaded):
-                self._in_micro_batches(shard)
+            while not self._fits(shard, loaded if len(shard.indices) <= self.micro_batch_size else None):
+                pass
             if self.context.workers > 1:
                 distributed.all_reduce(self.flat, group=self.context.group)
             yield self.flat[-1].clone()
@@ -103,7 +98,7 @@ class GradientAccumulator(Generic[BatchT]):
         return self.objective.load(shard.indices, rng), rng
 
     def _loaded(self, shards: Sequence[Shard]) -> Iterator[tuple[BatchT, SampleRng] | None]:
-        """Each whole shard, loaded ahead; None for one that is left to `_in_micro-batches`."""
+        """Each whole shard, loaded ahead; None for one that is loaded in micro-batches."""
         if not self.objective.prefetch:
             yield from [None] * len(shards)
             return
@@ -117,10 +112,6 @@ class GradientAccumulator(Generic[BatchT]):
                 ready, coming = coming, loader.submit(whole, shard)
                 yield ready.result()
             yield coming.result()
-
-    def _in_micro_batches(self, shard: Shard) -> None:
-        while not self._fits(shard):
-            pass
 
     def _fits(self, shard: Shard, loaded: tuple[BatchT, SampleRng] | None = None) -> bool:
         """Sum the gradient over the shard's micro-batches. If memory runs out, halve them and say no."""

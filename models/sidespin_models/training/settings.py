@@ -19,7 +19,9 @@ class TrainerSettings(Section):
     )
     clip_norm: float | None = Field(None, gt=0, description="Longer gradients are scaled to this length.")
     patience: int | None = Field(
-        None, ge=1, description="Stop after this many epochs without a better validation loss."
+        None,
+        ge=1,
+        description="Stop after this many epochs with no lower validation loss. Acts only below `epochs`.",
     )
     keep: Literal["best", "last"] = Field(
         "best", description="Which epoch's weights are kept: the best on validation, or the last."

@@ -1,4 +1,4 @@
-"""The one training loop."""
+"""The one training loop, and the checkpoints from which it goes on as if unbroken."""
 
 import math
 import time
@@ -15,7 +15,8 @@ from sidespin_models.training.context import TrainContext
 from sidespin_models.training.gradients import GradientAccumulator, Objective, Shard
 from sidespin_models.training.settings import TrainerSettings
 
-FORMAT = 1
+CHECKPOINT_FORMAT = 1
+WARM_UP = 0.05
 
 
 @dataclass
@@ -53,7 +54,7 @@ def snapshot(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 def pack(module: nn.Module, optimizer: torch.optim.Optimizer, history: TrainHistory) -> bytes:
     tensors = {
-        "format": torch.tensor(FORMAT),
+        "format": torch.tensor(CHECKPOINT_FORMAT),
         "train_losses": torch.tensor(history.train_losses, dtype=torch.float64),
         "validation_losses": torch.tensor(history.validation_losses, dtype=torch.float64),
     }
@@ -66,7 +67,7 @@ def pack(module: nn.Module, optimizer: torch.optim.Optimizer, history: TrainHist
 
 def restore(checkpoint: bytes, module: nn.Module, optimizer: torch.optim.Optimizer) -> TrainHistory:
     tensors = safetensors.torch.load(checkpoint)
-    if tensors["format"] != FORMAT:
+    if tensors["format"] != CHECKPOINT_FORMAT:
         raise InfrastructureError("The checkpoint was written by another release of sidespin. Delete it.")
 
     def section(prefix: str) -> dict[str, Tensor]:
@@ -86,9 +87,6 @@ def restore(checkpoint: bytes, module: nn.Module, optimizer: torch.optim.Optimiz
     )
 
 
-WARM_UP = 0.05
-
-
 def train(
     module: nn.Module,
     objective: Objective,
@@ -97,7 +95,7 @@ def train(
     seed: int,
     stop_after: int | None = None,
 ) -> int:
-    """Train a module that is on the session's device, and leave it in eval mode with the kept weights.
+    """Train a module that is on the context's device, and leave it in eval mode with the kept weights.
 
     Returns the epoch that those weights are from, counted from 1. A refit passes it as `stop_after`,
     to follow the same schedule to the same point.
@@ -140,7 +138,7 @@ def train(
 
 
 def _begin(module: nn.Module, optimizer: torch.optim.Optimizer, context: TrainContext) -> TrainHistory:
-    """Give every worker the same weights: the checkpoint's, or else the leader's."""
+    """Give every worker the same weights: the checkpoint's, or else rank 0's."""
     if context.checkpoint is None:
         if context.workers > 1:
             for tensor in module.state_dict().values():
@@ -179,7 +177,7 @@ def _learning_rate(settings: TrainerSettings, elapsed: float) -> float:
 
 @torch.no_grad()
 def _validate(objective: Objective, context: TrainContext, history: TrainHistory) -> None:
-    """The leader measures and tells the others, so that all stop at the same epoch."""
+    """Rank 0 measures and tells the others, so that all stop at the same epoch."""
     if objective.validate is None:
         return
     loss = torch.tensor(

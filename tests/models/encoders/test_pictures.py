@@ -5,9 +5,10 @@ import timm
 import torch
 import transformers
 from safetensors.torch import load_file, save_file
+from torch.fx.experimental.optimization import fuse
 
-from sidespin_models.encoders.loading import fast_dtype
-from sidespin_models.encoders.video import FrameEncoder, run_encoder
+from sidespin_models.encoders.loading import fast_dtype, fold_batch_norms
+from sidespin_models.encoders.video import run_encoder
 from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.errors import InputError
 from sidespin_models.recipe import Pretrained
@@ -98,6 +99,17 @@ def test_resnet_equals_timms_own(device):
     assert error(run_encoder(weights, 2, 64, device, fast_dtype(device))(runs), expected) < 0.06
 
 
+@pytest.mark.parametrize("name", ["resnet18", "resnet26d", "seresnet18", "res2net50_48w_2s", "resnest14d"])
+def test_folded_batch_norms_give_the_weights_and_keys_that_torch_fx_gives(name):
+    network = timm.create_model(name, num_classes=0).eval()
+    for norm in network.modules():
+        if isinstance(norm, torch.nn.BatchNorm2d):
+            norm.running_mean.normal_()
+            norm.weight.data.uniform_()
+    expected = fuse(network).state_dict()
+    torch.testing.assert_close(fold_batch_norms(network).state_dict(), expected, rtol=0, atol=0)
+
+
 @pytest.mark.parametrize("name", ["ViT", "Dinov2"])
 def test_image_transformers_use_their_published_normalisation(tmp_path, name):
     config = getattr(transformers, f"{name}Config")(image_size=32, patch_size=8, **small.SMALL)
@@ -109,6 +121,6 @@ def test_image_transformers_use_their_published_normalisation(tmp_path, name):
         stock = transformers.AutoModel.from_pretrained(tmp_path)(
             **processor(list(frames.numpy()), return_tensors="pt")
         )
-    encode = FrameEncoder(weights, CPU, torch.float32)
-    assert error(encode(frames), stock.last_hidden_state[:, 0]) < 1e-5
-    assert encode(pictures(1, 48, 48)).shape == (1, encode.width)
+    encode = run_encoder(weights, 1, 32, CPU, torch.float32)
+    assert error(encode(frames[:, None]), stock.last_hidden_state[:, 0]) < 1e-5
+    assert encode(pictures(1, 1, 48, 48)).shape == (1, config.hidden_size)

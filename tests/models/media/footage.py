@@ -82,3 +82,8 @@ def damage(path, which):
         data[position : position + size] = b"\xff" * size
     path.write_bytes(data)
     return path
+
+
+def times_at_rate(video, rate):
+    """`rate` times a second, up to but without the video's end."""
+    return np.arange(np.ceil(video.seconds * rate - 1e-6)) / rate

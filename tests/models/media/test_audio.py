@@ -25,7 +25,7 @@ def onset(sound):
         pytest.param({"sound": beep(1.5, at=1)}, 1, id="shorter"),
         pytest.param({"sound": beep(6, at=1)}, 1, id="longer"),
         pytest.param({"sound": beep(2, at=1), "sound_start": 0.7}, 1.7, id="late"),
-        pytest.param({"sound": beep(4, at=2), "stamps": range(25, 100)}, 1, id="early"),
+        pytest.param({"sound": beep(4, at=2), "pts": range(25, 100)}, 1, id="early"),
     ],
 )
 def test_sound_keeps_to_the_pictures_clock(tmp_path, extension, recording, heard_at):

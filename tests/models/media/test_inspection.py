@@ -20,7 +20,7 @@ from sidespin_models.media.info import MediaInfo
 from sidespin_models.media.inspection import inspect_files
 from tests.models.media.footage import beep, damage, film, noise
 
-GOOD = MediaInfo(seconds=2, frames=50, width=96, height=64, sound=True)
+GOOD = MediaInfo(seconds=2, frames=50)
 
 
 def cut_short(path):
@@ -101,9 +101,9 @@ def test_each_bad_file_gets_its_cause_and_the_rest_go_on(tmp_path, good):
         make(tmp_path / name)
     stored = [((tmp_path / name).rename(tmp_path / f"hash{n}"), name) for n, name in enumerate(BAD)]
     *bad, last = inspect_files([*stored, good])
-    for (name, (_, cause)), facts in zip(BAD.items(), bad, strict=True):
-        assert cause in (facts.problem or ""), name
-        assert name not in facts.problem and "hash" not in facts.problem
+    for (name, (_, cause)), info in zip(BAD.items(), bad, strict=True):
+        assert cause in (info.problem or ""), name
+        assert name not in info.problem and "hash" not in info.problem
     assert last == GOOD
 
 
@@ -127,16 +127,14 @@ def sample(request, tmp_path_factory):
 
 
 @given(seed=st.integers(0, 2**32))
-def test_random_damage_gives_facts_and_never_an_exception(sample, seed):
+def test_random_damage_gives_info_and_never_an_exception(sample, seed):
     random = np.random.default_rng(seed)
     data = np.fromfile(sample, np.uint8)
     places = random.integers(len(data), size=1 + len(data) // 500)
     data[places] = random.integers(256, size=len(places))
     data.tofile(path := sample.with_stem("damaged"))
-    facts = (
-        inspect_files([(path, "a.npy")])[0] if path.suffix == ".npy" else inspection_child.video_info(path)
-    )
-    assert facts.problem or facts.shape or (facts.seconds > 0 and facts.frames > 0)
+    info = inspect_files([(path, "a.npy")])[0] if path.suffix == ".npy" else inspection_child.video_info(path)
+    assert info.problem or info.shape or (info.seconds > 0 and info.frames > 0)
 
 
 def test_a_hang_costs_that_file_only(stuck, good, monkeypatch):
@@ -185,3 +183,8 @@ def test_it_works_from_a_daemon_and_dies_with_it(stuck):
 def test_it_imports_no_torch():
     code = f"import sys, {inspection.__name__}, {inspection_child.__name__}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_what_an_earlier_release_stored_about_a_video_is_read():
+    stored = '{"problem":null,"seconds":2.0,"frames":50,"width":96,"height":64,"sound":true,"shape":null}'
+    assert MediaInfo.model_validate_json(stored) == GOOD

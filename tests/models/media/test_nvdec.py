@@ -9,7 +9,7 @@ from sidespin_models.media import nvdec
 from sidespin_models.media.crops import centre_crops
 from sidespin_models.media.video import Video
 from tests.models.encoders.small import CPU, needs_cuda
-from tests.models.media.footage import film, number_of, numbered
+from tests.models.media.footage import film, number_of, numbered, times_at_rate
 
 CUDA = torch.device("cuda")
 REAL = [
@@ -23,7 +23,7 @@ KINDS = {
     "a.mkv": {},
     "a.ts": {},
     "hevc.mp4": {"codec": "libx265"},
-    "trimmed.mp4": {"stamps": range(-10, 190)},
+    "trimmed.mp4": {"pts": range(-10, 190)},
 }
 NUMBERS = np.array([0, 1, 1, 30, 140, 141, 188, 189])
 
@@ -91,7 +91,7 @@ def test_the_gpu_chooses_the_same_frames(tmp_path, name):
 @pytest.mark.parametrize("name", REAL)
 def test_the_gpu_gives_the_same_pictures(realdata, name):
     video = Video(realdata / name, name)
-    numbers = video.timeline.numbers(video.times_at_rate(5))
+    numbers = video.timeline.numbers(times_at_rate(video, 5))
     pictures = torch.cat(list(nvdec.gpu_pictures(video, numbers, 224, 8, CUDA))).cpu()
     assert difference(pictures, np.stack(list(video.frames(numbers, 224)))) < 1.5
 

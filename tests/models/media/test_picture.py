@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from sidespin_models.media.video import Video
-from tests.models.media.footage import film
+from tests.models.media.footage import film, times_at_rate
 
 # Width and height as shown, seconds, frames and sound.
 AWKWARD = {
@@ -34,7 +34,7 @@ def test_awkward_files_are_upright_in_proportion_and_whole(realdata, name):
     assert (video.width, video.height, video.frame_count, video.sound) == (width, height, frames, sound)
     assert video.seconds == pytest.approx(seconds, abs=0.002)
 
-    *_, last = video.frames_at([*video.times_at_rate(25), video.seconds], short_side=64)
+    *_, last = video.frames_at([*times_at_rate(video, 25), video.seconds], short_side=64)
     assert last.shape[1] / last.shape[0] == pytest.approx(width / height, abs=0.02)
     with av.open(video.path) as container:
         *_, frame = container.decode(container.streams.best("video"))

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from sidespin_models.errors import InputError
 from sidespin_models.media import video as reading
 from sidespin_models.media.video import Video
-from tests.models.media.footage import damage, film, number_of, numbered
+from tests.models.media.footage import damage, film, number_of, numbered, times_at_rate
 
 OPEN_GOP = {"x264-params": "keyint=25:scenecut=0:bframes=3:b-adapt=0:open-gop=1"}
 KINDS = {
@@ -27,7 +27,7 @@ KINDS = {
     "mpeg2.mpg": {"codec": "mpeg2video"},
     "mpeg2.mxf": {"codec": "mpeg2video"},
     "wmv.asf": {"codec": "wmv2", "options": {"bf": "0"}},
-    "late.mp4": {"stamps": range(250, 450)},
+    "late.mp4": {"pts": range(250, 450)},
 }
 
 
@@ -66,7 +66,7 @@ def test_frames_are_picked_by_time_at_any_rate(tmp_path, rate, extension):
     rate = Fraction(rate)
     video = Video(film(tmp_path / f"a.{extension}", 120, rate=rate), "a")
     assert video.seconds == pytest.approx(120 / rate, abs=2e-3)
-    times = video.times_at_rate(25, start=0.2, end=1.0)
+    times = 0.2 + np.arange(20) / 25
     assert len(times) == 20
     shown = np.array(numbers_in(video.frames_at(times))) / float(rate)
     assert np.all(shown <= times + 2e-3) and np.all(times < shown + 1 / float(rate))
@@ -119,14 +119,14 @@ def test_one_damaged_timestamp_does_not_stretch_the_video(tmp_path):
             copy.mux(packet)
     video = Video(tmp_path / "b.ts", "b.ts")
     assert video.seconds == pytest.approx(4)
-    assert np.abs(numbers_in(video.frames_at(video.times_at_rate(25))) - np.arange(100)).sum() == 1
+    assert np.abs(numbers_in(video.frames_at(times_at_rate(video, 25))) - np.arange(100)).sum() == 1
 
 
 def test_a_pause_in_a_recording_is_an_error_only_where_it_is_read(tmp_path):
     video = Video(film(tmp_path / "a.mkv", 50, pts=[*range(25), *range(2500, 2525)]), "a.mkv")
     assert numbers_in(video.frames_at([0.4, 100.4])) == [10, 35]
     with pytest.raises(InputError, match="no picture for more than 10 s after second 1"):
-        video.frames_at(video.times_at_rate(25))
+        video.frames_at(times_at_rate(video, 25))
 
 
 def test_joined_recordings_are_refused_rather_than_mixed(tmp_path):

@@ -17,6 +17,7 @@ from sidespin_models.skating.settings import CPU_FEATURES, SkatingFeatures
 from tests.models.encoders import small
 from tests.models.encoders.small import CPU, error, needs_cuda
 from tests.models.media.footage import beep, damage, film
+from tests.models.threads import at_once
 
 pytestmark = pytest.mark.filterwarnings("ignore:At least one mel filter")
 
@@ -104,6 +105,16 @@ def test_features_do_not_depend_on_batch_mates(settings, broadcast, tmp_path):
     alone = results(extractor, whole(broadcast))[broadcast.name]
     together = results(extractor, mates[0], whole(broadcast), mates[1])[broadcast.name]
     assert all(error(together[name], alone[name]) < 5e-3 for name in alone)
+
+
+def test_concurrent_extractions_equal_sequential_ones(extractor, broadcast):
+    def features_from(start):
+        return results(extractor, Recording(broadcast, "a.mp4", {}, {"a": {"start": start}}))["a"]
+
+    starts = [0, 2, 5, 7]
+    expected = [features_from(start) for start in starts]
+    for _ in range(3):
+        np.testing.assert_equal(at_once(features_from, starts), expected)
 
 
 @pytest.mark.parametrize("sound", [None, np.zeros(48_000)])

@@ -27,6 +27,7 @@ from tests.models.skating.sample_routines import (
     predicted,
     recipe_of,
 )
+from tests.models.threads import at_once
 from tests.models.training.workers import run_in_subgroup
 
 DEVICES = [
@@ -68,6 +69,12 @@ def test_a_routine_scores_the_same_alone_and_in_any_batch(fit):
     alone = np.concatenate([predicted(fit, [routine], "tes") for routine in routines])
     np.testing.assert_allclose(predicted(fit, routines, "tes"), alone, atol=1e-4)
     np.testing.assert_allclose(predicted(fit, routines[::-1], "tes")[::-1], alone, atol=1e-4)
+
+
+def test_concurrent_predictions_equal_sequential_ones(fit):
+    random = np.random.default_rng(3)
+    requests = [[(from_video(random, clips), DETAILS)] for clips in (3, 9, 20, 31)]
+    assert at_once(fit.predict, requests) == [fit.predict(request) for request in requests]
 
 
 def test_details_change_warnings_but_never_scores(fit):

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sidespin_models.skating.features.grid import ClipGrid
+from sidespin_models.skating.features.extraction import ClipGrid
 
 
 @given(frames=st.integers(125, 60_000))

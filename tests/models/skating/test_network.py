@@ -51,6 +51,14 @@ def test_any_batch_equals_the_reference_on_each_routine_alone_in_outputs_and_gra
     torch.testing.assert_close(*outcomes(network, EagerScan(network.unit), lengths), rtol=1e-5, atol=1e-6)
 
 
+def test_the_fast_scan_for_training_equals_the_unit_that_predicts():
+    network, results = network_of(15), []
+    for run_scan in (EagerScan(network.unit), network.unit.scan):
+        torch.manual_seed(1)
+        results.append(outcomes(network, run_scan, [4, 1, 6])[0])
+    torch.testing.assert_close(*results, rtol=1e-5, atol=1e-6)
+
+
 def test_the_unit_as_the_paper_draws_it_equals_the_reference():
     network = network_of(15)
     torch.testing.assert_close(*outcomes(network, network.unit.scan, [3, 5, 1]), rtol=1e-5, atol=1e-6)

@@ -35,13 +35,13 @@ def test_timelines_add_up_to_a_plain_ridge_regression_on_the_statistics(tmp_path
         columns.append(
             block * (LENGTH_SCALE if name == "length" else (VARIANCES[name] / block[:12].var(0).sum()) ** 0.5)
         )
-    table = np.hstack(columns)
+    design = np.hstack(columns)
     plain = PlainRidge(ridge.settings.penalty, fit_intercept=False)
     for ours, known in zip(scores.T, truth[:12].T, strict=True):
         centred = known - known.mean()
-        left_out = cross_val_predict(plain, table[:12], centred, cv=LeaveOneOut())
+        left_out = cross_val_predict(plain, design[:12], centred, cv=LeaveOneOut())
         stretch = np.clip(left_out @ centred / (left_out @ left_out), 1, MAX_STRETCH)
-        expected = known.mean() + stretch * plain.fit(table[:12], centred).predict(table)
+        expected = known.mean() + stretch * plain.fit(design[:12], centred).predict(design)
         np.testing.assert_allclose(ours, expected, atol=1e-2)
 
 

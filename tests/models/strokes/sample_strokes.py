@@ -20,7 +20,7 @@ def recording(video, pose=True, **cuts):
 
 
 def accuracy(answers, examples, member=None):
-    opinions = [answer["members"][member] if member else answer["probabilities"] for answer in answers]
-    guesses = [max(opinion, key=opinion.get) for opinion in opinions]
-    hits = [guess == example.targets["label"] for guess, example in zip(guesses, examples, strict=True)]
+    distributions = [answer["members"][member] if member else answer["probabilities"] for answer in answers]
+    predicted = [max(distribution, key=distribution.get) for distribution in distributions]
+    hits = [label == example.targets["label"] for label, example in zip(predicted, examples, strict=True)]
     return sum(hits) / len(hits)

@@ -21,6 +21,7 @@ from sidespin_models.strokes.features.detection import PersonDetector, holds
 from sidespin_models.strokes.features.extraction import StrokeExtractor
 from sidespin_models.strokes.features.skeleton import PoseEstimator, peaks
 from tests.models.strokes.sample_strokes import CPU, recording, sample_recipe
+from tests.models.threads import at_once
 
 SETTINGS = sample_recipe().features
 DEVICES = [
@@ -160,7 +161,7 @@ def test_the_opponents_pose_file_is_not_used(realdata, stroke_extractor):
     assert pose is None and boxes[:, 0].min() > clip.frames[0].shape[1] / 2
 
 
-def test_a_recoded_and_trimmed_clip_is_a_twin_and_the_next_stroke_is_not(
+def test_a_recoded_and_trimmed_clip_is_a_duplicate_and_the_next_stroke_is_not(
     realdata, stroke_extractor, tmp_path
 ):
     video, following = (realdata / "table-tennis" / "event-01" / f"010{n}.mp4" for n in (1, 2))
@@ -180,6 +181,19 @@ def test_rt_detr_and_vitpose_give_keypoints_without_a_pose_file(video, tmp_path,
     assert all(np.isfinite(array).all() and array.flags.c_contiguous for array in features.values())
     with pytest.raises(InputError, match="Name a DETR or an RT-DETR"):
         PersonDetector(pose, 128, CPU)
+
+
+def test_concurrent_extractions_equal_sequential_ones_also_while_the_detector_loads(
+    rendered_strokes, tmp_path
+):
+    detector, pose = random_rt_detr(tmp_path / "a", small=True), random_vitpose(tmp_path / "b", small=True)
+    settings = SETTINGS.model_copy(update={"detector": detector, "detector_size": 128, "pose": pose})
+    extractor, videos = StrokeExtractor(settings, CPU), sorted((rendered_strokes / "1").glob("*.mp4"))[:4]
+
+    def features_from(video):
+        return features_of(extractor, video, pose=video == videos[0])
+
+    np.testing.assert_equal(at_once(features_from, videos), [features_from(video) for video in videos])
 
 
 def test_rt_detr_finds_what_transformers_own_processing_does(video, tmp_path, monkeypatch):

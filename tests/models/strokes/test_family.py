@@ -21,6 +21,7 @@ from sidespin_models.strokes.taxonomy import split
 from sidespin_models.training.context import TrainContext
 from sidespin_models.training.dataset import load_features
 from tests.models.strokes.sample_strokes import CPU, accuracy, sample_recipe
+from tests.models.threads import at_once, repeated_during
 from tests.models.training.workers import run_in_subgroup
 
 PICTURE_MEMBERS = {"super_image", "three_classifiers", "appearance", "ensemble_03"}
@@ -60,7 +61,7 @@ def relabelled(examples, rename):
     return [replace(example, targets={"label": rename(example.targets["label"])}) for example in examples]
 
 
-def blend_of(folder):
+def pooling_of(folder):
     return json.loads((folder / "fit" / "ensemble.json").read_text())["blend"]
 
 
@@ -79,8 +80,24 @@ def test_an_answer_does_not_depend_on_its_batch(model, unseen, tmp_path):
     together = predict(model, mixed)
     for row in (0, 4, 9):
         [alone] = predict(model, [mixed[row]])
-        for member, opinion in alone["members"].items():
-            assert opinion == pytest.approx(together[row]["members"][member], abs=1e-4)
+        for member, distribution in alone["members"].items():
+            assert distribution == pytest.approx(together[row]["members"][member], abs=1e-4)
+
+
+def test_concurrent_predictions_equal_sequential_ones(model, unseen):
+    requests = [unseen[start : start + 3] for start in range(0, 12, 3)]
+    assert at_once(partial(predict, model), requests) == [predict(model, request) for request in requests]
+
+
+def test_a_model_answers_while_another_is_being_loaded(model, measured, unseen):
+    def load_others():
+        for _ in range(3):
+            family.load(measured / "fit", sample_recipe(), CPU)
+
+    expected = predict(model, unseen[:1])
+    assert all(
+        answers == expected for answers in repeated_during(load_others, lambda: predict(model, unseen[:1]))
+    )
 
 
 def test_a_clip_without_keypoints_is_answered_by_the_picture_members(model, unseen, tmp_path):
@@ -107,12 +124,12 @@ def test_keypoints_for_some_classes_only_are_left_out(stroke_examples, tmp_path)
     assert "multi_task" not in family.members(sample_recipe(), TrainingData(serves + others, []))
 
 
-def test_a_refit_goes_on_from_the_measured_fit_and_keeps_its_blend(
+def test_a_refit_goes_on_from_the_measured_fit_and_keeps_its_pooling(
     stroke_examples, measured, unseen, tmp_path
 ):
     recipe = sample_recipe(model={"refit_share": 0.1})
     refit = fit(recipe, TrainingData(stroke_examples[:48], [], measured), CPU, tmp_path)
-    assert blend_of(tmp_path) == blend_of(measured)
+    assert pooling_of(tmp_path) == pooling_of(measured)
     assert accuracy(predict(refit, unseen), unseen, "multi_task") > 0.7
 
 
@@ -120,7 +137,7 @@ def test_a_refit_takes_classes_that_the_measured_fit_never_met(stroke_examples, 
     clips = stroke_examples[:36] + relabelled(stroke_examples[36:40], lambda label: "Negative")
     refit = fit(sample_recipe(model=BRIEF), TrainingData(clips, [], measured), CPU, tmp_path)
     [answer] = predict(refit, clips[-1:])
-    assert all("Negative" in opinion for opinion in answer["members"].values())
+    assert all("Negative" in distribution for distribution in answer["members"].values())
 
 
 @pytest.mark.parametrize("rename", [lambda label: split(label).hand, lambda label: "Smash"])
@@ -161,7 +178,7 @@ def test_a_fit_holds_only_safetensors_and_json_and_refuses_what_it_cannot_read(m
         family.load(tmp_path, sample_recipe(), CPU)
 
 
-def test_no_two_sample_strokes_are_twins(stroke_examples):
+def test_no_two_sample_strokes_are_duplicates(stroke_examples):
     paths = [example.features for example in stroke_examples]
     assert family.near_duplicates(paths, paths) == [(index, index) for index in range(len(paths))]
 

@@ -24,7 +24,7 @@ def hits(log_probs, labels):
     return (log_probs.argmax(dim=1) == labels).float().mean().item()
 
 
-def test_a_loud_weak_member_spoils_the_papers_rule_but_not_the_blend(labels):
+def test_a_loud_weak_member_spoils_the_papers_rule_but_not_the_pooling(labels):
     log_probs = {"good": member(labels, 2.0), "loud": member(labels, 0.5, boldness=10)}
     pooling = CalibratedPooling.fit({name: each[:200] for name, each in log_probs.items()}, labels[:200])
     best = hits(log_probs["good"][200:], labels[200:])

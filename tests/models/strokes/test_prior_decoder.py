@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sidespin_models.strokes.networks.prior_decoder import PriorDecoder
+from sidespin_models.strokes.networks.base import PriorDecoder
 from sidespin_models.strokes.taxonomy import NEGATIVE, PARTS, STROKES, TECHNIQUES, LabelParts, Taxonomy, split
 
 OWN_LABELS = (

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sidespin_models.encoders.preprocessing import crop
+from sidespin_models.encoders.loading import crop
 from sidespin_models.strokes.features import skeleton
 from sidespin_models.strokes.features.detection import follow_player
 

@@ -132,7 +132,7 @@ def with_room_for(samples, objective):
 
 
 @pytest.mark.parametrize("prefetch", [False, True])
-def test_running_out_of_memory_gives_the_same_weights_from_smaller_pieces(prefetch):
+def test_running_out_of_memory_gives_the_same_weights_from_micro_batches(prefetch):
     module, objective = regression(prefetch=prefetch)
     train(module, with_room_for(1, objective), SETTINGS, CPU, seed=1)
     torch.testing.assert_close(module.state_dict(), trained(), rtol=1e-4, atol=1e-5)

@@ -11,7 +11,7 @@ from sidespin_models.training.trainer import snapshot
 
 
 def run_in_subgroup(work, folder, world=2):
-    """The tensors that `work(session)` returns on each of the last two of `world` processes."""
+    """The tensors that `work(context)` returns on each of the last two of `world` processes."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([__name__, "torch._dynamo"])
     processes = [context.Process(target=_worker, args=(work, folder, rank, world)) for rank in range(world)]

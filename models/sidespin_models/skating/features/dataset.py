@@ -1,4 +1,4 @@
-"""A routine's stored features, in the one form that the models read."""
+"""Routines' stored features as the networks read them: one, a batch, or a labelled dataset."""
 
 import functools
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,6 +15,10 @@ from sidespin_models.skating.settings import SkatingModel
 from sidespin_models.training.dataset import FeatureDataset
 
 RUNS_PER_STEP = 4
+TOTALS = ("tes", "pcs")
+COMPONENTS = ("skating_skills", "transitions", "performance", "composition", "interpretation", "presentation")
+CATEGORIES = ("discipline", "segment")
+LENGTH_TOLERANCE = 1.25
 
 
 @dataclass(frozen=True)
@@ -157,14 +161,8 @@ class RoutineBatch:
         )
 
 
-TOTALS = ("tes", "pcs")
-COMPONENTS = ("skating_skills", "transitions", "performance", "composition", "interpretation", "presentation")
-CATEGORIES = ("discipline", "segment")
-LENGTH_TOLERANCE = 1.25
-
-
 class TrainingDomain(BaseModel):
-    """What a model has seen, and so what it can be trusted with."""
+    """What a model was trained on. A routine outside it is scored with a warning."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -199,7 +197,7 @@ class RoutineDataset:
     def __init__(
         self, examples: Sequence[Example], settings: SkatingModel, domain: TrainingDomain | None = None
     ) -> None:
-        """Validation routines are given the `experience` of those that are trained on."""
+        """Validation routines are given the `domain` of those that are trained on."""
         self.examples = examples
         self.half_life_years = settings.half_life_years
         prepare = functools.partial(Routine.of, vectors_per_clip=settings.vectors_per_clip)

@@ -2,14 +2,18 @@
 
 From video: `runs` float16 [runs, width], one token per run of the shared grid; `clips` int32 [clips, 15],
 indices into `runs`; `starts` float32 [clips], in seconds from the cut's start; and, where there is sound,
-`audio` float16 [clips, width]. For precomputed input see `precomputed`.
+`audio` float16 [clips, width]. For precomputed input see `_read_array`.
 """
 
+import math
 import os
-from collections.abc import Generator, Iterable, Iterator
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
+from typing import Self
 
 import numpy as np
 import torch
@@ -19,21 +23,57 @@ from sidespin_models.encoders.batching import Batcher, TokenBuffer
 from sidespin_models.encoders.loading import fast_dtype
 from sidespin_models.encoders.sound import sound_encoder
 from sidespin_models.encoders.video import run_encoder
-from sidespin_models.interface import Extracted, ExtractionFailure, Features, Json, Recording
+from sidespin_models.interface import Extracted, ExtractionFailure, Json, Recording
 from sidespin_models.media.audio import sound_windows
 from sidespin_models.media.crops import centre_crops
 from sidespin_models.media.info import UnreadableFileError
 from sidespin_models.media.inspection import is_array, open_array
 from sidespin_models.media.interleaving import interleave
 from sidespin_models.media.video import Video
-from sidespin_models.skating.features.grid import CLIP_SECONDS, ClipGrid
 from sidespin_models.skating.settings import SkatingFeatures
+
+FRAME_RATE = 25
+RUN_FRAMES = 8
+RUNS_PER_CLIP = 15
+CLIP_FRAMES = 125
+CLIP_STRIDE = 50
+CLIP_SECONDS = CLIP_FRAMES / FRAME_RATE
 
 # Sheets give times to the second, so the last routine of a broadcast may end a little after the video.
 _OVERRUN_SECONDS = 1.0
 # An H100 has seven decoding engines, and two videos keep each of them busy.
 _GPU_READERS = 14
 _CPU_READERS = 2
+
+
+@dataclass(frozen=True)
+class ClipGrid:
+    """The paper cuts 5 s clips, 2 s apart, into 15 runs of 8 frames. Here all runs lie on one grid and each
+    clip takes the 15 nearest, so that overlapping clips share them: 6.25 runs per clip in place of 15.
+    """
+
+    frames: int
+    """The routine's length at 25 frames a second."""
+    clips: np.ndarray
+    """int32 [clips, 15]: each clip's runs. A routine shorter than a clip repeats its last."""
+    starts: np.ndarray
+    """[clips]: seconds from the routine's start. The last clip is moved back to end with the routine."""
+
+    @classmethod
+    def covering(cls, seconds: float) -> Self:
+        frames = max(1, math.ceil(seconds * FRAME_RATE - 1e-6))
+        latest = max(0, frames - CLIP_FRAMES)
+        starts = np.append(np.arange(0, latest, CLIP_STRIDE), latest)
+        margin = (CLIP_FRAMES - RUNS_PER_CLIP * RUN_FRAMES) / 2
+        first_runs = np.round((starts + margin) / RUN_FRAMES)
+        clips = np.minimum(first_runs[:, None] + np.arange(RUNS_PER_CLIP), (frames - 1) // RUN_FRAMES)
+        return cls(frames, clips.astype(np.int32), starts / FRAME_RATE)
+
+    def frame_times(self, frames_per_run: int) -> np.ndarray:
+        """[runs, frames_per_run]: seconds from the routine's start, spread evenly within each run."""
+        step = RUN_FRAMES // frames_per_run
+        frames = np.arange(step // 2, (self.clips.max() + 1) * RUN_FRAMES, step)
+        return np.minimum(frames, self.frames - 1).reshape(-1, frames_per_run) / FRAME_RATE
 
 
 @dataclass
@@ -59,15 +99,15 @@ class _RoutineTokens:
 
 @dataclass(frozen=True)
 class _EncoderInput:
-    """One run's pictures or one clip's sound, on its way to an encoder."""
+    """One run's pictures or one clip's sound, on its way to the encoder of that feature."""
 
+    feature: str
     item: Tensor
-    batcher: Batcher
     tokens: TokenBuffer
 
 
 _Reader = Generator[_EncoderInput | _RoutineTokens | Extracted | ExtractionFailure]
-"""A cut's pieces and then the routine that they belong to, or a result that needs no encoder."""
+"""A cut's encoder inputs and then the routine that they belong to, or a result that needs no encoder."""
 
 
 class SkatingExtractor:
@@ -78,33 +118,33 @@ class SkatingExtractor:
         self._device = device
         gpu = device.type == "cuda"
         self._threads = min(_GPU_READERS, os.cpu_count() or 1) if gpu else _CPU_READERS
-        self._batchers: dict[str, Batcher] = {}
+        self._new_batchers: dict[str, Callable[[], Batcher]] = {}
+        # Concurrent calls take turns at the encoders, which may be compiling, and fill the device's memory.
+        self._encoding = threading.Lock()
         if settings is None:
             return
-        dtype = fast_dtype(device)
-        encode_runs = run_encoder(
-            settings.video_encoder, settings.frames_per_run, settings.size, device, dtype
-        )
-        runs = 32 if gpu else 32 // settings.frames_per_run
-        self._batchers["runs"] = Batcher(encode_runs, runs, padded=gpu)
+        dtype, frames = fast_dtype(device), settings.frames_per_run
+        encode = run_encoder(settings.video_encoder, frames, settings.size, device, dtype)
+        self._new_batchers["runs"] = partial(Batcher, encode, 32 if gpu else 32 // frames, padded=gpu)
         if settings.sound_encoder:
-            encode_sound = sound_encoder(settings.sound_encoder, CLIP_SECONDS, device, dtype)
-            self._batchers["audio"] = Batcher(encode_sound, 64 if gpu else 4, padded=False)
+            encode = sound_encoder(settings.sound_encoder, CLIP_SECONDS, device, dtype)
+            self._new_batchers["audio"] = partial(Batcher, encode, 64 if gpu else 4, padded=False)
 
     def extract(self, recordings: Iterable[Recording]) -> Iterator[Extracted | ExtractionFailure]:
         """Results come in the order they finish. A file must stay in place until its last one."""
-        for batcher in self._batchers.values():
-            batcher.discard()  # An earlier call may have been abandoned.
+        batchers = {feature: new() for feature, new in self._new_batchers.items()}
         with (
             ThreadPoolExecutor(self._threads) as opener,
             closing(interleave(self._readers(recordings, opener), self._threads, ahead=64)) as arrivals,
         ):
             for arrival in arrivals:
                 if isinstance(arrival, _EncoderInput):
-                    arrival.batcher.add(arrival.item, arrival.tokens)
+                    with self._encoding:
+                        batchers[arrival.feature].add(arrival.item, arrival.tokens)
                 elif isinstance(arrival, _RoutineTokens):
-                    for batcher in self._batchers.values():
-                        batcher.flush()
+                    with self._encoding:
+                        for batcher in batchers.values():
+                            batcher.flush()
                     yield arrival.extracted()
                 else:
                     yield arrival
@@ -128,46 +168,23 @@ class SkatingExtractor:
         routine = _RoutineTokens(key, grid, TokenBuffer(len(numbers)), TokenBuffer(len(grid.clips)))
         with closing(centre_crops(video, numbers, settings.size, self._device)) as runs:
             for run in runs:
-                yield _EncoderInput(run, self._batchers["runs"], routine.runs)
-        if video.sound and "audio" in self._batchers:
+                yield _EncoderInput("runs", run, routine.runs)
+        if video.sound and settings.sound_encoder:
             with closing(sound_windows(video, start + grid.starts, CLIP_SECONDS, end)) as clips:
                 for clip in clips:
                     routine.audible |= bool(clip.any())
-                    yield _EncoderInput(torch.from_numpy(clip), self._batchers["audio"], routine.audio)
+                    yield _EncoderInput("audio", torch.from_numpy(clip), routine.audio)
         yield routine
 
 
 def _read_array(key: str, recording: Recording, cut: Json) -> _Reader:
+    """float32 `video` [clips, dim] or [clips, tokens, dim], and `audio` [clips, dim] if it lies beside it."""
     if not is_array(recording.name):
         raise UnreadableFileError(
             recording.name,
             "This model was trained on precomputed features, so it has no encoder for video. "
             "Give a .npy of the same features, or train on video.",
         )
-    yield Extracted(key, precomputed_features(recording, cut))
-
-
-def _or_failure(key: str, reader: _Reader) -> _Reader:
-    try:
-        yield from reader
-    except UnreadableFileError as error:
-        yield ExtractionFailure(key, str(error))
-
-
-def _span(video: Video, cut: Json) -> tuple[float, float]:
-    start = cut.get("start") or 0.0
-    end = video.seconds if cut.get("end") is None else cut["end"]
-    if not 0 <= start < min(end, video.seconds) or end > video.seconds + _OVERRUN_SECONDS:
-        raise UnreadableFileError(
-            video.name,
-            f"The routine runs from {start:g} s to {end:g} s, but the video lasts {video.seconds:.1f} s. "
-            "Correct start and end.",
-        )
-    return start, min(end, video.seconds)
-
-
-def precomputed_features(recording: Recording, cut: Json) -> Features:
-    """float32 `video` [clips, dim] or [clips, tokens, dim], and `audio` [clips, dim] if it lies beside it."""
     if cut.get("start") or cut.get("end") is not None:
         raise UnreadableFileError(
             recording.name,
@@ -188,4 +205,23 @@ def precomputed_features(recording: Recording, cut: Json) -> Features:
             raise UnreadableFileError(
                 name, f"The array's shape is {audio.shape}. Save it as [{len(video)}, dim], one row per clip."
             )
-    return {role: np.array(array, np.float32, order="C") for role, array in arrays.items()}
+    yield Extracted(key, {role: np.array(array, np.float32, order="C") for role, array in arrays.items()})
+
+
+def _or_failure(key: str, reader: _Reader) -> _Reader:
+    try:
+        yield from reader
+    except UnreadableFileError as error:
+        yield ExtractionFailure(key, str(error))
+
+
+def _span(video: Video, cut: Json) -> tuple[float, float]:
+    start = cut.get("start") or 0.0
+    end = video.seconds if cut.get("end") is None else cut["end"]
+    if not 0 <= start < min(end, video.seconds) or end > video.seconds + _OVERRUN_SECONDS:
+        raise UnreadableFileError(
+            video.name,
+            f"The routine runs from {start:g} s to {end:g} s, but the video lasts {video.seconds:.1f} s. "
+            "Correct start and end.",
+        )
+    return start, min(end, video.seconds)

@@ -98,15 +98,15 @@ class Ridge(nn.Module):
 
     def fit(self, dataset: RoutineDataset) -> None:
         self._find_axes(dataset)
-        table = torch.empty(len(dataset), len(self.coefficients))
-        for row, routine in zip(table, dataset, strict=True):
+        design = torch.empty(len(dataset), len(self.coefficients))
+        for row, routine in zip(design, dataset, strict=True):
             means = [(left.T @ right / len(left)).flatten() for left, right in self.terms(routine).values()]
             row.copy_(torch.cat(means))
-        centre = table.mean(0)
-        scale = self._scales(table.sub_(centre))
-        table.mul_(scale)
+        centre = design.mean(0)
+        scale = self._scales(design.sub_(centre))
+        design.mul_(scale)
 
-        kernel = (table @ table.T).double()
+        kernel = (design @ design.T).double()
         for column, scores in enumerate(dataset.scores.double().T):
             known, duals = scores.isfinite(), torch.zeros_like(scores)
             weights = dataset.weights[known].double() / dataset.weights[known].mean()
@@ -114,7 +114,7 @@ class Ridge(nn.Module):
             duals[known] = _duals(
                 kernel[known][:, known], scores[known] - mean, self.settings.penalty / weights
             )
-            coefficients = duals.float() @ table * scale
+            coefficients = duals.float() @ design * scale
             self.coefficients[:, column] = coefficients
             self.intercept[column] = mean + duals.sum() - centre @ coefficients
 
@@ -142,7 +142,7 @@ class Ridge(nn.Module):
 
 
 def _duals(kernel: Tensor, scores: Tensor, penalties: Tensor) -> Tensor:
-    """Each routine's weight in the solution, stretched as far as leaving one out shows it to be timid."""
+    """Each routine's dual coefficient, stretched as far as leaving one out shows too much shrinkage."""
     # The 1 is a constant statistic, which lets the intercept leave the mean.
     inverse = torch.linalg.inv(kernel + 1 + penalties.diag())
     duals = inverse @ scores

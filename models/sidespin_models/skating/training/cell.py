@@ -1,4 +1,4 @@
-"""The memory recurrent unit for one clip, rearranged for speed. It computes what `MemoryUnit` does.
+"""`MemoryUnit.forward`, rearranged for speed, and tested against it in outputs and gradients.
 
 - Tensors are `[tokens, rows, width]`, so that both kinds of mixing are one matrix product without a copy.
 - Where only a layer's first token is used, only that one is computed.

@@ -1,4 +1,4 @@
-"""Runs the memory recurrent unit over a batch of routines, both directions at once.
+"""`MemoryUnit.scan` for training, both directions at once, and tested against it in outputs and gradients.
 
 Each routine gives two rows: itself, and itself reversed. Rows are sorted longest first, so that those
 still running at a step are always the first few, and no padding ever reaches a routine's memory.
@@ -54,7 +54,7 @@ class PackedIndex:
 
 
 class Recurrence(nn.Module):
-    """The loop over clips, for one plan's sizes."""
+    """The loop over clips, for the sizes of one `PackedIndex`."""
 
     def __init__(self, unit: MemoryUnit, sizes: list[int], step: Callable, dtype: torch.dtype) -> None:
         super().__init__()
@@ -97,7 +97,7 @@ def _slots(tokens: Tensor, rows: int) -> Tensor:
 
 
 class EagerScan:
-    """A `network.Scan` in full precision, on any device, that computes no spare place."""
+    """A `Scan` in full precision, on any device, that computes no spare place."""
 
     def __init__(self, unit: MemoryUnit) -> None:
         self.unit = unit
@@ -129,7 +129,7 @@ def compiled_step() -> Callable:
 
 
 class GraphedScan(EagerScan):
-    """A `network.Scan` for training on CUDA, where a step is bound by kernel launches.
+    """A `Scan` for training on CUDA, where a step is bound by kernel launches.
 
     Products are in bfloat16 and the cell is compiled, for all lengths at once. The whole loop, forward
     and backward, is replayed from a CUDA graph, of which there is one per bucket of lengths. The graphs

@@ -1,4 +1,4 @@
-"""One Skating-Mixer from stored features to points, and its training."""
+"""Trains one Skating-Mixer."""
 
 from contextlib import AbstractContextManager
 

@@ -1,7 +1,11 @@
-"""Batches of stored features. Each tensor is `[batch, frames, ...]`, as `extraction` describes."""
+"""Batches of stored features, each `[batch, frames, ...]`: sub-clips, mirroring, colour jitter, RandAugment.
+
+All frames of a clip change alike. Its geometric operations are multiplied into one warp and its linear colour
+operations into one matrix, so a batch is passed over twice, on its device, whatever was drawn.
+"""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self, TypeAlias
 
@@ -14,10 +18,30 @@ from sidespin_models.strokes.features import skeleton
 from sidespin_models.training.gradients import SampleRng
 
 ClipBatch: TypeAlias = dict[str, Tensor]
+_JITTER = {"brightness": 0.3, "contrast": 0.3, "saturation": 0.3}
+_HUE_TURNS = 0.05
+_LUMA = torch.tensor([0.299, 0.587, 0.114])
 
-
-def stack(samples: Sequence[Mapping[str, Tensor]]) -> ClipBatch:
-    return {name: torch.stack([sample[name] for sample in samples]) for name in samples[0]}
+# RandAugment's operations, each with its amount at full magnitude.
+_LINEAR = {
+    "identity": 0.0,
+    "shear_x": 0.3,
+    "shear_y": 0.3,
+    "translate_x": 0.45,
+    "translate_y": 0.45,
+    "rotate": math.radians(30),
+    "brightness": 0.9,
+    "contrast": 0.9,
+    "saturation": 0.9,
+}
+_NONLINEAR: dict[str, Callable[[Tensor, float], Tensor]] = {
+    "sharpness": lambda frames, strength: vision.adjust_sharpness(frames, 1 + 0.9 * strength),
+    "posterize": lambda frames, strength: vision.posterize(frames, 8 - round(4 * strength)),
+    "solarize": lambda frames, strength: vision.solarize(frames, 255 * (1 - strength)),
+    "autocontrast": lambda frames, strength: vision.autocontrast(frames),
+    "equalize": lambda frames, strength: vision.equalize(frames),
+}
+OPERATIONS = (*_LINEAR, *_NONLINEAR)
 
 
 def to_device(batch: ClipBatch, device: torch.device) -> ClipBatch:
@@ -48,32 +72,6 @@ def mirrored(name: str, values: Tensor) -> Tensor:
 def mirror_some(batch: ClipBatch, chosen: Tensor) -> ClipBatch:
     """Mirror the clips at these indices."""
     return {name: each.index_copy(0, chosen, mirrored(name, each[chosen])) for name, each in batch.items()}
-
-
-_JITTER = {"brightness": 0.3, "contrast": 0.3, "saturation": 0.3}
-_HUE_TURNS = 0.05
-_LUMA = torch.tensor([0.299, 0.587, 0.114])
-
-# RandAugment's operations, each with its amount at full magnitude.
-_LINEAR = {
-    "identity": 0.0,
-    "shear_x": 0.3,
-    "shear_y": 0.3,
-    "translate_x": 0.45,
-    "translate_y": 0.45,
-    "rotate": math.radians(30),
-    "brightness": 0.9,
-    "contrast": 0.9,
-    "saturation": 0.9,
-}
-_NONLINEAR: dict[str, Callable[[Tensor, float], Tensor]] = {
-    "sharpness": lambda frames, strength: vision.adjust_sharpness(frames, 1 + 0.9 * strength),
-    "posterize": lambda frames, strength: vision.posterize(frames, 8 - round(4 * strength)),
-    "solarize": lambda frames, strength: vision.solarize(frames, 255 * (1 - strength)),
-    "autocontrast": lambda frames, strength: vision.autocontrast(frames),
-    "equalize": lambda frames, strength: vision.equalize(frames),
-}
-OPERATIONS = (*_LINEAR, *_NONLINEAR)
 
 
 @dataclass(frozen=True)

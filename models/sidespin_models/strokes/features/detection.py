@@ -1,4 +1,4 @@
-"""Finds people in pictures, with a DETR or an RT-DETR."""
+"""Finds people with a DETR or an RT-DETR, and follows the labelled player. Boxes are corners, in pixels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,14 +10,25 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.optimize import linear_sum_assignment
 from torchvision.ops import box_convert, nms
 
-from sidespin_models.encoders.loading import fast_dtype, load_transformer, model_type
-from sidespin_models.encoders.preprocessing import Normalize, preprocessing, resize
+from sidespin_models.encoders.loading import (
+    Normalize,
+    fast_dtype,
+    load_transformer,
+    model_type,
+    preprocessing,
+    resize,
+)
 from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.errors import InputError
 from sidespin_models.recipe import Pretrained
 
 _MIN_SCORE = 0.4
 _NMS_IOU = 0.6
+# In body heights, with a change of size counted as distance.
+_MAX_STEP = 1.5
+
+_Track = dict[int, np.ndarray]
+"""One person's box and score, by frame."""
 
 
 class PersonDetector:
@@ -54,13 +65,6 @@ class PersonDetector:
         found = torch.cat([boxes, scores[..., None]], dim=-1)
         likely = (people[people[:, 4] >= _MIN_SCORE] for people in found)
         return [people[nms(people[:, :4], people[:, 4], _NMS_IOU)].numpy() for people in likely]
-
-
-# In body heights, with a change of size counted as distance.
-_MAX_STEP = 1.5
-
-_Track = dict[int, np.ndarray]
-"""One person's box and score, by frame."""
 
 
 def follow_player(

@@ -3,17 +3,18 @@
 | Feature | Shape | Holds |
 |---|---|---|
 | `body` | uint8 `[frames, size, size, 3]` | the player |
-| `appearance` | float16 `[frames', 2, 2, width]` | see `regions` |
-| `scene` | uint8 `[frames, 18, 32]` | the whole picture in grey, by which twins are found |
+| `appearance` | float16 `[frames', 2, 2, width]` | see `RegionEncoder` |
+| `scene` | uint8 `[frames, 18, 32]` | the whole picture in grey, by which near-duplicates are found |
 | `seconds`, `nobody_found` | `[1]` | |
 
 Where there are keypoints, also:
 
 | `pose` | float32 `[frames, 17, 2]` | in picture heights |
 | `hands` | uint8 `[frames, size, 2 * size, 3]` | the left hand, and beside it the right |
-| `arms` | float16 `[frames', 2, 3, width]` | see `regions` |
+| `arms` | float16 `[frames', 2, 3, width]` | see `RegionEncoder` |
 """
 
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from functools import cached_property
@@ -21,11 +22,22 @@ from functools import cached_property
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from sidespin_models.encoders.preprocessing import crop, resize
+from sidespin_models.encoders.loading import (
+    Normalize,
+    crop,
+    fast_dtype,
+    load_transformer,
+    model_type,
+    preprocessing,
+    resize,
+)
+from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.errors import InfrastructureError, InputError
 from sidespin_models.interface import Extracted, ExtractionFailure, Features, Recording
 from sidespin_models.media.interleaving import interleave
+from sidespin_models.recipe import Pretrained
 from sidespin_models.strokes.features import skeleton
 from sidespin_models.strokes.features.clips import DecodedClip, read_clips, spread
 from sidespin_models.strokes.features.detection import (
@@ -35,7 +47,6 @@ from sidespin_models.strokes.features.detection import (
     follow_player,
     holds,
 )
-from sidespin_models.strokes.features.regions import RegionEncoder
 from sidespin_models.strokes.features.skeleton import PoseEstimator
 from sidespin_models.strokes.settings import StrokeFeatures
 
@@ -50,6 +61,8 @@ class StrokeExtractor:
         self._settings = settings
         self._device = device
         self._encoder = RegionEncoder(settings.encoder, settings.encoder_size, device)
+        # Concurrent calls take turns at the networks, so each is loaded once and one clip is on the device.
+        self._encoding = threading.Lock()
 
     @cached_property
     def _detector(self) -> PersonDetector | None:
@@ -67,16 +80,16 @@ class StrokeExtractor:
         with closing(interleave(readers, threads, ahead=threads)) as arrivals:
             try:
                 for clip in arrivals:
-                    yield (
-                        clip
-                        if isinstance(clip, ExtractionFailure)
-                        else Extracted(clip.key, self._features(clip))
-                    )
+                    yield clip if isinstance(clip, ExtractionFailure) else self._extract_clip(clip)
             except torch.OutOfMemoryError as error:
                 raise InfrastructureError(
                     "The GPU has too little free memory for one clip. End other work on it, or lower "
                     "features.frames and features.detector_frames."
                 ) from error
+
+    def _extract_clip(self, clip: DecodedClip) -> Extracted:
+        with self._encoding:
+            return Extracted(clip.key, self._features(clip))
 
     def locate(self, clip: DecodedClip) -> tuple[np.ndarray | None, np.ndarray | None]:
         """The player's boxes `[frames, 4]` and pose `[frames, 17, 2]` in pixels, where there are any."""
@@ -153,3 +166,68 @@ def _thumbnails(clip: DecodedClip) -> Tensor:
     step = max(1, len(clip.frames[0]) // (6 * _SCENE_SIZE[0]))
     greens = np.stack([frame[::step, ::step, 1:2] for frame in clip.frames])
     return resize(torch.from_numpy(greens), _SCENE_SIZE)[..., 0]
+
+
+class RegionEncoder:
+    """What a frozen DINOv2 sees of the player, rather than of the court.
+
+    Its class token mostly tells one venue from another. Its patch tokens, pooled over the player, carry over.
+    """
+
+    def __init__(self, weights: Pretrained, size: int, device: torch.device) -> None:
+        folder = weights_folder(weights)
+        if (kind := model_type(folder)) not in ("dinov2", "dinov2_with_registers"):
+            raise InputError(f"{weights.name} is a {kind} model. Name a DINOv2 to encode the player.")
+        self._dtype = fast_dtype(device)
+        self._model = load_transformer(folder).to(device, self._dtype)
+        self._pixels = Normalize.published(preprocessing(folder)).to(device)
+        self._side = size // self._model.config.patch_size
+        self._size = self._side * self._model.config.patch_size
+
+    @torch.no_grad()
+    def __call__(self, crops: Tensor, pose: Tensor | None) -> dict[str, Tensor]:
+        """Encode square crops `[frames, size, size, 3]`, with joints from -1 to 1 across the crop.
+
+        Gives `appearance` (the player, the upper body) and, with a pose, `arms` (both arms, each wrist).
+        Each is `[frames, 2, regions, width]`: as filmed, then mirrored.
+        """
+        crops = resize(crops, (self._size, self._size))
+        pixels = self._pixels(torch.cat([crops, crops.flip(2)])).to(self._dtype)
+        tokens = self._model(pixels.permute(0, 3, 1, 2)).last_hidden_state[:, -(self._side**2) :]
+        patches = tokens.float().unflatten(1, (self._side, self._side)).unflatten(0, (2, -1))
+        regions = {"appearance": torch.stack([_player(view) for view in patches], dim=1)}
+        if pose is not None:
+            views = _arms(patches[0], pose), _arms(patches[1], skeleton.mirrored(pose))
+            regions["arms"] = torch.stack(views, dim=1)
+        return regions
+
+
+def _player(patches: Tensor) -> Tensor:
+    """`[frames, side, side, width]` to `[frames, 2, width]`.
+
+    A patch belongs to the player if it is more like the crop's middle than like its left and right edges.
+    """
+    directions = functional.normalize(patches, dim=-1)
+    middle = torch.einsum("yx,tyxc->c", _spot(patches, 0.03, 0.05, 0.15), directions) / len(patches)
+    edges = directions[:, :, [0, -1]].flatten(1, 2)
+    like_edges = torch.einsum("tyxc,tec->tyxe", directions, edges).topk(3).values.mean(dim=-1)
+    player = torch.sigmoid(10 * (directions @ middle - like_edges + 0.15)) * _spot(patches, 0, 0.3, 0.4)
+    player = player / player.sum(dim=(1, 2), keepdim=True)
+    upper_body = _spot(patches, -0.1, 0.15, 0.13).expand_as(player)
+    return torch.einsum("tryx,tyxc->trc", torch.stack([player, upper_body], dim=1), patches)
+
+
+def _spot(patches: Tensor, below_middle: float, across: float, down: float) -> Tensor:
+    """Gaussian weights `[side, side]` that sum to 1. Distances are in crop sides."""
+    side = patches.shape[1]
+    places = (torch.arange(side, device=patches.device) + 0.5) / side - 0.5
+    distances = (places / across) ** 2 + ((places[:, None] - below_middle) / down) ** 2
+    return (-distances / 2).flatten().softmax(dim=0).view(side, side)
+
+
+def _arms(patches: Tensor, pose: Tensor) -> Tensor:
+    """The patches under the joints, `[frames, 3, width]`. The wrists' show the racket and the grip."""
+    joints = pose[:, None, skeleton.ARMS]
+    under = functional.grid_sample(patches.movedim(3, 1), joints, padding_mode="border", align_corners=False)
+    under = under[:, :, 0].mT
+    return torch.cat([under.mean(dim=1, keepdim=True), under[:, -2:]], dim=1)

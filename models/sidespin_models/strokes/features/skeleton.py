@@ -1,4 +1,7 @@
-"""The 17 COCO keypoints. A pose is `[..., frames, 17, 2]`: x and y in one unit, y pointing down."""
+"""The 17 COCO keypoints, and the ViTPose that estimates them.
+
+A pose is `[..., frames, 17, 2]`: x and y in one unit, y pointing down.
+"""
 
 from collections.abc import Sequence
 
@@ -7,8 +10,15 @@ import torch
 from torch import Tensor
 from torchvision.transforms.v2.functional import gaussian_blur
 
-from sidespin_models.encoders.loading import fast_dtype, load_transformer, model_type
-from sidespin_models.encoders.preprocessing import Normalize, crop, preprocessing, resize
+from sidespin_models.encoders.loading import (
+    Normalize,
+    crop,
+    fast_dtype,
+    load_transformer,
+    model_type,
+    preprocessing,
+    resize,
+)
 from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.errors import InputError
 from sidespin_models.recipe import Pretrained
@@ -20,6 +30,9 @@ ARMS = SHOULDERS + ELBOWS + WRISTS
 OTHER_SIDE = [0, 2, 1, 4, 3, 6, 5, 8, 7, 10, 9, 12, 11, 14, 13, 16, 15]
 
 _MIN_FOUND = 0.25
+_MARGIN = 1.25
+_MIN_CONFIDENCE = 0.1
+_COCO_EXPERT = 0
 
 
 def resample(found: np.ndarray, found_at: np.ndarray, times: np.ndarray) -> np.ndarray | None:
@@ -56,11 +69,6 @@ def about_torso(pose: Tensor) -> Tensor:
     # Seen from above, or with its joints missing, a torso has next to no length.
     shortest = joints.abs().amax(dim=(-3, -2, -1), keepdim=True) / 10
     return joints / length.maximum(shortest).clamp(min=1e-6)
-
-
-_MARGIN = 1.25
-_MIN_CONFIDENCE = 0.1
-_COCO_EXPERT = 0
 
 
 class PoseEstimator:

@@ -1,4 +1,4 @@
-"""What the paper's three networks share: how they see a clip, in training and afterwards."""
+"""What the paper's three networks share: prior-knowledge decoding, and how they see a clip."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -7,15 +7,60 @@ from pathlib import Path
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from sidespin_models.encoders.loading import fast_dtype
 from sidespin_models.interface import Features
 from sidespin_models.strokes.features.augmentation import ClipBatch, mirror_some, sub_clips
-from sidespin_models.strokes.networks.prior_decoder import PriorDecoder
-from sidespin_models.strokes.taxonomy import Taxonomy
+from sidespin_models.strokes.taxonomy import PARTS, Taxonomy
 from sidespin_models.training.gradients import SampleRng
 
 _MAX_TRIM = 0.2
+
+
+class PriorDecoder(nn.Module):
+    """P(type) x P(technique, among those of that type) x P(hand, among those of that stroke).
+
+    In MediaEval's table every stroke has both hands, which makes this the paper's formula.
+    """
+
+    codes: Tensor
+    technique_allowed: Tensor
+    hand_allowed: Tensor
+
+    def __init__(self, taxonomy: Taxonomy) -> None:
+        super().__init__()
+        self.sizes = [len(taxonomy.values(part)) for part in PARTS]
+        codes = torch.tensor([taxonomy.codes(part) for part in PARTS])
+        types, hands, techniques = codes
+        same_type = types[:, None] == types
+        same_stroke = same_type & (techniques[:, None] == techniques)
+        buffers = {
+            "codes": codes,
+            "technique_allowed": (same_type[..., None] & functional.one_hot(techniques).bool()).any(dim=1),
+            "hand_allowed": (same_stroke[..., None] & functional.one_hot(hands).bool()).any(dim=1),
+        }
+        for name, buffer in buffers.items():
+            self.register_buffer(name, buffer, persistent=False)
+
+    def forward(self, logits: Sequence[Tensor]) -> Tensor:
+        """Logits of type, hand and technique, each `[batch, values]`, to log P `[batch, labels]`."""
+        types, hands, techniques = logits
+        return (
+            types.log_softmax(dim=1)[:, self.codes[0]]
+            + _among(hands, self.codes[1], self.hand_allowed)
+            + _among(techniques, self.codes[2], self.technique_allowed)
+        )
+
+    def losses(self, logits: Sequence[Tensor], labels: Tensor) -> Tensor:
+        """The three cross-entropies, summed: `[batch]`."""
+        parts = zip(logits, self.codes[:, labels], strict=True)
+        return torch.stack([functional.cross_entropy(*part, reduction="none") for part in parts]).sum(dim=0)
+
+
+def _among(logits: Tensor, codes: Tensor, allowed: Tensor) -> Tensor:
+    """For each label, log P of its value among those that `allowed` `[labels, values]` marks."""
+    return logits[:, codes] - logits[:, None].masked_fill(~allowed, -torch.inf).logsumexp(dim=2)
 
 
 @dataclass(frozen=True)
@@ -45,7 +90,7 @@ class StrokeNetwork(nn.Module, ABC):
 
     @abstractmethod
     def forward(self, batch: ClipBatch, rng: SampleRng | None) -> list[Tensor]:
-        """Logits for a batch of sub-clips. With dice, there is dropout."""
+        """Logits for a batch of sub-clips. With an `rng`, there is dropout."""
 
     def augment(self, batch: ClipBatch, rng: SampleRng) -> ClipBatch:
         """Its own augmentation, after trimming and mirroring."""

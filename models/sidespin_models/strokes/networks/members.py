@@ -1,4 +1,4 @@
-"""The ensemble's members by name: how each is built, asked, and kept in a folder of its own."""
+"""The ensemble's members by name: how each is built, run, and kept in a folder of its own."""
 
 import shutil
 from collections.abc import Iterator, Sequence
@@ -9,10 +9,11 @@ import torch
 from pydantic import BaseModel, ValidationError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
+from torch.utils.data import default_collate
 
 from sidespin_models.errors import InputError
 from sidespin_models.recipe import Pretrained
-from sidespin_models.strokes.features.augmentation import ClipBatch, stack, to_device
+from sidespin_models.strokes.features.augmentation import ClipBatch, to_device
 from sidespin_models.strokes.networks.base import Backbone, StrokeNetwork
 from sidespin_models.strokes.networks.multi_task import MultiTask
 from sidespin_models.strokes.networks.probes import LinearProbe, PoseDescriptor, RegionDescriptor
@@ -82,8 +83,8 @@ def save_member(member: StrokeMember, config: MemberConfig, backbone: Backbone |
             shutil.copyfile(backbone.folder / name, folder / name)
 
 
-def saved_config(folder: Path) -> MemberConfig | None:
-    return read_config(MemberConfig, folder / _CONFIG) if folder.is_dir() else None
+def saved_labels(folder: Path) -> tuple[str, ...] | None:
+    return read_config(MemberConfig, folder / _CONFIG).labels if folder.is_dir() else None
 
 
 def load_member(name: str, recipe: StrokesRecipe, folder: Path) -> StrokeMember:
@@ -115,7 +116,7 @@ def in_batches(
 ) -> Iterator[ClipBatch]:
     for start in range(0, len(clips), BATCH_SIZE):
         indices = range(start, min(start + BATCH_SIZE, len(clips)))
-        yield to_device(stack([clips[index] for index in indices]), device)
+        yield to_device(default_collate([clips[index] for index in indices]), device)
 
 
 def predict_log_proba(
@@ -127,7 +128,7 @@ def predict_log_proba(
 
 
 def with_gaps(log_probs: Tensor, rows: Sequence[int], clips: int) -> Tensor:
-    """Put answers in their rows among all clips, with NaN for those that the member did not answer."""
+    """Put outputs in their rows among all clips, with NaN for those that the member did not answer."""
     filled = log_probs.new_full((clips, log_probs.shape[1]), torch.nan)
     filled[list(rows)] = log_probs
     return filled

@@ -6,7 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from sidespin_models.encoders.preprocessing import Normalize, resize
+from sidespin_models.encoders.loading import Normalize, resize
 from sidespin_models.interface import Features
 from sidespin_models.strokes.features import skeleton
 from sidespin_models.strokes.features.augmentation import AugmentationParams, ClipBatch, recolour

@@ -1,4 +1,8 @@
-"""Fixed-length descriptions of a stroke, which need no training. The probes are linear models on them."""
+"""The linear probes: ridge regression to the label from a fixed-length descriptor, which needs no training.
+
+Ridge has a closed form for what it would have predicted without each competition. So every clip counts
+towards a probe's calibration, where a network has only the validation clips.
+"""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -23,6 +27,11 @@ _NOSE, _BODY = 0, list(range(5, skeleton.JOINTS))
 _DILATIONS = (1, 2, 4)
 _TAPS, _SIGNALS_PER_FILTER = 5, 3
 _VENUE_SHARE = 0.7
+# How far a stroke's mirror image counts as that stroke depends on the players and on where the camera stands.
+_MIRROR_SHARES = (0.25, 1.0)
+_PENALTIES = (0.03, 0.1, 0.3, 1.0)
+_INTERCEPT_VARIANCE = 0.1
+_SHARPNESS = 6.0
 
 
 class PoseDescriptor(nn.Module):
@@ -109,13 +118,6 @@ def _phases(values: Tensor, count: int) -> Tensor:
     return (-(((moments - middles) / 0.6) ** 2) / 2).softmax(dim=1) @ values
 
 
-# How far a stroke's mirror image counts as that stroke depends on the players and on where the camera stands.
-_MIRROR_SHARES = (0.25, 1.0)
-_PENALTIES = (0.03, 0.1, 0.3, 1.0)
-_INTERCEPT_VARIANCE = 0.1
-_SHARPNESS = 6.0
-
-
 class LinearProbe(nn.Module):
     weights: Tensor
     biases: Tensor
@@ -189,5 +191,5 @@ def _ridge(kernel: Tensor, targets: Tensor, folds: Tensor, penalty: float) -> tu
 
 
 def _as_log_probabilities(scores: Tensor) -> Tensor:
-    """Roughly calibrated. The blend finds the exact temperature."""
+    """Roughly calibrated. The pooling finds the exact temperature."""
     return (_SHARPNESS * scores).log_softmax(dim=1)

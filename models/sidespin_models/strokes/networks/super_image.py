@@ -5,10 +5,8 @@ from typing import Self
 import timm
 import torch
 from torch import Tensor, nn
-from torch.fx.experimental.optimization import fuse
 
-from sidespin_models.encoders.loading import TIMM, model_type
-from sidespin_models.encoders.preprocessing import Normalize, resize
+from sidespin_models.encoders.loading import TIMM, Normalize, fold_batch_norms, model_type, resize
 from sidespin_models.errors import InputError
 from sidespin_models.interface import Features
 from sidespin_models.strokes.features.augmentation import AugmentationParams, ClipBatch, rand_augment
@@ -33,8 +31,7 @@ class SuperImage(StrokeNetwork):
         stages = [resnet.layer1, resnet.layer2, resnet.layer3, resnet.layer4][: settings.stages]
         self.pixels = Normalize(resnet.pretrained_cfg["mean"], resnet.pretrained_cfg["std"])
         if frozen := settings.frozen_stages:
-            # In what is never trained, each batch norm can become part of its convolution.
-            stem = fuse(nn.Sequential(stem, *stages[:frozen]).eval()).requires_grad_(False)
+            stem = fold_batch_norms(nn.Sequential(stem, *stages[:frozen]))
         self.trunk = nn.Sequential(stem, *stages[frozen:]).to(memory_format=torch.channels_last)
         width = resnet.feature_info[settings.stages]["num_chs"]
         self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, len(taxonomy.labels)))

@@ -6,8 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from sidespin_models.encoders.loading import load_transformer, model_type
-from sidespin_models.encoders.preprocessing import Normalize, preprocessing, resize
+from sidespin_models.encoders.loading import Normalize, load_transformer, model_type, preprocessing, resize
 from sidespin_models.errors import InputError
 from sidespin_models.interface import Features
 from sidespin_models.strokes.features.augmentation import AugmentationParams, ClipBatch, rand_augment

@@ -1,6 +1,6 @@
-"""Joins the members' answers: by calibrated, weighted log-probabilities, or by the paper's rule.
+"""Pools the members' outputs: by calibrated, weighted log-probabilities, or by the paper's rule.
 
-A member's answers are log-probabilities `[clips, labels]`, with a row of NaN where it has none.
+A member's outputs are log-probabilities `[clips, labels]`, with a row of NaN where it has none.
 """
 
 import math
@@ -19,8 +19,6 @@ _MIN_SKILL, _CLIPS_FOR_HALF_TRUST = 0.02, 200
 
 
 class MemberWeight(BaseModel):
-    """How one member is heard."""
-
     temperature: float
     weight: float
 
@@ -39,11 +37,8 @@ class CalibratedPooling(BaseModel, validate_by_name=True, serialize_by_alias=Tru
         priors = torch.tensor([2 * math.log(_skill(each, labels)) for each in log_probs]).double()
 
         def cost(shifts: Tensor) -> Tensor:
-            weights, sharpness = (
-                (priors + _WEIGHT_PRIOR_STD * shifts[1:]).exp(),
-                _SHARPNESS_PRIOR_STD * shifts[0],
-            )
-            return _nll(_pool(log_probs, weights, sharpness.exp()), labels).sum()
+            weights = (priors + _WEIGHT_PRIOR_STD * shifts[1:]).exp()
+            return _nll(_pool(log_probs, weights, (_SHARPNESS_PRIOR_STD * shifts[0]).exp()), labels).sum()
 
         shifts = _map_estimate(cost, 1 + len(log_probs))
         weights = (priors + _WEIGHT_PRIOR_STD * shifts[1:]).exp().tolist()

@@ -1,4 +1,4 @@
-"""Trains members. Each leaves its answers on clips that it did not learn from, for the blend."""
+"""Trains members. Each leaves its outputs on clips that it did not learn from, to calibrate the pooling."""
 
 import math
 from collections.abc import Sequence
@@ -11,10 +11,11 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 from torch.nn import functional
+from torch.utils.data import default_collate
 
 from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.interface import Example, TrainingData
-from sidespin_models.strokes.features.augmentation import ClipBatch, stack, to_device
+from sidespin_models.strokes.features.augmentation import ClipBatch, to_device
 from sidespin_models.strokes.networks import members
 from sidespin_models.strokes.networks.base import Backbone, StrokeNetwork
 from sidespin_models.strokes.networks.probes import PoseDescriptor
@@ -33,7 +34,7 @@ _POSES_TO_ADAPT_TO = 256
 
 
 class StrokeDataset:
-    """A lesson's clips in one list, training clips first, with what each member can learn from."""
+    """All clips in one list, training clips first, with what each member can learn from."""
 
     def __init__(self, data: TrainingData) -> None:
         self.examples: list[Example] = [*data.train, *data.validation]
@@ -79,8 +80,7 @@ def train_network(
     dataset, device = StrokeDataset(data), context.device
     settings = getattr(recipe.model, name).training
     torch.manual_seed(recipe.seed)
-    earlier = data.measured and members.saved_config(data.measured / name)
-    if data.measured and earlier and earlier.labels == dataset.config.labels:
+    if data.measured and members.saved_labels(data.measured / name) == dataset.config.labels:
         backbone = members.saved_backbone(name, recipe, data.measured / name)
         network = members.load_member(name, recipe, data.measured / name)
         assert isinstance(network, StrokeNetwork)
@@ -99,17 +99,11 @@ def train_network(
         log_probs = members.predict_log_proba(network, validation, device)
         return functional.nll_loss(log_probs, dataset.labels[held_out]).item()
 
+    clips, labels = dataset.inputs(network, rows), dataset.labels[rows]
     with ThreadPoolExecutor(torch.get_num_threads()) as readers:
-        objective = network_objective(
-            network, dataset.inputs(network, rows), dataset.labels[rows], device, readers
-        )
-        train(
-            network,
-            replace(objective, validate=validate) if held_out else objective,
-            settings,
-            context,
-            recipe.seed,
-        )
+        objective = network_objective(network, clips, labels, device, readers)
+        objective = replace(objective, validate=validate if held_out else None)
+        train(network, objective, settings, context, recipe.seed)
     if context.is_rank_zero:
         members.save_member(network, dataset.config, backbone, out / name)
         dataset.save_held_out(members.predict_log_proba(network, validation, device), held_out, out / name)
@@ -127,7 +121,7 @@ def network_objective(
 
     def load(indices: Sequence[int], rng: SampleRng) -> tuple[ClipBatch, Tensor]:
         loaded = (readers.map if gpu else map)(clips.__getitem__, indices)
-        return stack(list(loaded)), labels[list(indices)]
+        return default_collate(list(loaded)), labels[list(indices)]
 
     def losses(loaded: tuple[ClipBatch, Tensor], rng: SampleRng) -> Tensor:
         return network.training_losses(to_device(loaded[0], device), loaded[1].to(device), rng)
