@@ -20,6 +20,7 @@ from airflow.sdk import DAG, get_current_context, task
 from airflow.sdk.exceptions import AirflowSkipException
 
 from sidespin.data.versions import newest_version, numbered_version
+from sidespin.steps.ingest import ingest, look
 from sidespin.storage import open_store
 from sidespin.workspace import Workspace
 from sidespin_dags.wiring import Pipeline, task_settings
@@ -32,37 +33,34 @@ _MOST_PER_RUN = 1024
 
 def ingest_dag(pipeline: Pipeline) -> DAG:
     with pipeline.dag("ingest", __doc__, pipeline.schedule.ingest) as dag:
-        results = ingest.partial(sport=pipeline.sport).expand(competition=look(pipeline.sport))
+        results = ingest_task.partial(sport=pipeline.sport).expand(competition=look_task(pipeline.sport))
         results >> announce.override(outlets=[pipeline.data])(pipeline.sport)
         results >> EmptyOperator(task_id="all_taken_in", trigger_rule="none_failed")
     return dag
 
 
-@task
-def look(sport: str) -> list[str]:
-    from sidespin.steps import ingest as step
-
+@task(task_id="look")
+def look_task(sport: str) -> list[str]:
     with task_settings() as settings:
         get_current_context()["ti"].xcom_push(
             "data_version", newest_version(open_store(settings.store)).number
         )
-        competitions = step.look(settings, sport)
+        competitions = look(settings, sport)
     log.info("New or changed: %s.", ", ".join(competitions) or "nothing")
     return competitions[:_MOST_PER_RUN]
 
 
 @task(
+    task_id="ingest",
     multiple_outputs=False,
     map_index_template="{{ competition }}",
     max_active_tis_per_dag=3,
     execution_timeout=timedelta(hours=6),
 )
-def ingest(sport: str, competition: str) -> dict[str, Any]:
-    from sidespin.steps import ingest as step
-
+def ingest_task(sport: str, competition: str) -> dict[str, Any]:
     get_current_context()["competition"] = competition
     with task_settings() as settings:
-        ingested = step.ingest(settings, sport, [competition])
+        ingested = ingest(settings, sport, [competition])
     log.info("%d rows of %s are accepted.", ingested.accepted, competition)
     quarantined = [f"{row.video} is quarantined. {row.reason}" for row in ingested.quarantined]
     for warning in (*quarantined, *ingested.held_back.values(), *ingested.warnings):

@@ -21,6 +21,7 @@ from sidespin.orchestration.airflow import GPU_POOL
 from sidespin.orchestration.runner import run_step
 from sidespin.runs.state import RunState
 from sidespin.steps import STEPS, Step
+from sidespin.steps.pin import pin
 from sidespin_dags.wiring import Pipeline, task_settings
 
 _FORM = {
@@ -45,18 +46,16 @@ def retrain_dag(pipeline: Pipeline) -> DAG:
     with pipeline.dag("retrain", __doc__, pipeline.schedule.retrain, pipeline.data, params=_FORM) as dag:
         steps = [StepOperator(step=step) for step in STEPS]
         steps[-1].outlets = [pipeline.candidate]
-        chain(pin(pipeline.sport), *steps)
+        chain(pin_task(pipeline.sport), *steps)
     return dag
 
 
-@task(multiple_outputs=False)
-def pin(sport: str) -> dict[str, Any]:
-    from sidespin.steps import pin as step
-
+@task(task_id="pin", multiple_outputs=False)
+def pin_task(sport: str) -> dict[str, Any]:
     form = get_current_context()["params"]
     overrides = [line for line in form["overrides"] or () if line.strip()]
     with task_settings() as settings:
-        return step.pin(settings, sport, overrides, form["data_version"]).model_dump(mode="json")
+        return pin(settings, sport, overrides, form["data_version"]).model_dump(mode="json")
 
 
 class ReportLink(BaseOperatorLink):

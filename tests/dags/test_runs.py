@@ -81,7 +81,7 @@ class Airflow:
         return self.call(run_dag, work, *arguments)
 
     def rows(self, query):
-        with closing(sqlite3.connect(self.workspace.folder / ".sidespin/rehearsal/airflow.db")) as database:
+        with closing(sqlite3.connect(self.workspace.folder / ".sidespin/dag-runner/airflow.db")) as database:
             return database.execute(query).fetchall()
 
     def announcements(self):
@@ -148,10 +148,10 @@ def test_a_scheduled_promotion_that_finds_nothing_is_skipped(airflow):
 
 
 def proposed(version, scheduled=True):
-    proposal = Candidate.model_construct(
+    candidate = Candidate.model_construct(
         generation=0, recency=(version, 1), scheduled=scheduled, verdict="pass", report_url=None
     )
-    return LedgerEntry(action="proposed", version=version, candidate=proposal)
+    return LedgerEntry(action="proposed", version=version, candidate=candidate)
 
 
 @pytest.mark.parametrize(

@@ -51,11 +51,11 @@ def test_a_competition_in_the_inbox_becomes_the_champion(stack, notices, tmp_pat
         [retraining] = eventually(lambda: airflow.runs(RETRAIN), pause=1)
         assert retraining["run_type"] == "asset_triggered"
         assert airflow.outcome(RETRAIN, retraining["dag_run_id"]) == "success"
-        proposal = read_ledger(store, "skating").candidate(1)
-        assert proposal.verdict == "pass"
-        assert "cup-06" in proposal.tested_on
+        candidate = read_ledger(store, "skating").candidate(1)
+        assert candidate.verdict == "pass"
+        assert "cup-06" in candidate.tested_on
         links = airflow.ask(f"dags/{RETRAIN}/dagRuns/{retraining['dag_run_id']}/taskInstances/register/links")
-        assert links["extra_links"] == {"Report": proposal.report_url, "MLflow run": proposal.mlflow_url}
+        assert links["extra_links"] == {"Report": candidate.report_url, "MLflow run": candidate.mlflow_url}
 
         [promotion] = eventually(lambda: [run["dag_run_id"] for run in airflow.runs(PROMOTE)], pause=1)
         eventually(
@@ -75,7 +75,7 @@ def test_a_competition_in_the_inbox_becomes_the_champion(stack, notices, tmp_pat
         assert "Did you mean skating.seed?" in failure
         assert airflow.stop() == []
 
-    assert any("waits for approval" in text and proposal.report_url in text for text in notices)
+    assert any("waits for approval" in text and candidate.report_url in text for text in notices)
     assert "Submitted the Ray job" in "".join(
         log.read_text() for log in airflow.home.rglob("task_id=train/*")
     )
@@ -85,9 +85,9 @@ def test_a_competition_in_the_inbox_becomes_the_champion(stack, notices, tmp_pat
         **{str(path): path.read_bytes() for path in workspace.folder.rglob("*") if path.is_file()},
         **{entry.key: store.read(entry.key) for entry in store.entries("")},
         "jobs": repr([jobs, *(stack.ask_ray(f"{job['submission_id']}/logs") for job in jobs)]).encode(),
-        "MLflow": repr([mlflow.get_run(proposal.mlflow_run), mlflow.get_model_version(MODEL, "1")]).encode(),
+        "MLflow": repr([mlflow.get_run(candidate.mlflow_run), mlflow.get_model_version(MODEL, "1")]).encode(),
         "notices": repr(notices).encode(),
     }
-    assert {proposal.report, str(workspace.folder / ".dvc" / "config")} <= written.keys()
+    assert {candidate.report, str(workspace.folder / ".dvc" / "config")} <= written.keys()
     for secret in (*stack.secrets, "a-secret-hook"):
         assert [name for name, content in written.items() if secret.encode() in content] == []

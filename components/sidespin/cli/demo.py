@@ -8,10 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from sidespin.cli.data import show_ingest_result
+from sidespin.cli.display import show_ingest_result, show_predictions, show_run
 from sidespin.cli.output import say
-from sidespin.cli.predict import show_predictions
-from sidespin.cli.runs import show_run
 from sidespin.inference.predictor import Predictor, folder_requests
 from sidespin.interface.sport import Sport
 from sidespin.progress import tracked
@@ -65,7 +63,7 @@ def _retrain(airflow: DagRunner, sport: Sport, numbers: range) -> RunState:
         sport.synthetic.render(inbox / f"synthetic-{number}", number)
     show_ingest_result(sport.name, airflow.ingest(sport.name))
     state = airflow.retrain(sport.name)
-    show_run(airflow.workspace, state)
+    show_run(airflow.workspace.result_of(state))
     return state
 
 
@@ -83,7 +81,7 @@ def _predict(workspace: Workspace, sport: Sport) -> None:
     sport.synthetic.render(event, _FIRST_COMPETITIONS + 2)
     with tempfile.TemporaryDirectory(prefix="sidespin-") as scratch:
         predictor = Predictor(fetch_bundle(workspace.settings, sport.name, None, Path(scratch)))
-        show_predictions(sport, predictor.predict(folder_requests(sport, event, {})[:4]))
+        show_predictions(sport.name, predictor.predict(folder_requests(sport, event, {})[:4]))
 
 
 def _say_what_next(workspace: Workspace, state: RunState) -> None:

@@ -10,24 +10,28 @@ from typing import Annotated
 
 import typer
 
-from sidespin.cli import data, decisions, housekeeping, kubeflow, predict, runs, setup, status
+from sidespin.cli import commands
 from sidespin.cli.output import ConsoleHandler, print_error
 from sidespin_models.errors import InputError, SidespinError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False)
 
 _GROUPS = {
-    "Start": (setup.demo, setup.init, setup.up),
-    "Data": (data.add, data.remove),
-    "Train": (runs.run, runs.evaluate, runs.reproduce),
-    "Look": (status.status, runs.report, decisions.history, predict.predict),
-    "Decide": (decisions.approve, decisions.reject, decisions.rollback, decisions.promote),
-    "Operate": (housekeeping.doctor, housekeeping.settings, housekeeping.gc, housekeeping.republish),
+    "Start": (commands.demo, commands.init, commands.up),
+    "Data": (commands.add, commands.remove),
+    "Train": (commands.run, commands.evaluate, commands.reproduce),
+    "Look": (commands.status, commands.report, commands.history, commands.predict),
+    "Decide": (commands.approve, commands.reject, commands.rollback, commands.promote),
+    "Operate": (commands.doctor, commands.settings, commands.gc, commands.republish),
 }
-for panel, commands in _GROUPS.items():
-    for command in commands:
+for panel, group in _GROUPS.items():
+    for command in group:
         app.command(rich_help_panel=panel)(command)
-app.add_typer(kubeflow.app, name="kubeflow", rich_help_panel="Operate")
+
+kubeflow = typer.Typer(no_args_is_help=True, help="Compile or submit the Kubeflow pipelines.")
+kubeflow.command("compile")(commands.compile_to)
+kubeflow.command()(commands.submit)
+app.add_typer(kubeflow, name="kubeflow", rich_help_panel="Operate")
 
 
 @app.callback()

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from sidespin.progress import console as stderr
+from sidespin import progress
 
 stdout = Console(
     file=sys.stdout, markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 160
@@ -33,7 +33,7 @@ class ConsoleHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         style = "yellow" if record.levelno >= logging.WARNING else "dim"
-        stderr.print(_text(record.getMessage(), style), soft_wrap=True)
+        progress.console.print(_text(record.getMessage(), style), soft_wrap=True)
 
 
 def say(text: str = "", style: str = "") -> None:
@@ -41,7 +41,7 @@ def say(text: str = "", style: str = "") -> None:
 
 
 def print_error(text: str) -> None:
-    stderr.print(_text(text, "red"), soft_wrap=True)
+    progress.console.print(_text(text, "red"), soft_wrap=True)
 
 
 def print_json(document: object) -> None:

@@ -9,19 +9,19 @@ from kfp.dsl import HTML, Metrics, Output, PipelineTaskFinalStatus
 def ingest(settings: str, sport: str) -> str:
     """Take in the inbox's new and changed competitions."""
     from sidespin.settings import Settings
-    from sidespin.steps import ingest as inbox
+    from sidespin.steps import ingest
 
     parsed = Settings.model_validate_json(settings)
-    return inbox.ingest(parsed, sport, inbox.look(parsed, sport)).model_dump_json()
+    return ingest.ingest(parsed, sport, ingest.look(parsed, sport)).model_dump_json()
 
 
 def pin(settings: str, sport: str, overrides: list[str], data_version: int) -> str:
     """Pin data version, settings and champion."""
     from sidespin.settings import Settings
-    from sidespin.steps import pin as pins
+    from sidespin.steps.pin import pin
 
     parsed = Settings.model_validate_json(settings)
-    return pins.pin(parsed, sport, overrides, int(data_version) or None).model_dump_json()
+    return pin(parsed, sport, overrides, int(data_version) or None).model_dump_json()
 
 
 def step(name: str, settings: str, state: str) -> str:

@@ -5,7 +5,6 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-import sidespin
 import sidespin_models
 from sidespin.hashing import digest, file_hash
 from sidespin.runs.records import Plan, Selection, TrainedModel
@@ -17,7 +16,7 @@ _LIBRARIES = ("torch", "torchvision", "timm", "transformers", "av", "numpy", "sa
 @cache
 def code_version() -> str:
     """The release, and a hash of the source, which is the same for a checkout and for its wheel."""
-    folders = [Path(package.__path__[0]) for package in (sidespin, sidespin_models)]
+    folders = [Path(__file__).parents[1], Path(sidespin_models.__path__[0])]
     hashes = [file_hash(path) for folder in folders for path in sorted(folder.rglob("*.py"))]
     return f"{version('sidespin')}+{digest(hashes)[:10]}"
 

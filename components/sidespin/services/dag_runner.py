@@ -1,7 +1,7 @@
 """Runs the DAGs under real Airflow in this process, one when asked, with no scheduler or server.
 
-with rehearsal(workspace) as airflow:
-    intake = airflow.ingest("skating")
+with dag_runner(workspace) as airflow:
+    ingested = airflow.ingest("skating")
     state = airflow.retrain("skating")
 """
 
@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from sidespin.compute.session import ray_session
+from sidespin.data.ingestor import IngestResult
 from sidespin.data.versions import newest_version
 from sidespin.orchestration.airflow import dag_id
 from sidespin.runs.state import RunState
 from sidespin.services.airflow_home import prepare_home, set_up
 from sidespin.signals import exit_on
-from sidespin.steps.ingest import IngestResult
 from sidespin.workspace import Workspace
 from sidespin_models.errors import InfrastructureError, InputError
 
@@ -74,14 +74,14 @@ class DagRunner:
 
 @contextmanager
 def dag_runner(workspace: Workspace) -> Iterator[DagRunner]:
-    """The DAG runs inside the block share one Ray, and Airflow logs to `.sidespin/rehearsal/airflow.log`.
+    """The DAG runs inside the block share one Ray, and Airflow logs to `.sidespin/dag-runner/airflow.log`.
 
     Airflow reads its settings when it is imported, so a process can do this for one workspace only.
     """
-    home, environment = prepare_home(workspace, "rehearsal")
+    home, environment = prepare_home(workspace, "dag-runner")
     # Left open, as Airflow's logging stays in place, and has more to say when the process ends.
     log = (home / "airflow.log").open("a", buffering=1)
-    with workspace.lock("rehearsal"), _environment(environment), ray_session():
+    with workspace.lock("dag-runner"), _environment(environment), ray_session():
         with redirect_stdout(log):
             dags = _load_dags(home)
         yield DagRunner(workspace, dags, log)

@@ -12,7 +12,7 @@ from kfp import components, local
 from kfp.local import subprocess_task_handler
 from mlflow import MlflowClient
 
-from sidespin.kubeflow import compile_pipelines
+from sidespin.kubeflow.pipelines import compile_pipelines
 from sidespin.notifications import WEBHOOK
 from sidespin.registry.tracking import APPROVED_BY, Registry
 from sidespin.sports import SPORTS

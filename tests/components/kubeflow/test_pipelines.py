@@ -3,8 +3,7 @@
 import pytest
 import yaml
 
-from sidespin.kubeflow import compile_pipelines
-from sidespin.kubeflow.pipelines import retraining, write
+from sidespin.kubeflow.pipelines import compile_pipelines, retraining, write
 from sidespin.settings import Settings
 from sidespin.steps import STEPS
 from sidespin.workspace import Workspace

@@ -9,8 +9,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from sidespin.kubeflow import submit
-from sidespin.kubeflow.submission import TOKEN
+from sidespin.kubeflow.submission import TOKEN, submit
 from sidespin.settings import Settings
 from sidespin.workspace import Workspace
 from sidespin_models.errors import InfrastructureError, InputError

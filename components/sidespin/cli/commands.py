@@ -1,0 +1,325 @@
+"""The commands. Each parses its arguments, calls the workspace's method of its name, and prints."""
+
+from __future__ import annotations
+
+import shlex
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+from rich.filesize import decimal
+
+import sidespin
+from sidespin.cli import display
+from sidespin.cli.output import print_json, print_table, say
+
+if TYPE_CHECKING:
+    from sidespin.data.ingestor import IngestResult
+    from sidespin.interface.sport import Predicted
+    from sidespin.maintenance.gc import Garbage
+    from sidespin.workspace import Workspace
+
+SportName = Annotated[str, typer.Argument(metavar="SPORT", help="skating or strokes.")]
+AnySport = Annotated[str | None, typer.Argument(metavar="[SPORT]", help="By default all.")]
+Version = Annotated[int, typer.Argument(help="A version's number, as `status` lists it.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the record.")]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a setting, which makes the run an experiment."),
+]
+Image = Annotated[str, typer.Option(help="The image built from infra/Dockerfile, as the cluster pulls it.")]
+
+
+def demo(
+    folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="By default sidespin-demo.")] = None,
+) -> None:
+    """Run the whole cycle on synthetic competitions, through the real Airflow DAGs."""
+    from sidespin.cli.demo import run_demo
+
+    run_demo(folder)
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Made if it does not exist.")],
+    profile: Annotated[
+        Literal["cpu", "cuda"], typer.Option(help="Small pretrained encoders, or the papers'.")
+    ] = "cpu",
+) -> None:
+    """Make a workspace."""
+    from sidespin.workspace import SETTINGS_FILE, Workspace
+
+    workspace = Workspace.create(folder, profile)
+    say(f"Made a workspace. Its settings are in {workspace.folder / SETTINGS_FILE}")
+    say(f"Next: sidespin -C {shlex.quote(str(folder))} add SPORT FOLDER")
+    if profile == "cuda":
+        say(
+            "This profile's TimeSformer and VideoMAE weights are CC BY-NC: not for commercial use.", "warning"
+        )
+
+
+def up(
+    context: typer.Context,
+    airflow_port: Annotated[int, typer.Option(min=1, max=65535, help="Airflow's port.")] = 8080,
+    mlflow_port: Annotated[int, typer.Option(min=1, max=65535, help="The MLflow UI's port.")] = 5000,
+) -> None:
+    """Run Airflow and the MLflow UI on loopback, until Ctrl-C."""
+    from sidespin.services.up import up
+
+    up(_open(context), airflow_port, mlflow_port)
+
+
+def add(
+    context: typer.Context,
+    sport: SportName,
+    folders: Annotated[list[str], typer.Argument(metavar="FOLDER...", help="Folders or s3:// prefixes.")],
+    as_json: AsJson = False,
+) -> None:
+    """Ingest and validate competitions. One of the same name is replaced."""
+    result = _open(context).add(sport, *folders)
+    if as_json:
+        print_json(result)
+    else:
+        display.show_ingest_result(sport, result)
+
+
+def remove(
+    context: typer.Context,
+    sport: SportName,
+    competition: Annotated[str, typer.Argument(help="Its folder's name.")],
+    as_json: AsJson = False,
+) -> None:
+    """Withdraw a competition. The inbox does not bring it back unchanged."""
+    result = _open(context).remove(sport, competition)
+    _print(result, f"Data version {result.data_version} is without {competition}.", as_json)
+
+
+def run(
+    context: typer.Context,
+    sport: SportName,
+    overrides: Overrides = None,
+    data_version: Annotated[int | None, typer.Option(help="Train on an earlier data version.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Take what is new in the inbox all the way to a registered candidate."""
+
+    def show_inbox(ingested: IngestResult) -> None:
+        if not as_json and (ingested.changed or ingested.held_back):
+            display.show_ingest_result(sport, ingested)
+
+    result = _open(context).run(sport, overrides or (), data_version, on_ingested=show_inbox)
+    if as_json:
+        print_json(result)
+    else:
+        display.show_run(result)
+
+
+def evaluate(context: typer.Context, sport: SportName, version: Version, as_json: AsJson = False) -> None:
+    """Judge a version again: on today's data, by today's policy, against today's champion."""
+    result = _open(context).evaluate(sport, version)
+    if as_json:
+        print_json(result)
+    else:
+        display.show_run(result)
+
+
+def reproduce(context: typer.Context, sport: SportName, version: Version, as_json: AsJson = False) -> None:
+    """Retrain from a version's pinned data and settings, and compare. Registers nothing."""
+    result = _open(context).reproduce(sport, version)
+    if as_json:
+        print_json(result)
+    else:
+        display.show_reproduction(sport, result)
+
+
+def status(context: typer.Context, sport: AnySport = None, as_json: AsJson = False) -> None:
+    """Champion, candidates waiting, data and quarantine. Name a sport to see all of them in full."""
+    result = _open(context).status(sport)
+    if as_json:
+        print_json(result)
+    else:
+        for name, found in result.items():
+            display.show_status(name, found, in_full=sport is not None)
+
+
+def report(
+    context: typer.Context,
+    sport: SportName,
+    version: Annotated[int | None, typer.Argument(help="By default the newest.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a version's HTML report, which is also its model card."""
+    result = _open(context).report(sport, version)
+    _print(result, str(result.report), as_json)
+
+
+def history(context: typer.Context, sport: SportName, as_json: AsJson = False) -> None:
+    """Who decided what, when and why."""
+    entries = _open(context).history(sport)
+    if as_json:
+        print_json(entries)
+    else:
+        display.show_history(sport, entries)
+
+
+def predict(
+    context: typer.Context,
+    sport: SportName,
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Videos, features or competitions.")],
+    version: Annotated[int | None, typer.Option(metavar="N", help="By default the champion.")] = None,
+    side: Annotated[
+        Literal["left", "right"] | None, typer.Option(help="Which player, when two are in view.")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Also write .csv, a .png or .svg timeline, or MediaEval .xml."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score new video or features. For a competition's folder, also write its standings or stroke list."""
+    from sidespin.inference import predictor
+
+    def show(predicted: list[Predicted]) -> None:
+        if as_json:
+            print_json([predictor.as_json(one) for one in predicted])
+        else:
+            display.show_predictions(sport, predicted)
+
+    # Shown before they are written, so that a wrong --out does not lose them.
+    _open(context).predict(sport, *files, version=version, side=side, out=out, on_scored=show)
+
+
+def approve(
+    context: typer.Context,
+    sport: SportName,
+    version: Version,
+    reason: Reason = "",
+    override: Annotated[bool, typer.Option("--override", help="Although the verdict is not pass.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Make a version the champion."""
+    result = _open(context).approve(sport, version, reason, override)
+    _print(result, f"Version {version} {'is now' if result.record else 'already is'} the champion.", as_json)
+
+
+def reject(
+    context: typer.Context, sport: SportName, version: Version, reason: Reason = "", as_json: AsJson = False
+) -> None:
+    """Turn a version down. The schedule does not propose it again."""
+    result = _open(context).reject(sport, version, reason)
+    _print(result, f"Version {version} {'is' if result.record else 'was already'} rejected.", as_json)
+
+
+def rollback(
+    context: typer.Context,
+    sport: SportName,
+    to: Annotated[int | None, typer.Option(metavar="VERSION", help="By default the one before.")] = None,
+    reason: Reason = "",
+    as_json: AsJson = False,
+) -> None:
+    """Go back to an earlier champion."""
+    result = _open(context).rollback(sport, to, reason)
+    state = "is the champion again" if result.record else "already is the champion"
+    _print(result, f"Version {result.champion} {state}.", as_json)
+
+
+def promote(context: typer.Context, sport: SportName, as_json: AsJson = False) -> None:
+    """Act on `approved_by` tags in MLflow, as the promotion DAG does."""
+    result = _open(context).promote(sport)
+    text = f"The champion is version {result.champion}." if result.champion else "There is no champion."
+    _print(result, text, as_json)
+
+
+def doctor(context: typer.Context, as_json: AsJson = False) -> None:
+    """Check settings, store, registry, Ray, CUDA, decoders and weights, downloading those."""
+    findings = _open(context).doctor()
+    if as_json:
+        print_json(findings)
+    else:
+        print_table(("check", "state", "detail"), [(one.name, one.state, one.detail) for one in findings])
+    if any(finding.state == "fail" for finding in findings):
+        raise typer.Exit(1)
+
+
+def settings(context: typer.Context, as_json: AsJson = False) -> None:
+    """List every setting, with its value in this workspace."""
+    from sidespin.settings.reference import listed
+
+    resolved = _open(context).settings
+    if as_json:
+        print_json(resolved)
+    else:
+        print_table(("setting", "value", "meaning"), listed(resolved))
+
+
+def gc(
+    context: typer.Context,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would be freed.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask, even in a terminal.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Free what no data version, registered version or running job needs."""
+
+    def confirm(garbage: list[Garbage]) -> bool:
+        if as_json:
+            return True
+        display.show_garbage(garbage)
+        return yes or dry_run or not sys.stdin.isatty() or typer.confirm("Free these?", err=True)
+
+    result = _open(context).gc(dry_run, confirm=confirm)
+    text = f"{'Freed' if result.freed else 'Would free'} {decimal(result.bytes)}."
+    _print(result, text if result.files else "There is nothing to free.", as_json)
+
+
+def republish(context: typer.Context, sport: SportName, as_json: AsJson = False) -> None:
+    """Fill a new or emptied MLflow registry with the store's versions, under their own numbers."""
+    result = _open(context).republish(sport)
+    text = f"The registry has every {sport} version; {len(result.published)} had to be published."
+    _print(result, text, as_json)
+
+
+def compile_to(
+    context: typer.Context,
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write them.")],
+    image: Image = "sidespin",
+) -> None:
+    """Write each sport's retraining and promotion pipeline, with this workspace's settings."""
+    from sidespin.kubeflow.pipelines import compile_pipelines
+
+    for path in compile_pipelines(_open(context).settings, folder, image):
+        say(str(path))
+
+
+def submit(
+    context: typer.Context,
+    sport: SportName,
+    host: Annotated[str, typer.Option(metavar="URL", help="The address of Kubeflow Pipelines.")],
+    image: Image,
+    namespace: Annotated[str | None, typer.Option(help="Yours, in a Kubeflow with several users.")] = None,
+    overrides: Overrides = None,
+    cron: Annotated[str | None, typer.Option(help='Run on this schedule, such as "0 3 * * *".')] = None,
+    promotion: Annotated[
+        bool, typer.Option("--promotion", help="Act on approvals in MLflow instead.")
+    ] = False,
+) -> None:
+    """Start a retraining in Kubeflow, once or on a schedule. A schedule replaces the earlier one."""
+    from sidespin.kubeflow.submission import submit
+    from sidespin.sports import sport_named
+
+    sport, settings = sport_named(sport).name, _open(context).settings
+    say(submit(settings, sport, host, image, namespace, overrides or (), cron, promotion))
+
+
+def _open(context: typer.Context) -> Workspace:
+    # Whatever libraries print from here on must not end up in the JSON.
+    context.with_resource(redirect_stdout(sys.stderr))
+    return sidespin.open(context.obj)
+
+
+def _print(result: object, text: str, as_json: bool) -> None:
+    if as_json:
+        print_json(result)
+    else:
+        say(text)

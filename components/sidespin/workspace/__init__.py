@@ -1,0 +1,310 @@
+"""A workspace, which is a folder with sidespin.yaml and data.dvc, and the Python API: a method per command.
+
+What needs MLflow or PyTorch is imported inside its method, so that Airflow parses the DAGs quickly.
+"""
+
+from __future__ import annotations
+
+import getpass
+import logging
+import os
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, Self
+
+import yaml
+from filelock import AcquireReturnProxy, FileLock
+
+from sidespin.data import dvc
+from sidespin.data.ingestor import IngestResult
+from sidespin.data.versions import newest_version
+from sidespin.interface.sport import Predicted, Sport
+from sidespin.maintenance.status import SportStatus, sport_status
+from sidespin.orchestration.runner import Reproduction, reproduce, run_steps
+from sidespin.registry.alias import fetch_bundle, reconcile, settled_ledger
+from sidespin.registry.ledger import LedgerEntry, read_ledger
+from sidespin.runs.state import RunState
+from sidespin.settings import Settings
+from sidespin.settings.load import read_settings
+from sidespin.sheets.export import write_csv
+from sidespin.sports import SPORTS, sport_named
+from sidespin.steps import ingest, pin
+from sidespin.storage import open_store
+from sidespin.storage.base import Store
+from sidespin.storage.local import LocalStore
+from sidespin.workspace import results
+from sidespin_models.errors import InputError
+from sidespin_models.interface import Json
+
+if TYPE_CHECKING:
+    from sidespin.maintenance.doctor import Finding
+    from sidespin.maintenance.gc import Garbage
+
+log = logging.getLogger(__name__)
+
+SETTINGS_FILE = "sidespin.yaml"
+
+_TEMPLATE = """\
+# `sidespin settings` lists every setting with its value.
+
+profile: {profile:<10} # cpu: small pretrained encoders; cuda: the papers' at full size
+
+# Going from laptop to cluster changes these four and nothing else.
+store: store        # a folder, or s3://bucket/prefix
+inbox: inbox        # a folder or S3 prefix, holding <sport>/<competition>/
+registry: registry  # a folder for MLflow's SQLite, or an MLflow server's URL
+ray: local          # or the URL of a Ray cluster's dashboard
+
+# Each sport has its own section, for example:
+# skating:
+#   gate:
+#     margin: 0.1                  # how much worse than the champion a challenger may be
+#     floors: {{tes_spearman: 0.3}}
+"""
+_IGNORED = ("/data", "/inbox", "/registry", "/reports", "/store", "/.sidespin")
+
+
+@dataclass(frozen=True)
+class Workspace:
+    folder: Path
+    settings: Settings
+
+    @classmethod
+    def open(cls, folder: str | Path | None = None) -> Self:
+        """Open the folder; by default SIDESPIN_WORKSPACE, else the current one."""
+        folder = Path(folder or os.environ.get("SIDESPIN_WORKSPACE", ".")).resolve()
+        if not (folder / SETTINGS_FILE).is_file():
+            raise InputError(
+                f"{folder} is not a workspace: it has no {SETTINGS_FILE}. "
+                "Make one with `sidespin init DIR`, or name one with `sidespin -C DIR`."
+            )
+        return cls(folder, read_settings(folder / SETTINGS_FILE))
+
+    @classmethod
+    def create(cls, folder: Path, profile: str = "cpu", sections: Json | None = None) -> Self:
+        """Make a workspace. `sections` are further settings to write."""
+        for name in (SETTINGS_FILE, dvc.POINTER_FILE):
+            if (folder / name).exists():
+                raise InputError(f"{folder} already has a {name}. Use it as it is, or name a new folder.")
+        if folder.is_file():
+            raise InputError(f"{folder} is a file. Name a folder.")
+        for sport in SPORTS:
+            (folder / "inbox" / sport).mkdir(parents=True, exist_ok=True)
+        with (folder / ".gitignore").open("a") as file:
+            file.write("\n" + "\n".join(_IGNORED) + "\n")
+        text = _TEMPLATE.format(profile=profile) + ("\n" + yaml.safe_dump(sections) if sections else "")
+        LocalStore(folder).write(SETTINGS_FILE, text.encode())
+        workspace = cls.open(folder)
+        workspace.follow_data()
+        return workspace
+
+    def add(self, sport: str, *folders: str | Path) -> IngestResult:
+        """Ingest and validate competitions, from folders or s3:// prefixes."""
+        try:
+            return ingest.add(self.settings, _known(sport), [os.fspath(folder) for folder in folders])
+        finally:
+            self.follow_data()  # The good folders are taken in even if another is refused.
+
+    def remove(self, sport: str, competition: str) -> results.RemoveResult:
+        """Withdraw a competition."""
+        version = ingest.remove(self.settings, _known(sport), competition)
+        self.follow_data()
+        return results.RemoveResult(removed=competition, data_version=version.number)
+
+    def run(
+        self,
+        sport: str,
+        overrides: Sequence[str] = (),
+        data_version: int | None = None,
+        *,
+        on_ingested: Callable[[IngestResult], None] = lambda _: None,
+    ) -> results.RunResult:
+        """Take what is new in the inbox to a registered candidate. `overrides` are as in `["seed=1"]`."""
+        with self._run_lock(_known(sport)):
+            ingested = ingest.ingest(self.settings, sport, ingest.look(self.settings, sport))
+            self.follow_data()
+            on_ingested(ingested)
+            state = run_steps(self.settings, pin.pin(self.settings, sport, overrides, data_version))
+        return results.RunResult(**dict(self.result_of(state)), inbox=ingested)
+
+    def evaluate(self, sport: str, version: int) -> results.VersionResult:
+        """Judge a version again: on today's data, by today's policy, against today's champion."""
+        with self._run_lock(_known(sport)):
+            state = run_steps(self.settings, pin.pin_evaluation(self.settings, sport, version))
+        if state.outcome == "not_enough_data":
+            raise InputError(f"Version {version} cannot be evaluated. {state.message}")
+        return self.result_of(state)
+
+    def reproduce(self, sport: str, version: int) -> Reproduction:
+        """Retrain from a version's pinned data and settings, and compare. Registers nothing."""
+        return reproduce(self.settings, _known(sport), version)
+
+    def status(self, sport: str | None = None) -> dict[str, SportStatus]:
+        """Champion, candidates, data and quarantine, by sport."""
+        self.follow_data()
+        return {name: sport_status(self.settings, name) for name in ([_known(sport)] if sport else SPORTS)}
+
+    def report(self, sport: str, version: int | None = None) -> results.ReportResult:
+        """Write a version's HTML report to `reports`; by default the newest version's."""
+        ledger = settled_ledger(self.settings, _known(sport))
+        version = max(ledger.candidates, default=1) if version is None else version
+        path = self._write_report(sport, version, ledger.candidate(version).report)
+        return results.ReportResult(version=version, report=path)
+
+    def history(self, sport: str) -> list[LedgerEntry]:
+        """Who decided what, when and why."""
+        ledger = reconcile(self.settings, _known(sport))
+        return [entry for entry in ledger.entries if entry.action != "proposed"]
+
+    def predict(
+        self,
+        sport: str,
+        *files: str | Path,
+        version: int | None = None,
+        side: Literal["left", "right"] | None = None,
+        out: str | Path | None = None,
+        on_scored: Callable[[list[Predicted]], None] = lambda _: None,
+    ) -> list[Predicted]:
+        """Score videos, features or competitions. Without `out`, a competition's table goes to `reports`."""
+        from sidespin.inference.predictor import Predictor, file_request, folder_requests
+
+        rules, paths = sport_named(sport), [Path(file) for file in files]
+        defaults: Json = {"side": side} if side else {}
+        requests = [
+            folder_requests(rules, path, defaults)
+            if path.is_dir()
+            else [file_request(rules, defaults | {"video": str(path)})]
+            for path in paths
+        ]
+        with tempfile.TemporaryDirectory(prefix="sidespin-") as scratch:
+            bundle = fetch_bundle(self.settings, sport, version, Path(scratch))
+            predicted = Predictor(bundle, self.settings.compute.device).predict([*chain(*requests)])
+        on_scored(predicted)
+        if out:
+            _export(rules, predicted, Path(out))
+            return predicted
+        remaining = iter(predicted)
+        for path, asked in zip(paths, requests, strict=True):
+            own = list(islice(remaining, len(asked)))
+            if path.is_dir():
+                _export(rules, own, self.reports / f"{sport}-{path.resolve().name}.csv")
+        return predicted
+
+    def approve(
+        self, sport: str, version: int, reason: str = "", override: bool = False
+    ) -> results.DecisionResult:
+        """Make a version the champion. A verdict other than pass needs `override` and a reason."""
+        from sidespin.registry.decisions import approve
+
+        by = getpass.getuser()
+        record = approve(self.settings, _known(sport), version, by=by, reason=reason, override=override)
+        return self._decided(sport, record)
+
+    def reject(self, sport: str, version: int, reason: str = "") -> results.DecisionResult:
+        """Turn a version down."""
+        from sidespin.registry.decisions import reject
+
+        record = reject(self.settings, _known(sport), version, by=getpass.getuser(), reason=reason)
+        return self._decided(sport, record)
+
+    def rollback(self, sport: str, to: int | None = None, reason: str = "") -> results.DecisionResult:
+        """Go back to an earlier champion; by default the one before."""
+        from sidespin.registry.decisions import rollback
+
+        record = rollback(self.settings, _known(sport), to, by=getpass.getuser(), reason=reason)
+        return self._decided(sport, record)
+
+    def promote(self, sport: str) -> results.DecisionResult:
+        """Act on `approved_by` tags in MLflow."""
+        from sidespin.registry.decisions import promote
+
+        return results.DecisionResult(champion=promote(self.settings, _known(sport)).champion, record=None)
+
+    def doctor(self) -> list[Finding]:
+        """Check settings, store, registry, Ray, CUDA, decoders and weights, downloading those."""
+        from sidespin.maintenance.doctor import examine
+
+        return list(examine(self.settings))
+
+    def gc(
+        self, dry_run: bool = False, *, confirm: Callable[[list[Garbage]], bool] = lambda _: True
+    ) -> results.GcResult:
+        """Free what nothing needs. `confirm` sees it first, and may turn this into a dry run."""
+        from sidespin.maintenance.gc import find_garbage, free
+
+        garbage = find_garbage(self.settings)
+        if garbage and not confirm(garbage):
+            dry_run = True
+        if garbage and not dry_run:
+            garbage = free(self.settings, garbage)
+        size = sum(item.entry.size for item in garbage)
+        return results.GcResult(freed=not dry_run, bytes=size, files=[item.entry.key for item in garbage])
+
+    def republish(self, sport: str) -> results.RepublishResult:
+        """Fill a new or emptied MLflow registry with the store's versions."""
+        from sidespin.registry.publishing import republish
+
+        return results.RepublishResult(published=republish(self.settings, _known(sport)))
+
+    @property
+    def store(self) -> Store:
+        return open_store(self.settings.store)
+
+    @property
+    def reports(self) -> Path:
+        """The folder for what commands write for people to open."""
+        (self.folder / "reports").mkdir(exist_ok=True)
+        return self.folder / "reports"
+
+    def lock(self, name: str) -> FileLock:
+        """A lock among this machine's processes, which ends with its holder."""
+        return FileLock(self.folder / ".sidespin" / f"{name}.lock")
+
+    def follow_data(self) -> None:
+        """Point data.dvc at the newest data version, so that plain `dvc pull` fetches it."""
+        with self.lock("data"):
+            pointer = newest_version(self.store).pointer or dvc.write_manifest(self.store, {})
+            dvc.point_at(self.folder, self.store, pointer)
+
+    def result_of(self, state: RunState) -> results.VersionResult:
+        """Sum up a finished run, and write its report to `reports`."""
+        report = standing = None
+        if state.version and state.report:
+            report = self._write_report(state.sport, state.version, state.report)
+            standing = read_ledger(self.store, state.sport).standing(state.version)
+        return results.VersionResult(**dict(state) | {"report": report, "standing": standing})
+
+    def _write_report(self, sport: str, version: int, key: str) -> Path:
+        path = self.reports / f"{sport}-{version}.html"
+        self.store.download(key, path)
+        return path
+
+    def _decided(self, sport: str, record: LedgerEntry | None) -> results.DecisionResult:
+        return results.DecisionResult(champion=read_ledger(self.store, sport).champion, record=record)
+
+    def _run_lock(self, sport: str) -> AcquireReturnProxy:
+        """Two runs at once would register one version too, but only after both had trained it."""
+        lock = self.lock(sport)
+        try:
+            return lock.acquire(blocking=False)
+        except TimeoutError:
+            log.info("Waiting for another %s run in this workspace to end.", sport)
+            return lock.acquire()
+
+
+def _known(sport: str) -> str:
+    return sport_named(sport).name
+
+
+def _export(sport: Sport, predicted: Sequence[Predicted], path: Path) -> None:
+    if path.name.lower() == "labels.csv":
+        raise InputError(f"Writing {path} would pass predictions off as labels. Choose another name.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.suffix.lower() == ".csv":
+        write_csv(sport.report.table(predicted), path)
+    else:
+        sport.report.export(predicted, path)
+    log.info("Wrote %s", path)
