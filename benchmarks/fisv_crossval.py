@@ -3,7 +3,6 @@
 from sklearn.model_selection import GroupKFold, KFold
 
 from benchmarks.fisv_data import RECIPE, figures, from_command_line, print_table
-from sidespin.interface.samples import Scored
 
 FOLDS = 5
 RIDGE_SHARES = {"Mixer alone": 0.0, "Ridge alone": 1.0, "Both (the default)": RECIPE.model.ridge.share}
@@ -25,12 +24,9 @@ def main() -> None:
                 (fisv.fit(RECIPE, [samples[i] for i in train]), [samples[i] for i in test])
                 for train, test in folds
             ]
-            held_out = [sample for _, test in fits for sample in test]
             for name, share in RIDGE_SHARES.items():
-                answers = [
-                    answer for model, test in fits for answer in fisv.scored(model, test, share).answers
-                ]
-                rows.append({"Folds": scheme, "Model": name} | figures(Scored(held_out, answers)))
+                scored = [one for model, test in fits for one in fisv.scored(model, test, share)]
+                rows.append({"Folds": scheme, "Model": name} | figures(scored))
         print_table(rows)
 
 

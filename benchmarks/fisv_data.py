@@ -14,8 +14,8 @@ from safetensors.numpy import save_file
 from sidespin.hashing import digest
 from sidespin.inference.bundle import local_device
 from sidespin.interface.samples import Sample, Scored
-from sidespin.sports.skating import ScoreLimits, labels, metrics
-from sidespin_models.interface import Example, TrainingData
+from sidespin.sports.skating import SKATING, ScoreLimits, labels, metrics
+from sidespin_models.interface import TrainingData
 from sidespin_models.skating import family
 from sidespin_models.skating.ensemble import CONFIG, SkatingEnsemble
 from sidespin_models.skating.settings import PROFILES, SkatingRecipe
@@ -26,7 +26,7 @@ RECIPE = SkatingRecipe(**PROFILES["cpu"]).for_kind("features[1024]")
 
 
 @dataclass(frozen=True)
-class Model:
+class TrainedFolder:
     folder: Path
     seen: frozenset[str]
 
@@ -71,31 +71,32 @@ class FisV:
         recipe: SkatingRecipe,
         train: Sequence[Sample],
         validation: Sequence[Sample] = (),
-        measured: Model | None = None,
-    ) -> Model:
+        measured: TrainedFolder | None = None,
+    ) -> TrainedFolder:
         """Train as the pipeline does, unless the work folder already holds this fit."""
-        taught = [[(sample.content, sample.targets) for sample in part] for part in (train, validation)]
-        folder = self.work / digest(recipe, recipe.TRAINING_REVISION, taught)
+        seen = [[(sample.content, sample.targets) for sample in part] for part in (train, validation)]
+        folder = self.work / digest(recipe, recipe.TRAINING_REVISION, seen)
         if not (folder / CONFIG).exists():
             examples = [
-                [Example(self._features(s), s.targets, s.details, s.competition, s.date) for s in part]
+                [SKATING.example(sample, self._features(sample)) for sample in part]
                 for part in (train, validation)
             ]
-            lesson = TrainingData(train=examples[0], validation=examples[1])
-            members = {member: folder / member for member in family.members(recipe, lesson)}
+            data = TrainingData(train=examples[0], validation=examples[1])
+            members = {member: folder / member for member in family.members(recipe, data)}
             for member, out in members.items():
                 earlier = measured.folder / member if measured else None
-                family.train(
-                    member, recipe, replace(lesson, measured=earlier), TrainContext(self.device), out
-                )
-            family.assemble(members, recipe, lesson, self.device, folder)
-        return Model(folder, frozenset(sample.content for sample in [*train, *validation]))
+                family.train(member, recipe, replace(data, measured=earlier), TrainContext(self.device), out)
+            family.assemble(members, recipe, data, self.device, folder)
+        return TrainedFolder(folder, frozenset(sample.content for sample in [*train, *validation]))
 
-    def scored(self, model: Model, samples: Sequence[Sample], ridge_share: float | None = None) -> Scored:
+    def scored(
+        self, model: TrainedFolder, samples: Sequence[Sample], ridge_share: float | None = None
+    ) -> list[Scored]:
         fit = SkatingEnsemble.load(model.folder, self.device)
         if ridge_share is not None:
             fit.ridge_share = ridge_share
-        return Scored(samples, fit.predict((load_features(self._features(s)), s.details) for s in samples))
+        inputs = ((load_features(self._features(s)), SKATING.parse(s).details) for s in samples)
+        return SKATING.scored(samples, fit.predict(inputs))
 
 
 @contextmanager
@@ -108,7 +109,7 @@ def from_command_line(description: str | None) -> Iterator[FisV]:
         yield FisV(arguments.folder, arguments.keep or Path(scratch))
 
 
-def figures(scored: Scored) -> dict[str, str]:
+def figures(scored: Sequence[Scored]) -> dict[str, str]:
     values = metrics.compute(scored)
     undefined = dict.fromkeys(("tes_spearman", "pcs_spearman", "within_event_spearman"), np.nan)
     wordings = {

@@ -5,9 +5,8 @@ Choose settings with `fisv_crossval`, never with this.
 
 from benchmarks.fisv_data import RECIPE, figures, from_command_line, print_table
 from sidespin.evaluation.splits import split
-from sidespin.interface.samples import Scored
 from sidespin.interface.settings import SplitSettings
-from sidespin.sports.skating import metrics
+from sidespin.sports.skating import SKATING, metrics
 from sidespin_models.skating.settings import RidgeSettings
 
 OFFICIAL_RIDGE = RidgeSettings(share=0.9, components=256)
@@ -26,7 +25,7 @@ def main() -> None:
         rows = []
         for name, (recipe, train, validation, test) in trials.items():
             scored = fisv.scored(fisv.fit(recipe, train, validation), test)
-            baseline = Scored(test, metrics.baseline(train + validation, test))
+            baseline = SKATING.scored(test, SKATING.baseline(train + validation, test))
             rows.append(
                 {"Test set": name, "Routines": len(test), "Model": "training mean"} | figures(baseline)
             )

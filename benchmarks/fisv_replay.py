@@ -7,66 +7,67 @@ import numpy as np
 import pandas as pd
 from rich.progress import track
 
-from benchmarks.fisv_data import RECIPE, FisV, Model, from_command_line, print_table
+from benchmarks.fisv_data import RECIPE, FisV, TrainedFolder, from_command_line, print_table
 from sidespin.evaluation.gate import judge
 from sidespin.evaluation.results import ChampionResults, EvaluationResults
 from sidespin.evaluation.splits import Split, split
 from sidespin.interface.checks import Check, overall
 from sidespin.interface.samples import Sample
 from sidespin.interface.settings import GateSettings, SplitSettings
-from sidespin.sports.skating import metrics
+from sidespin.sports.skating import SKATING, metrics
 
 ROUNDS = 23
 
 
 @dataclass(frozen=True)
 class Champion:
-    measured: Model
-    served: Model
+    measured: TrainedFolder
+    served: TrainedFolder
 
 
 def champions_on(fisv: FisV, parts: Split, champions: Sequence[Champion]) -> list[ChampionResults]:
     results = []
     for version, champion in enumerate(champions, 1):
         unseen = [i for i, sample in enumerate(parts.test) if sample.content not in champion.measured.seen]
-        answers = fisv.scored(champion.measured, [parts.test[i] for i in unseen]).answers
-        results.append(ChampionResults(version=version, indices=unseen, answers=list(answers)))
+        answers = [one.answer for one in fisv.scored(champion.measured, [parts.test[i] for i in unseen])]
+        results.append(ChampionResults(version=version, indices=unseen, answers=answers))
     return results
 
 
-def checks_for(fisv: FisV, challenger: Model, parts: Split, champions: list[ChampionResults]) -> list[Check]:
-    taught = parts.train + parts.validation
-    known = {sample.details["skater"].casefold() for sample in taught}
+def checks_for(
+    fisv: FisV, challenger: TrainedFolder, parts: Split, champions: list[ChampionResults]
+) -> list[Check]:
+    seen = parts.train + parts.validation
+    known = {sample.details["skater"].casefold() for sample in seen}
     results = EvaluationResults(
         samples=parts.test,
-        answers=list(fisv.scored(challenger, parts.test).answers),
-        baseline_answers=metrics.baseline(taught, parts.test),
+        answers=[one.answer for one in fisv.scored(challenger, parts.test)],
+        baseline_answers=SKATING.baseline(seen, parts.test),
         slices=[
-            metrics.slices(s) | {"skater": "seen" if s.details["skater"].casefold() in known else "unseen"}
+            metrics.slices(SKATING.parse(s))
+            | {"skater": "seen" if s.details["skater"].casefold() in known else "unseen"}
             for s in parts.test
         ],
         champion=champions[-1] if champions else None,
         former_champions=champions[:-1],
     )
-    return judge(results, metrics, GateSettings())
+    return judge(results, SKATING, GateSettings())
 
 
-def promoted(fisv: FisV, measured: Model, parts: Split) -> Champion:
+def promoted(fisv: FisV, measured: TrainedFolder, parts: Split) -> Champion:
     """The refit is served unless it is worse on the test set."""
     refit = fisv.fit(RECIPE, parts.train + parts.validation + parts.test, measured=measured)
     return Champion(measured, min(refit, measured, key=lambda model: error(fisv, model, parts.test)))
 
 
-def error(fisv: FisV, model: Model, samples: Sequence[Sample]) -> float:
+def error(fisv: FisV, model: TrainedFolder, samples: Sequence[Sample]) -> float:
     return metrics.losses(fisv.scored(model, samples)).mean()
 
 
-def on_shuffled_labels(fisv: FisV, parts: Split, seed: int) -> Model:
-    taught = parts.train + parts.validation
-    order = np.random.default_rng(seed).permutation(len(taught))
-    shuffled = [
-        s.model_copy(update={"targets": taught[i].targets}) for s, i in zip(taught, order, strict=True)
-    ]
+def on_shuffled_labels(fisv: FisV, parts: Split, seed: int) -> TrainedFolder:
+    seen = parts.train + parts.validation
+    order = np.random.default_rng(seed).permutation(len(seen))
+    shuffled = [s.model_copy(update={"targets": seen[i].targets}) for s, i in zip(seen, order, strict=True)]
     return fisv.fit(RECIPE, shuffled[: len(parts.train)], shuffled[len(parts.train) :])
 
 

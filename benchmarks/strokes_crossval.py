@@ -24,11 +24,13 @@ from sidespin_models.interface import (
     ExtractionFailure,
     Extractor,
     Json,
-    Model,
     Recording,
     TrainingData,
 )
 from sidespin_models.strokes import family
+from sidespin_models.strokes.ensemble import StrokeEnsemble
+from sidespin_models.strokes.prediction import StrokePrediction
+from sidespin_models.strokes.sample import StrokeCut, StrokeDetails, StrokeTargets
 from sidespin_models.strokes.settings import PROFILES, StrokesRecipe
 from sidespin_models.training.context import TrainContext
 from sidespin_models.training.dataset import load_features
@@ -57,9 +59,13 @@ def extract_event(event: Path, extractor: Extractor, cache: Path, pose_files: bo
         cut["side"] = row.get("side") or None
         key = hashlib.sha256(repr(cut).encode() + b"".join(map(Path.read_bytes, [video, *sidecars.values()])))
         features = cache / key.hexdigest()
-        examples.append(Example(features, {"label": row["label"]}, {}, event.name, datetime.date.min))
+        examples.append(
+            Example(
+                features, StrokeTargets(label=row["label"]), StrokeDetails(), event.name, datetime.date.min
+            )
+        )
         if not features.exists():
-            recordings.append(Recording(video, str(video), sidecars, {features.name: cut}))
+            recordings.append(Recording(video, str(video), sidecars, {features.name: StrokeCut(**cut)}))
     cache.mkdir(parents=True, exist_ok=True)
     for result in extractor.extract(recordings):
         if isinstance(result, ExtractionFailure):
@@ -68,7 +74,7 @@ def extract_event(event: Path, extractor: Extractor, cache: Path, pose_files: bo
     return examples
 
 
-def fit(recipe: StrokesRecipe, lesson: TrainingData, device: torch.device, folder: Path) -> Model:
+def fit(recipe: StrokesRecipe, lesson: TrainingData, device: torch.device, folder: Path) -> StrokeEnsemble:
     """Train every member and assemble them. For a refit, `lesson.measured` is an earlier call's folder."""
 
     def training_data(part: str) -> TrainingData:
@@ -82,13 +88,13 @@ def fit(recipe: StrokesRecipe, lesson: TrainingData, device: torch.device, folde
     return family.load(folder / "fit", recipe, device)
 
 
-def predict(model: Model, examples: Sequence[Example]) -> list[Json]:
-    return model.predict((load_features(example.features), {}) for example in examples)
+def predict(model: StrokeEnsemble, examples: Sequence[Example]) -> list[StrokePrediction]:
+    return model.predict((load_features(example.features), example.details) for example in examples)
 
 
 def answer_fold(
     recipe: StrokesRecipe, seen: Sequence[Example], unseen: Sequence[Example], device: torch.device
-) -> list[Json]:
+) -> list[StrokePrediction]:
     events = sorted({example.competition for example in seen})
     latest = events[len(events) - len(events) // 4 :]
     train = [example for example in seen if example.competition not in latest]
@@ -101,16 +107,16 @@ def answer_fold(
         return predict(served, unseen)
 
 
-def table(examples: Sequence[Example], answers: Sequence[Json]) -> str:
+def table(examples: Sequence[Example], answers: Sequence[StrokePrediction]) -> str:
     lines = ["| Run | Clips | Accuracy | Macro-F1 | Calibration error |", "|---|---|---|---|---|"]
-    opinions = [answer["members"] | {"default": answer["probabilities"]} for answer in answers]
+    opinions = [answer.members | {"default": answer.probabilities} for answer in answers]
     for name, title in ROWS.items():
         judged = [
             (example, each[name]) for example, each in zip(examples, opinions, strict=True) if name in each
         ]
         if judged:
-            y_true = [example.targets["label"] for example, _ in judged]
-            y_pred = [max(opinion, key=opinion.get) for _, opinion in judged]
+            y_true = [example.targets.label for example, _ in judged]
+            y_pred = [max(opinion, key=opinion.__getitem__) for _, opinion in judged]
             found = Classifications(
                 y_true, y_pred, [max(opinion.values()) for _, opinion in judged]
             ).metrics()

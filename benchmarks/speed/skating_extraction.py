@@ -20,6 +20,7 @@ from sidespin_models.interface import Extracted, Recording
 from sidespin_models.media.video import Video
 from sidespin_models.recipe import Pretrained
 from sidespin_models.skating.features.extraction import SkatingExtractor
+from sidespin_models.skating.sample import RoutineCut
 from sidespin_models.skating.settings import CPU_FEATURES, SkatingFeatures
 
 
@@ -49,7 +50,9 @@ def _papers_encoders(folder: Path) -> SkatingFeatures:
 
 def _extraction(settings: SkatingFeatures, paths: list[Path], device: torch.device) -> SpeedComparison:
     extractor = SkatingExtractor(settings, device)
-    recordings = [Recording(path, path.name, {}, {str(index): {}}) for index, path in enumerate(paths)]
+    recordings = [
+        Recording(path, path.name, {}, {str(index): RoutineCut()}) for index, path in enumerate(paths)
+    ]
 
     def extract() -> None:
         assert all(isinstance(result, Extracted) for result in extractor.extract(recordings))

@@ -15,13 +15,14 @@ import torch
 from benchmarks.speed.skating_footage import looped
 from sidespin_models.interface import Extracted, Recording
 from sidespin_models.skating.features.extraction import SkatingExtractor
+from sidespin_models.skating.sample import RoutineCut
 from sidespin_models.skating.settings import CPU_FEATURES, SkatingFeatures
 from sidespin_models.skating.synthetic import render
 
 
 def peak_megabytes(path: Path) -> float:
     extractor = SkatingExtractor(SkatingFeatures(**CPU_FEATURES), torch.device("cpu"))
-    [result] = extractor.extract([Recording(path, path.name, {}, {"whole": {}})])
+    [result] = extractor.extract([Recording(path, path.name, {}, {"whole": RoutineCut()})])
     assert isinstance(result, Extracted)
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6

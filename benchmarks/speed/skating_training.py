@@ -17,6 +17,7 @@ from sidespin_models.interface import Example, Features
 from sidespin_models.skating.features.dataset import COMPONENTS, TOTALS, RoutineBatch, RoutineDataset
 from sidespin_models.skating.features.extraction import RUNS_PER_CLIP
 from sidespin_models.skating.networks.mixer import MemoryUnit, Scan, StandardisedMixer
+from sidespin_models.skating.sample import RoutineDetails, RoutineScores
 from sidespin_models.skating.settings import PROFILES, SkatingModel
 from sidespin_models.skating.training.scan import training_scan
 from sidespin_models.skating.training.train import mixer_objective, without_onednn
@@ -101,7 +102,11 @@ def _prepared(
         for number, features in enumerate(routines):
             save_file(features, path := Path(folder, str(number)))
             scores = dict.fromkeys(TOTALS + COMPONENTS[:5], number % 10)
-            examples.append(Example(path, scores, {}, "synthetic", datetime.date(2024, 1, 1)))
+            examples.append(
+                Example(
+                    path, RoutineScores(**scores), RoutineDetails(), "synthetic", datetime.date(2024, 1, 1)
+                )
+            )
         dataset = RoutineDataset(examples, settings)
     mixer = StandardisedMixer(dataset.domain, settings.mixer)
     mixer.measure(dataset)

@@ -22,6 +22,7 @@ from sidespin_models.media.video import Video
 from sidespin_models.recipe import Pretrained
 from sidespin_models.strokes.features.clips import spread
 from sidespin_models.strokes.features.extraction import StrokeExtractor
+from sidespin_models.strokes.sample import StrokeCut
 from sidespin_models.strokes.settings import PROFILES, StrokeFeatures
 
 STROKE_FRAMES = 40
@@ -106,7 +107,7 @@ def comparisons(device: torch.device) -> Iterator[SpeedComparison]:
 def compare(settings: StrokeFeatures, strokes: int, device: torch.device, folder: Path) -> SpeedComparison:
     path = looped(source_footage(folder), 2 * strokes, folder / "match.mp4")
     begins = np.linspace(0, Video(path, path.name).frame_count - STROKE_FRAMES, strokes).astype(int).tolist()
-    cuts = {str(begin): {"begin": begin, "end": begin + STROKE_FRAMES} for begin in begins}
+    cuts = {str(begin): StrokeCut(begin=begin, end=begin + STROKE_FRAMES) for begin in begins}
     ours, plain = StrokeExtractor(settings, device), PlainExtractor(settings, device)
     ways = {
         "plain": lambda: [plain.extract(path, begin) for begin in begins],

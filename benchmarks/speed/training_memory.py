@@ -15,6 +15,7 @@ from safetensors.numpy import save_file
 
 from sidespin_models.interface import Example, TrainingData
 from sidespin_models.skating import family
+from sidespin_models.skating.sample import RoutineDetails, RoutineScores
 from sidespin_models.skating.settings import SkatingRecipe
 from sidespin_models.training.context import TrainContext
 
@@ -24,7 +25,10 @@ MODEL = {"mixer": {"width": 32, "knots": 8}, "training": {"epochs": 1}}
 def peak_megabytes(features: Path, routines: int) -> float:
     recipe, device = SkatingRecipe.model_validate({"model": MODEL}), torch.device("cpu")
     scores = np.random.default_rng(0).uniform(20, 40, routines).tolist()
-    examples = [Example(features, {"tes": x, "pcs": x}, {}, "cup", datetime.date.min) for x in scores]
+    examples = [
+        Example(features, RoutineScores(tes=x, pcs=x), RoutineDetails(), "cup", datetime.date.min)
+        for x in scores
+    ]
     data, folder = TrainingData(examples, []), features.parent / str(routines)
     [member] = family.members(recipe, data)
     family.train(member, recipe, data, TrainContext(device), folder / member)

@@ -1,6 +1,7 @@
 """Shows long work: as a bar in a terminal, and as an occasional line in a log."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -21,14 +22,16 @@ def progress(work: str, total: int) -> Iterator[Callable[[int, str], None]]:
     """Yield a function to call with how much is done, and a remark."""
     remark_column = TextColumn("{task.fields[remark]}", style="dim", markup=False)
     columns = (TextColumn(work), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), remark_column)
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+    # A terminal has room for one live display, so other threads log.
+    live = console.is_terminal and threading.current_thread() is threading.main_thread()
+    with Progress(*columns, console=console, transient=True, disable=not live) as bar:
         task = bar.add_task(work, total=total, remark="")
         last_line = time.monotonic()
 
         def show(done: int, remark: str) -> None:
             nonlocal last_line
             bar.update(task, completed=done, remark=remark)
-            if not console.is_terminal and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
+            if not live and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
                 log.info("%s: %d of %d %s", work, done, total, remark)
                 last_line = time.monotonic()
 

@@ -6,7 +6,9 @@ import datetime
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias, TypeVar
+
+from pydantic import BaseModel, SerializerFunctionWrapHandler, model_serializer
 
 if TYPE_CHECKING:
     import numpy as np
@@ -19,8 +21,32 @@ Features: TypeAlias = "dict[str, np.ndarray]"
 """One sample's arrays, each contiguous. Stored as one safetensors file."""
 
 
+class SparseModel(BaseModel, frozen=True, extra="forbid", ser_json_inf_nan="constants"):
+    """Dumps only the fields that it was given, so that a new optional one changes no stored JSON."""
+
+    @model_serializer(mode="wrap")
+    def _given_fields(self, dump: SerializerFunctionWrapHandler) -> Json:
+        return {name: value for name, value in dump(self).items() if name in self.model_fields_set}
+
+
+class Prediction(SparseModel, frozen=True):
+    """A model's answer for one sample."""
+
+    if TYPE_CHECKING:  # Each sport declares it after its own fields, so that it comes last in JSON.
+        warnings: list[str] = []
+
+
+CutT = TypeVar("CutT", bound=SparseModel)
+"""Which part of a file a sample is, such as `start` and `end`. With no field given, the whole file."""
+TargetsT = TypeVar("TargetsT", bound=SparseModel)
+"""What is predicted, such as `tes` or `label`."""
+DetailsT = TypeVar("DetailsT", bound=SparseModel)
+"""What is known without a judge, such as `segment` or `player`."""
+PredictionT = TypeVar("PredictionT", bound=Prediction)
+
+
 @dataclass(frozen=True)
-class Recording:
+class Recording(Generic[CutT]):
     """One input file and the samples wanted from it, so that it is decoded once."""
 
     path: Path
@@ -28,8 +54,8 @@ class Recording:
     """The user's name for it. Stored files are named by hash, so only this has the extension."""
     sidecars: Mapping[str, Path]
     """Files that lie beside it, by role (`audio`, `pose`)."""
-    cuts: Mapping[str, Json]
-    """Per sample key, which part of the file it is (`start`, `end`, `side`, ...); `{}` is the whole."""
+    cuts: Mapping[str, CutT]
+    """By sample key."""
 
 
 @dataclass(frozen=True)
@@ -52,14 +78,12 @@ class Extractor(Protocol):
 
 
 @dataclass(frozen=True)
-class Example:
+class Example(Generic[TargetsT, DetailsT]):
     """A labelled sample, ready to train on."""
 
     features: Path
-    targets: Json
-    """What is predicted (`tes`, `label`, ...). Targets that the sheet leaves out are absent."""
-    details: Json
-    """What is known without a judge (`segment`, `player`, ...)."""
+    targets: TargetsT
+    details: DetailsT
     competition: str
     date: datetime.date
 
@@ -78,10 +102,9 @@ class TrainingData:
 class Model(Protocol):
     """A trained model, loaded."""
 
-    def predict(self, samples: Iterable[tuple[Features, Json]]) -> list[Json]:
-        """Answer for each sample's features and details, whatever else is in the batch.
+    def predict(self, samples: Iterable[tuple[Features, Any]]) -> Sequence[Prediction]:
+        """Answer for each sample's features and the sport's details, whatever else is in the batch.
 
-        An answer is plain JSON, with a list of sentences under `warnings`.
         Raises InputError for features that this fit cannot take.
         """
 

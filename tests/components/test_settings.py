@@ -50,6 +50,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
         ("skating: {seed: 1}\nskating: {seed: 2}", "line 2 is not valid YAML: skating stands twice"),
         ("skating:\n\tseed: 1", "line 2 is not valid YAML"),
         ("skating: {gate: {margin: .nan}}", "skating.gate.margin is not valid"),
+        ("skating: {split: {min_test: 6, max_test: 2}}", "min_test (6) is above max_test (2)"),
         ("- a list", "must hold `key: value` lines"),
         ("store: gs://bucket", "must start with s3://"),
     ],

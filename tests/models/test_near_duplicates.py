@@ -12,6 +12,7 @@ from sidespin_models.media.video import Video
 from sidespin_models.media.writer import write_video
 from sidespin_models.near_duplicates import correlation, find_near_duplicates, movement
 from sidespin_models.skating import family
+from sidespin_models.skating.sample import RoutineCut
 from sidespin_models.skating.settings import SkatingRecipe
 from sidespin_models.skating.synthetic import DEMO_FEATURES, render
 
@@ -94,7 +95,7 @@ def test_among_rendered_routines_only_a_recut_and_reencoded_copy_is_a_duplicate(
     original = Video(videos[0], "original")
     write_video(tmp_path / "copy.mp4", original.frames(range(3, original.frame_count - 5)), 10, crf=23)
     recordings = [
-        Recording(path, path.name, {}, {path.stem: {}}) for path in [*videos, tmp_path / "copy.mp4"]
+        Recording(path, path.name, {}, {path.stem: RoutineCut()}) for path in [*videos, tmp_path / "copy.mp4"]
     ]
     recipe = SkatingRecipe(features=DEMO_FEATURES | {"sound_encoder": None})
     for result in family.extractor(recipe, torch.device("cpu")).extract(recordings):

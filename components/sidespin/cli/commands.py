@@ -17,7 +17,7 @@ from sidespin.cli.output import print_json, print_table, say
 
 if TYPE_CHECKING:
     from sidespin.data.ingestor import IngestResult
-    from sidespin.interface.sport import Predicted
+    from sidespin.interface.samples import Predicted
     from sidespin.maintenance.gc import Garbage
     from sidespin.workspace import Workspace
 

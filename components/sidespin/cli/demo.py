@@ -10,7 +10,8 @@ from pathlib import Path
 
 from sidespin.cli.display import show_ingest_result, show_predictions, show_run
 from sidespin.cli.output import say
-from sidespin.inference.predictor import Predictor, folder_requests
+from sidespin.inference.predictor import Predictor
+from sidespin.inference.requests import folder_requests
 from sidespin.interface.sport import Sport
 from sidespin.progress import tracked
 from sidespin.registry.alias import fetch_bundle

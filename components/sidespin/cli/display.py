@@ -13,8 +13,8 @@ from sidespin.cli.output import print_table, say
 
 if TYPE_CHECKING:
     from sidespin.data.ingestor import IngestResult
-    from sidespin.interface.samples import Quarantined
-    from sidespin.interface.sport import Predicted, Sport
+    from sidespin.interface.samples import Predicted, Quarantined
+    from sidespin.interface.sport import Sport
     from sidespin.maintenance.gc import Garbage
     from sidespin.maintenance.status import SportStatus
     from sidespin.orchestration.runner import Reproduction
@@ -115,7 +115,7 @@ def show_predictions(sport: str, predicted: Sequence[Predicted]) -> None:
     print_table(table.header, table.rows)
     videos_by_warning: dict[str, list[str]] = {}
     for one in predicted:
-        for warning in one.answer["warnings"]:
+        for warning in one.answer.warnings:
             videos_by_warning.setdefault(warning, []).append(one.video)
     for warning, (first, *others) in videos_by_warning.items():
         log.warning("%s%s: %s", first, f" and {len(others)} more" if others else "", warning)

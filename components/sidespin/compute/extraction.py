@@ -46,7 +46,8 @@ class ExtractionWorker:
         torch.set_num_threads(placement.threads)
         self.store = open_store(store)
         device = torch.device("cuda" if placement.gpus else "cpu")
-        self.extractor = sport_named(sport).family.extractor(recipe, device)
+        self.sport = sport_named(sport)
+        self.extractor = self.sport.family.extractor(recipe, device)
 
     def extract(self, jobs: list[FileSamples]) -> Iterator[tuple[str, bool]]:
         """Yield each sample's name, and whether it gave features."""
@@ -64,9 +65,8 @@ class ExtractionWorker:
             role: stack.enter_context(self.store.local_copy(object_key(md5)))
             for role, md5 in first.files.items()
         }
-        return Recording(
-            paths.pop("video"), first.video, paths, {name: sample.cut for name, sample in job.items()}
-        )
+        cuts = {name: self.sport.parse(sample).cut for name, sample in job.items()}
+        return Recording(paths.pop("video"), first.video, paths, cuts)
 
 
 @dataclass

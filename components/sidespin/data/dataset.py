@@ -44,7 +44,7 @@ def load_dataset(
                 sample.model_copy(update={"date": competitions[name].first_added}) if undated else sample
             )
 
-    reasons = _duplicates(samples) | sport.labels.review(samples, settings)
+    reasons = _duplicates(samples) | sport.labels.review(map(sport.parse, samples), settings)
     quarantined += [quarantine(samples[index], reason) for index, reason in sorted(reasons.items())]
     samples = [sample for index, sample in enumerate(samples) if index not in reasons]
     held_back |= _mostly_bad(samples, quarantined)

@@ -26,7 +26,7 @@ def broken_rules(rows: Sequence[Json], rules: Sequence[Rule]) -> dict[int, str]:
     for result in sorted(results, key=lambda result: result.expectation_config.meta["number"]):
         rule = rules[result.expectation_config.meta["number"]]
         if "unexpected_index_list" not in result.result and not result.success:
-            raise RuntimeError(f"{rule.expectation} could not judge {rule.column}: {result.exception_info}")
+            raise RuntimeError(f"Great Expectations could not judge {rule.column}: {result.exception_info}")
         for index in result.result.get("unexpected_index_list", []):
             reasons.setdefault(index, rule.reason.format_map(rows[index]))
     return reasons
@@ -34,8 +34,9 @@ def broken_rules(rows: Sequence[Json], rules: Sequence[Rule]) -> dict[int, str]:
 
 def _expectation(rule: Rule, number: int) -> Any:
     # Results come back in any order, so each carries its rule's number.
-    kind = getattr(gx.expectations, rule.expectation)
-    return kind(column=rule.column, meta={"number": number}, **rule.arguments)
+    return gx.expectations.ExpectColumnValuesToBeBetween(
+        column=rule.column, min_value=rule.low, max_value=rule.high, meta={"number": number}
+    )
 
 
 @cache

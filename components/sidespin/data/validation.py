@@ -13,7 +13,7 @@ from sidespin.data.versions import Snapshot
 from sidespin.hashing import digest
 from sidespin.interface.columns import Row
 from sidespin.interface.samples import Quarantined, Sample
-from sidespin.interface.sport import Sport, file_problem, files_by_role, values_for
+from sidespin.interface.sport import Sport
 from sidespin.storage.base import Store
 from sidespin.storage.keys import inspection_key, validation_key
 from sidespin.storage.records import Record
@@ -82,7 +82,7 @@ def _validate(store: Store, sport: Sport, settings: Section, snapshot: Snapshot)
     quarantined = [_quarantined(snapshot, row, row.problem) for row in sheet.rows if row.problem]
     rows = [row for row in sheet.rows if not row.problem]
     broken = broken_rules([row.values | labels.derive(row.values) for row in rows], labels.rules(settings))
-    files = {video: files_by_role(sport, video, keys) for video in {row.values["video"] for row in rows}}
+    files = {video: sport.files_by_role(video, keys) for video in {row.values["video"] for row in rows}}
     media_info = _inspect(
         store, snapshot, sorted({file for roles in files.values() for file in roles.values()})
     )
@@ -91,10 +91,17 @@ def _validate(store: Store, sport: Sport, settings: Section, snapshot: Snapshot)
     samples = []
     for index, row in enumerate(rows):
         roles = files[row.values["video"]]
-        if reason := broken.get(index) or file_problem(sport, row, roles, media_info):
+        cut, by_role = sport.values(row, "cut"), {role: media_info[file] for role, file in roles.items()}
+        unreadable = (
+            f"{file}: {media_info[file].problem}" for file in roles.values() if media_info[file].problem
+        )
+        if (
+            reason := broken.get(index)
+            or next(unreadable, None)
+            or labels.check_against_media(sport.cut(**cut), by_role)
+        ):
             quarantined.append(_quarantined(snapshot, row, reason))
             continue
-        cut = values_for(sport, row, "cut")
         hashes = {role: snapshot.files[file].md5 for role, file in roles.items()}
         samples.append(
             Sample(
@@ -104,10 +111,10 @@ def _validate(store: Store, sport: Sport, settings: Section, snapshot: Snapshot)
                 where=row.where,
                 content=digest(hashes["video"], cut),
                 files=hashes,
-                kind=labels.kind({role: media_info[file] for role, file in roles.items()}),
+                kind=labels.kind(by_role),
                 cut=cut,
-                targets=values_for(sport, row, "target"),
-                details=values_for(sport, row, "detail"),
+                targets=sport.values(row, "target"),
+                details=sport.values(row, "detail"),
             )
         )
     missing = any(row.reason.startswith(MISSING_FILE) for row in quarantined)

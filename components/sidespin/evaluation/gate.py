@@ -10,27 +10,29 @@ from sidespin.evaluation.results import ChampionResults, EvaluationResults
 from sidespin.evaluation.statistics import competition_means, holm, p_above_zero, t_bounds
 from sidespin.interface.checks import Check, Verdict
 from sidespin.interface.settings import GateSettings
-from sidespin.interface.sport import Metrics
+from sidespin.interface.sport import Sport
 
 
-def judge(results: EvaluationResults, metrics: Metrics, policy: GateSettings) -> list[Check]:
+def judge(results: EvaluationResults, sport: Sport, policy: GateSettings) -> list[Check]:
     """`overall` turns the checks into the verdict."""
     if not results.samples:
         sentence = "The challenger has seen every test sample; add a competition to judge it on."
         return [Check(name="evidence", verdict="inconclusive", sentence=sentence)]
-    if broken := int((~np.isfinite(metrics.losses(results.challenger))).sum()):
+    challenger = results.challenger(sport)
+    losses = sport.metrics.losses(challenger)
+    if broken := int((~np.isfinite(losses)).sum()):
         sentence = f"The challenger's answer is not a number for {broken} of {len(results.samples)} samples."
         return [Check(name="finite answers", verdict="fail", sentence=sentence, numbers={"samples": broken})]
 
-    checks = [metrics.skill(results.challenger, results.baseline)]
+    checks = [sport.metrics.skill(challenger, results.baseline(sport))]
     if results.champion:
-        checks += _against_champion(results, results.champion, metrics, policy)
-    if formers := [rival for rival in results.former_champions if not rival.problem]:
-        checks.append(_against_former_champions(results, formers, metrics, policy))
+        checks += _against_champion(results, losses, results.champion, sport, policy)
+    if formers := [former for former in results.former_champions if not former.problem]:
+        checks.append(_against_former_champions(results, losses, formers, sport, policy))
     if not results.held_out:
         sentence = "There are too few competitions to hold any out, so nothing here speaks for the next one."
         checks = [Check(name="evidence", verdict="inconclusive", sentence=sentence), *map(_softened, checks)]
-    return checks + _limits(metrics.compute(results.challenger), policy)
+    return checks + _limits(sport.metrics.compute(challenger), policy)
 
 
 def served_fit(losses: Mapping[str, float]) -> tuple[Literal["measured", "refit"], str]:
@@ -74,12 +76,16 @@ def non_inferiority(
 
 
 def _against_champion(
-    results: EvaluationResults, champion: ChampionResults, metrics: Metrics, policy: GateSettings
+    results: EvaluationResults,
+    losses: np.ndarray,
+    champion: ChampionResults,
+    sport: Sport,
+    policy: GateSettings,
 ) -> list[Check]:
     if champion.problem:
         sentence = f"The champion, version {champion.version}, cannot be compared: {champion.problem}"
         return [Check(name="non-inferiority", verdict="inconclusive", sentence=sentence)]
-    ours, theirs = (metrics.losses(scored) for scored in results.against(champion))
+    ours, theirs = losses[champion.indices], sport.metrics.losses(results.of(champion, sport))
     competitions = [results.samples[index].competition for index in champion.indices]
     slices = [results.slices[index] for index in champion.indices]
     return [
@@ -112,15 +118,22 @@ def _slices(
 
 
 def _against_former_champions(
-    results: EvaluationResults, formers: Sequence[ChampionResults], metrics: Metrics, policy: GateSettings
+    results: EvaluationResults,
+    losses: np.ndarray,
+    formers: Sequence[ChampionResults],
+    sport: Sport,
+    policy: GateSettings,
 ) -> Check:
     """Keeps a run of challengers, each a little worse than the last, from adding up."""
-    losses = {
-        rival.version: [float(metrics.losses(scored).mean()) for scored in results.against(rival)]
-        for rival in formers
+    means = {
+        former.version: (
+            losses[former.indices].mean(),
+            sport.metrics.losses(results.of(former, sport)).mean(),
+        )
+        for former in formers
     }
-    best = max(losses, key=lambda version: losses[version][0] - (1 + policy.margin) * losses[version][1])
-    ours, theirs = losses[best]
+    best = max(means, key=lambda version: means[version][0] - (1 + policy.margin) * means[version][1])
+    ours, theirs = means[best]
     within = ours <= (1 + policy.margin) * theirs
     return Check(
         name="earlier champions",

@@ -1,32 +1,36 @@
-"""What the gate judges: the challenger's answers on the test set, and its rivals'."""
+"""What the gate judges: the challenger's answers on the test set, and the champions'."""
 
-from pydantic import BaseModel, ConfigDict
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator
 
 from sidespin.interface.samples import Sample, Scored
-from sidespin_models.interface import Json
+from sidespin.interface.sport import Sport
+from sidespin_models.interface import Json, Prediction
+
+StoredAnswer = Annotated[
+    Json, BeforeValidator(lambda one: one.model_dump() if isinstance(one, Prediction) else one)
+]
+"""A Prediction, kept as its JSON. `Sport.scored` reads it again."""
 
 
-class ChampionResults(BaseModel):
+class ChampionResults(BaseModel, frozen=True, ser_json_inf_nan="constants"):
     """The champion, or an earlier one."""
-
-    model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
 
     version: int
     indices: list[int] = []
-    """Which of the contest's samples its measured fit has not seen."""
-    answers: list[Json] = []
+    """Which of the evaluation's samples its measured fit has not seen."""
+    answers: list[StoredAnswer] = []
     """One for each index."""
     problem: str | None = None
     """Why it cannot be compared, if it cannot."""
 
 
-class EvaluationResults(BaseModel):
-    model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
-
+class EvaluationResults(BaseModel, frozen=True, ser_json_inf_nan="constants"):
     samples: list[Sample]
     """The test samples that the challenger's measured fit has not seen."""
-    answers: list[Json]
-    baseline_answers: list[Json]
+    answers: list[StoredAnswer]
+    baseline_answers: list[StoredAnswer]
     slices: list[dict[str, str]]
     """For each sample, the groups it belongs to."""
     champion: ChampionResults | None = None
@@ -35,15 +39,12 @@ class EvaluationResults(BaseModel):
     held_out: bool = True
     """False if there were too few competitions to hold any out."""
 
-    @property
-    def challenger(self) -> Scored:
-        return Scored(self.samples, self.answers)
+    def challenger(self, sport: Sport) -> list[Scored]:
+        return sport.scored(self.samples, self.answers)
 
-    @property
-    def baseline(self) -> Scored:
-        return Scored(self.samples, self.baseline_answers)
+    def baseline(self, sport: Sport) -> list[Scored]:
+        return sport.scored(self.samples, self.baseline_answers)
 
-    def against(self, rival: ChampionResults) -> tuple[Scored, Scored]:
-        """The challenger and the rival on the samples that neither has seen."""
-        challenger = self.challenger.take(rival.indices)
-        return challenger, Scored(challenger.samples, rival.answers)
+    def of(self, champion: ChampionResults, sport: Sport) -> list[Scored]:
+        """A champion's answers, one for each of its indices."""
+        return sport.scored([self.samples[index] for index in champion.indices], champion.answers)

@@ -40,15 +40,17 @@ def run_smoke_test(bundle: Path, smoke_test: Path) -> None:
 
 
 def _answer(bundle: Bundle, features: Features, details: Json) -> Json:
-    return bundle.load(bundle.manifest.served, local_device("cpu")).predict([(features, details)])[0]
+    model = bundle.load(bundle.manifest.served, local_device("cpu"))
+    return model.predict([(features, bundle.sport.details(**details))])[0].model_dump()
 
 
 def _agrees(expected: Any, found: Any) -> bool:
     """Compares numbers alone: a label may flip on a tie, and a later release may reword or add things."""
     if isinstance(expected, dict):
-        return all(key in found and _agrees(value, found[key]) for key, value in expected.items())
+        compared = expected.keys() - {"warnings"}
+        return all(key in found and _agrees(expected[key], found[key]) for key in compared)
     if isinstance(expected, list):
-        return all(map(_agrees, expected, found))
+        return len(expected) == len(found) and all(map(_agrees, expected, found))
     return not isinstance(expected, float) or math.isclose(
         expected, found, rel_tol=_TOLERANCE, abs_tol=_TOLERANCE
     )

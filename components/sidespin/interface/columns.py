@@ -1,15 +1,11 @@
 """The columns a sheet may have, and the rows read from it."""
 
-from __future__ import annotations
-
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import Literal, Protocol
 
 from sidespin_models.interface import Json
-
-if TYPE_CHECKING:
-    from sidespin_models.interface import Json
 
 
 @dataclass(frozen=True)
@@ -68,16 +64,13 @@ class Folder(Protocol):
 
 @dataclass(frozen=True)
 class Rule:
-    """A Great Expectations expectation on one column, and what to tell the user about a row that fails it."""
+    """The range of a column, both ends allowed. Rows without the column are not judged."""
 
-    expectation: str
-    """Its class name in `great_expectations.expectations`. Rows without the column are not judged."""
     column: str
     reason: str
-    """A `str.format` template over the row's values."""
-    arguments: Json = field(default_factory=dict)
+    """What to tell the user about a row outside it: a `str.format` template over the row's values."""
+    low: float = -math.inf
+    high: float = math.inf
 
-
-def between(column: str, reason: str, low: float | None = None, high: float | None = None) -> Rule:
-    """Both ends are allowed."""
-    return Rule("ExpectColumnValuesToBeBetween", column, reason, {"min_value": low, "max_value": high})
+    def allows(self, values: Json) -> bool:
+        return self.column not in values or self.low <= values[self.column] <= self.high

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from sidespin_models.interface import Json
+
 CHALLENGER_COLOUR = "#1f5fbf"
 CHAMPION_COLOUR = "#c77700"
 BASELINE_COLOUR = "#7a828c"
@@ -21,6 +23,12 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str | int | float | None]]
     title: str = ""
+
+    @classmethod
+    def of(cls, columns: Sequence[str], rows: Sequence[Json], title: str) -> Table:
+        """Those of the columns that any row has."""
+        header = [name for name in columns if any(name in row for row in rows)]
+        return cls(header, [[row.get(name) for name in header] for row in rows], title)
 
 
 @dataclass(frozen=True)

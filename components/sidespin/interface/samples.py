@@ -2,17 +2,20 @@
 
 import datetime
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Generic, NamedTuple, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
-from sidespin_models.interface import Json
+from sidespin_models.interface import CutT, DetailsT, Json, PredictionT, TargetsT
+
+T = TypeVar("T")
+K = TypeVar("K")
 
 
-class Sample(BaseModel):
-    model_config = ConfigDict(frozen=True)
+class Sample(BaseModel, frozen=True):
+    """As it is stored, the same for every sport. `Sport.parse` gives it the sport's types."""
 
     competition: str
     date: datetime.date
@@ -48,10 +51,8 @@ class Footage(NamedTuple):
         return self.md5 == other.md5 and shared >= min(ends[0] - self.start, ends[1] - other.start) / 2
 
 
-class Quarantined(BaseModel):
+class Quarantined(BaseModel, frozen=True):
     """A row that is kept out of training and evaluation."""
-
-    model_config = ConfigDict(frozen=True)
 
     competition: str
     video: str
@@ -60,20 +61,37 @@ class Quarantined(BaseModel):
 
 
 @dataclass(frozen=True)
-class Scored:
-    """Samples, and one model's answer for each."""
+class Labelled(Generic[CutT, TargetsT, DetailsT]):
+    """A sample in its sport's types."""
 
-    samples: Sequence[Sample]
-    answers: Sequence[Json]
+    competition: str
+    video: str
+    where: str
+    cut: CutT
+    targets: TargetsT
+    details: DetailsT
 
-    def __len__(self) -> int:
-        return len(self.samples)
 
-    def take(self, indices: Sequence[int]) -> Self:
-        return type(self)([self.samples[i] for i in indices], [self.answers[i] for i in indices])
+@dataclass(frozen=True)
+class Scored(Labelled[CutT, TargetsT, DetailsT], Generic[CutT, TargetsT, DetailsT, PredictionT]):
+    """A sample, and one model's answer for it."""
 
-    def by_competition(self) -> dict[str, Self]:
-        indices: dict[str, list[int]] = {}
-        for index, sample in enumerate(self.samples):
-            indices.setdefault(sample.competition, []).append(index)
-        return {name: self.take(chosen) for name, chosen in indices.items()}
+    answer: PredictionT
+
+
+@dataclass(frozen=True)
+class Predicted(Generic[CutT, DetailsT, PredictionT]):
+    """One answer of `predict`, with the row that asked for it."""
+
+    video: str
+    cut: CutT
+    details: DetailsT
+    answer: PredictionT
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    """The groups are in the order of their first items."""
+    groups: dict[K, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups

@@ -1,6 +1,8 @@
 """The settings that every sport has."""
 
-from pydantic import Field
+from typing import Self
+
+from pydantic import Field, ValidationInfo, model_validator
 
 from sidespin_models.recipe import Section
 
@@ -11,6 +13,15 @@ class SplitSettings(Section):
     max_test: int = Field(6, ge=2, description="Most competitions in the test window.")
     max_validation: int = Field(3, ge=1, description="Most competitions in the validation window.")
     refit: bool = Field(True, description="Serve the same recipe refitted on all data.")
+
+    @model_validator(mode="after")
+    def _ordered(self, info: ValidationInfo) -> Self:
+        # Only a user's settings are read with a context. A run that 0.1.0 stored must still open.
+        if info.context and self.min_test > self.max_test:
+            raise ValueError(
+                f"min_test ({self.min_test}) is above max_test ({self.max_test}); raise max_test too"
+            )
+        return self
 
 
 class GateSettings(Section):

@@ -6,7 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
+
+from sidespin.interface.samples import Labelled, Predicted, Sample, Scored
+from sidespin_models.interface import Example
 
 if TYPE_CHECKING:
     import numpy as np
@@ -14,9 +17,8 @@ if TYPE_CHECKING:
     from sidespin.interface.checks import Check
     from sidespin.interface.columns import Column, Folder, Row, Rule, Sheet
     from sidespin.interface.panels import Panel, Table
-    from sidespin.interface.samples import Sample, Scored
     from sidespin.interface.settings import SportSettings
-    from sidespin_models.interface import Json, ModelFamily
+    from sidespin_models.interface import Json, ModelFamily, Prediction, SparseModel
     from sidespin_models.media.info import MediaInfo
     from sidespin_models.recipe import Recipe
 
@@ -36,14 +38,23 @@ class Labels(Protocol):
 
     def rules(self, settings: Any) -> Sequence[Rule]: ...
 
-    def check_against_media(self, row: Row, media_info: Mapping[str, MediaInfo]) -> str | None:
-        """Why the row does not fit its readable files (given by role), if it does not."""
+    def check_against_media(self, cut: Any, media_info: Mapping[str, MediaInfo]) -> str | None:
+        """Why the cut does not fit its readable files (given by role), if it does not."""
 
     def kind(self, media_info: Mapping[str, MediaInfo]) -> str:
         """Which kind of input these files are. A model takes one kind."""
 
-    def review(self, samples: Sequence[Sample], settings: Any) -> dict[int, str]:
+    def review(self, samples: Iterable[Labelled], settings: Any) -> dict[int, str]:
         """Reasons, by index, against samples that look wrong only beside all the sport's others."""
+
+
+@dataclass(frozen=True)
+class Metric:
+    """Which way a metric is better, and the values that it can take."""
+
+    better: Literal["lower", "higher"]
+    low: float
+    high: float
 
 
 class Metrics(Protocol):
@@ -53,45 +64,35 @@ class Metrics(Protocol):
     """The loss in words, such as `absolute error`."""
     BASELINE: str
     """The baseline in words, such as `majority class`."""
-    HEADLINE: Sequence[str]
-    """The few metrics that summaries show."""
+    HEADLINE: Mapping[str, Metric]
+    """The few metrics that summaries show, by name."""
 
-    def losses(self, scored: Scored) -> np.ndarray:
+    def losses(self, scored: Sequence[Scored]) -> np.ndarray:
         """One loss per sample, at least 0."""
 
-    def compute(self, scored: Scored) -> dict[str, float]:
+    def compute(self, scored: Sequence[Scored]) -> dict[str, float]:
         """Flat. A metric that is undefined on these samples is left out."""
 
-    def baseline(self, train: Sequence[Sample], samples: Sequence[Sample]) -> list[Json]:
+    def baseline(self, train: Iterable[Labelled], samples: Iterable[Labelled]) -> Sequence[Prediction]:
         """The answers of a model that sees no video."""
 
-    def skill(self, scored: Scored, baseline: Scored) -> Check:
+    def skill(self, scored: Sequence[Scored], baseline: Sequence[Scored]) -> Check:
         """Whether the model has learnt anything."""
 
-    def incomparable(self, rival: Scored) -> str | None:
-        """Why a rival's answers cannot be judged on these samples (other classes, say), if they cannot."""
+    def incomparable(self, champion: Sequence[Scored]) -> str | None:
+        """Why a champion's answers cannot be judged on these samples (other classes, say), if they cannot."""
 
-    def slices(self, sample: Sample) -> dict[str, str]:
+    def slices(self, sample: Labelled) -> dict[str, str]:
         """The groups a sample belongs to, such as `{"segment": "short"}`."""
 
-    def describe(self, sample: Sample, answer: Json) -> tuple[str, str]:
+    def describe(self, scored: Scored) -> tuple[str, str]:
         """The truth and the answer, each in a few words."""
-
-
-@dataclass(frozen=True)
-class Predicted:
-    """One answer of `predict`, with the row that asked for it."""
-
-    video: str
-    cut: Json
-    details: Json
-    answer: Json
 
 
 class Report(Protocol):
     """Shows answers to people."""
 
-    def panels(self, challenger: Scored) -> Sequence[Panel]:
+    def panels(self, challenger: Sequence[Scored]) -> Sequence[Panel]:
         """The sport's own part of the report."""
 
     def table(self, predicted: Sequence[Predicted]) -> Table:
@@ -129,6 +130,10 @@ class Sport:
     """The columns at which a cut starts and ends."""
     sidecars: Mapping[str, str]
     """By role, the ending that replaces a video's extension."""
+    cut: type[SparseModel]
+    targets: type[SparseModel]
+    details: type[SparseModel]
+    prediction: type[Prediction]
     settings: type[SportSettings]
     recipe: type[Recipe]
     profiles: Mapping[str, Json]
@@ -154,25 +159,34 @@ class Sport:
     def synthetic(self) -> Synthetic:
         return import_module(f"sidespin_models.{self.name}.synthetic")
 
+    def parse(self, sample: Sample) -> Labelled:
+        cut, targets, details = (
+            self.cut(**sample.cut),
+            self.targets(**sample.targets),
+            self.details(**sample.details),
+        )
+        return Labelled(sample.competition, sample.video, sample.where, cut, targets, details)
 
-def files_by_role(sport: Sport, video: str, files: Iterable[str]) -> dict[str, str]:
-    """The video, and the sidecars that lie beside it."""
-    stem = video.removesuffix(PurePosixPath(video).suffix)
-    roles = {ending: role for role, ending in sport.sidecars.items()}
-    beside = {file[len(stem) :].lower(): file for file in files if file.startswith(stem)}
-    return {"video": video} | {role: beside[ending] for ending, role in roles.items() if ending in beside}
+    def example(self, sample: Sample, features: Path) -> Example:
+        parsed = self.parse(sample)
+        return Example(features, parsed.targets, parsed.details, sample.competition, sample.date)
 
+    def baseline(self, train: Iterable[Sample], samples: Iterable[Sample]) -> Sequence[Prediction]:
+        return self.metrics.baseline(map(self.parse, train), map(self.parse, samples))
 
-def file_problem(
-    sport: Sport, row: Row, files: Mapping[str, str], media_info: Mapping[str, MediaInfo]
-) -> str | None:
-    """Why a row's files cannot be used. `files` is by role, `facts` by file."""
-    for file in files.values():
-        if problem := media_info[file].problem:
-            return f"{file}: {problem}"
-    return sport.labels.check_against_media(row, {role: media_info[file] for role, file in files.items()})
+    def scored(self, samples: Iterable[Sample], answers: Iterable[Prediction | Json]) -> list[Scored]:
+        """Pair samples with a model's answers, fresh or as they are stored."""
+        return [
+            Scored(**vars(self.parse(sample)), answer=self.prediction.model_validate(answer))
+            for sample, answer in zip(samples, answers, strict=True)
+        ]
 
+    def values(self, row: Row, role: Literal["cut", "target", "detail"]) -> Json:
+        columns = (column.name for column in self.labels.COLUMNS if column.role == role)
+        return {name: row.values[name] for name in columns if name in row.values}
 
-def values_for(sport: Sport, row: Row, role: str) -> Json:
-    columns = (column.name for column in sport.labels.COLUMNS if column.role == role)
-    return {name: row.values[name] for name in columns if name in row.values}
+    def files_by_role(self, video: str, files: Iterable[str]) -> dict[str, str]:
+        """The video, and the sidecars that lie beside it."""
+        stem = video.removesuffix(PurePosixPath(video).suffix)
+        beside = {file[len(stem) :].lower(): file for file in files if file.startswith(stem)}
+        return {"video": video} | {role: beside[end] for role, end in self.sidecars.items() if end in beside}

@@ -1,20 +1,51 @@
 """Copies trainings from the store into MLflow as model versions."""
 
 import tempfile
+import warnings
 from pathlib import Path
 
+import mlflow.pyfunc
+from mlflow.models import Model, ModelSignature
+from mlflow.types import ColSpec, Schema
+from mlflow.types.schema import AnyType
+
+from sidespin.inference.bundle import Bundle
 from sidespin.inference.smoke_test import run_smoke_test
 from sidespin.progress import tracked
 from sidespin.registry.ledger import read_ledger
-from sidespin.registry.pyfunc import save_model
 from sidespin.registry.tracking import Registry
-from sidespin.runs.lineage import lineage_of
+from sidespin.runs.lineage import library_versions, lineage_of
 from sidespin.runs.records import TrainedModel
 from sidespin.settings import Settings
 from sidespin.storage import open_store
 from sidespin.storage.base import Store
 from sidespin.storage.blobs import fetch_files
 from sidespin_models.errors import InputError
+
+_TYPES = {"number": "double", "time": "double", "integer": "long"}
+
+
+def save_model(bundle: Path, lineage: dict[str, str], out: Path) -> None:
+    columns = Bundle.open(bundle).sport.labels.COLUMNS
+    inputs = [
+        ColSpec(_TYPES.get(column.kind, "string"), column.name, required=column.role == "file")
+        for column in columns
+        if column.role != "target"
+    ]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*input example")  # An example would have to be a video.
+        mlflow.pyfunc.save_model(
+            str(out),
+            loader_module="sidespin.registry.pyfunc",
+            data_path=str(bundle),
+            mlflow_model=Model(),
+            signature=ModelSignature(Schema(inputs), Schema([ColSpec(AnyType())])),
+            # sidespin itself is left out: MLflow would ask a package index for it.
+            pip_requirements=[
+                f"{name}=={version.partition('+')[0]}" for name, version in library_versions().items()
+            ],
+            metadata=lineage,
+        )
 
 
 def publish(store: Store, registry: Registry, name: str) -> int:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -10,14 +11,13 @@ from sidespin.evaluation.results import EvaluationResults
 from sidespin.evaluation.statistics import t_bounds
 from sidespin.interface.panels import Table
 from sidespin.interface.samples import Scored
-from sidespin.interface.sport import Metrics
+from sidespin.interface.sport import Metric, Sport
 
 CONFIDENCE = 0.95
 MAX_FOLDS = 8
 """Past this many competitions, several are left out at a time."""
 WORST = 10
-RANGES = {"spearman": (-1.0, 1.0), "accuracy": (0.0, 1.0), "f1": (0.0, 1.0), "bias": (-math.inf, math.inf)}
-"""By the last word of a metric's name. Any other metric is an error: at least 0, and better when lower."""
+LOSS = Metric("lower", 0, math.inf)
 
 
 @dataclass(frozen=True)
@@ -27,14 +27,11 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class Measure:
-    metric: str
+class MetricComparison:
+    name: str
+    metric: Metric
     estimates: dict[str, Estimate]
     """By model: `challenger`, `champion`, `baseline`. Absent where the metric is undefined."""
-
-    @property
-    def lower_is_better(self) -> bool:
-        return _family(self.metric) not in RANGES
 
     def position(self, value: float) -> float:
         """Where a value lies on a scale from 0 to 100 that spans every model's interval."""
@@ -44,7 +41,7 @@ class Measure:
 
 
 @dataclass(frozen=True)
-class Group:
+class GroupLosses:
     name: str
     size: int
     losses: dict[str, float]
@@ -52,62 +49,60 @@ class Group:
 
 
 class Comparison:
-    def __init__(self, results: EvaluationResults, metrics: Metrics) -> None:
+    def __init__(self, results: EvaluationResults, sport: Sport) -> None:
         self._results = results
-        self._metrics = metrics
-        self._champions_answers = {}
-        if (champion := results.champion) and not champion.problem:
-            self._champions_answers = dict(zip(champion.indices, champion.answers, strict=True))
+        self._metrics = sport.metrics
+        self._shown = {"loss": LOSS, **sport.metrics.HEADLINE}
+        self._challenger, self._baseline = results.challenger(sport), results.baseline(sport)
+        self._champion = {}
+        if champion := results.champion:
+            self._champion = dict(zip(champion.indices, results.of(champion, sport), strict=True))
         self.models = self._line_up(range(len(results.samples)))
 
-    def _line_up(self, indices: Sequence[int]) -> dict[str, Scored]:
+    def _line_up(self, indices: Sequence[int]) -> dict[str, list[Scored]]:
         """Every model on the same samples: of those given, the ones new to the champion too, if any is."""
-        shared = [index for index in indices if index in self._champions_answers]
-        challenger = self._results.challenger.take(shared or indices)
-        models = {"challenger": challenger}
+        shared = [index for index in indices if index in self._champion]
+        models = {"challenger": [self._challenger[index] for index in shared or indices]}
         if shared:
-            models["champion"] = Scored(challenger.samples, [self._champions_answers[i] for i in shared])
-        return models | {"baseline": self._results.baseline.take(shared or indices)}
+            models["champion"] = [self._champion[index] for index in shared]
+        return models | {"baseline": [self._baseline[index] for index in shared or indices]}
 
-    def measures(self) -> list[Measure]:
+    def by_metric(self) -> list[MetricComparison]:
         estimates = {model: self._estimates(scored) for model, scored in self.models.items()}
         return [
-            Measure(metric, {model: found[metric] for model, found in estimates.items() if metric in found})
-            for metric in ("loss", *self._metrics.HEADLINE)
-            if any(metric in found for found in estimates.values())
+            MetricComparison(
+                name, metric, {model: found[name] for model, found in estimates.items() if name in found}
+            )
+            for name, metric in self._shown.items()
+            if any(name in found for found in estimates.values())
         ]
 
-    def _estimates(self, scored: Scored) -> dict[str, Estimate]:
+    def _estimates(self, scored: Sequence[Scored]) -> dict[str, Estimate]:
         """Jackknife intervals: each metric is measured again without each competition in turn."""
-        competitions = np.unique([sample.competition for sample in scored.samples], return_inverse=True)[1]
-        folds = competitions % MAX_FOLDS
-        count = int(folds.max()) + 1
-        remainders = [scored.take(np.flatnonzero(folds != fold).tolist()) for fold in range(count)]
-        replicates = [self._headline(rest) for rest in remainders if rest]
-        return {
-            metric: Estimate(
-                value, _jackknife(metric, value, [each.get(metric, math.nan) for each in replicates])
-            )
-            for metric, value in self._headline(scored).items()
-            if math.isfinite(value)
-        }
+        folds = np.unique([one.competition for one in scored], return_inverse=True)[1] % MAX_FOLDS
+        remainders = [list(compress(scored, folds != fold)) for fold in np.unique(folds)]
+        replicates = [self._compute(rest) for rest in remainders if rest]
+        estimates = {}
+        for name, value in self._compute(scored).items():
+            if name in self._shown and math.isfinite(value):
+                others = [each.get(name, math.nan) for each in replicates]
+                estimates[name] = Estimate(value, _jackknife(self._shown[name], value, others))
+        return estimates
 
-    def _headline(self, scored: Scored) -> dict[str, float]:
-        found = self._metrics.compute(scored)
-        headline = {metric: found[metric] for metric in self._metrics.HEADLINE if metric in found}
-        return headline | {"loss": self._loss(scored)}
+    def _compute(self, scored: Sequence[Scored]) -> dict[str, float]:
+        return self._metrics.compute(scored) | {"loss": self._loss(scored)}
 
-    def _loss(self, scored: Scored) -> float:
+    def _loss(self, scored: Sequence[Scored]) -> float:
         return float(self._metrics.losses(scored).mean())
 
-    def by_competition(self) -> list[Group]:
+    def by_competition(self) -> list[GroupLosses]:
         return self._groups([sample.competition] for sample in self._results.samples)
 
-    def by_slice(self) -> list[Group]:
+    def by_slice(self) -> list[GroupLosses]:
         names = ([f"{name}: {value}" for name, value in groups.items()] for groups in self._results.slices)
         return sorted(self._groups(names), key=lambda group: group.name)
 
-    def _groups(self, memberships: Iterable[Sequence[str]]) -> list[Group]:
+    def _groups(self, memberships: Iterable[Sequence[str]]) -> list[GroupLosses]:
         members: dict[str, list[int]] = {}
         for index, names in enumerate(memberships):
             for name in names:
@@ -116,33 +111,27 @@ class Comparison:
         for name, indices in members.items():
             models = self._line_up(indices)
             losses = {model: self._loss(scored) for model, scored in models.items()}
-            groups.append(Group(name, len(models["challenger"]), losses))
+            groups.append(GroupLosses(name, len(models["challenger"]), losses))
         return groups
 
     def worst_errors(self) -> Table:
-        scored = self._results.challenger
-        losses = self._metrics.losses(scored)
+        losses = self._metrics.losses(self._challenger)
         rows = []
         for index in np.argsort(losses, kind="stable")[::-1][:WORST]:  # NaN sorts as the worst
-            sample = scored.samples[index]
-            truth, answer = self._metrics.describe(sample, scored.answers[index])
-            rows.append((sample.competition, sample.video, sample.where, truth, answer, float(losses[index])))
+            one = self._challenger[index]
+            rows.append(
+                (one.competition, one.video, one.where, *self._metrics.describe(one), float(losses[index]))
+            )
         return Table(["Competition", "Video", "Row", "Truth", "Answer", "Loss"], rows)
 
-    def finite(self) -> Scored:
+    def finite(self) -> list[Scored]:
         """The challenger's answers that are numbers, and so can be drawn."""
-        scored = self._results.challenger
-        return scored.take(np.flatnonzero(np.isfinite(self._metrics.losses(scored))).tolist())
+        return list(compress(self._challenger, np.isfinite(self._metrics.losses(self._challenger))))
 
 
-def _family(metric: str) -> str:
-    return metric.rpartition("_")[2]
-
-
-def _jackknife(metric: str, value: float, replicates: Sequence[float]) -> tuple[float, float] | None:
+def _jackknife(metric: Metric, value: float, replicates: Sequence[float]) -> tuple[float, float] | None:
     if len(replicates) < 2 or not np.isfinite(replicates).all():
         return None
     pseudo_values = value + (len(replicates) - 1) * (np.mean(replicates) - np.array(replicates))
     low, high = t_bounds(pseudo_values, (1 + CONFIDENCE) / 2)
-    least, most = RANGES.get(_family(metric), (0.0, math.inf))
-    return max(low, least), min(high, most)
+    return float(max(low, metric.low)), float(min(high, metric.high))

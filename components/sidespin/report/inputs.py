@@ -26,7 +26,7 @@ class ReportInputs:
     """True when the champion itself was evaluated again, so that there is nothing to approve."""
 
     results: EvaluationResults
-    """The measured fit's answers and its rivals'. Has no samples if the fit has seen the whole test set."""
+    """Has no samples if the measured fit has seen the whole test set."""
     metrics: dict[str, float]
     split: Split
     """What the measured fit was trained and tuned on."""

@@ -20,7 +20,7 @@ NOT_A_NUMBER = "\N{EN DASH}"
 
 
 def render(inputs: ReportInputs) -> str:
-    comparison = Comparison(inputs.results, inputs.sport.metrics) if inputs.results.samples else None
+    comparison = Comparison(inputs.results, inputs.sport) if inputs.results.samples else None
     quarantined = [(row.competition, row.video, row.where, row.reason) for row in inputs.quarantined]
     return _template().render(
         vars(inputs),

@@ -88,10 +88,11 @@ class RunContext:
     def gate_key(self) -> str:
         return keys.gate_key(self.evaluation_key, self.pinned.gate)
 
-    def predict(self, model: Model, recipe: Recipe, samples: Sequence[Sample]) -> Scored:
+    def predict(self, model: Model, recipe: Recipe, samples: Sequence[Sample]) -> list[Scored]:
         """A model's answers for samples whose features are cached."""
         features = (read_features(self.store, key) for key in keys.feature_keys(recipe, samples))
-        return Scored(samples, model.predict(zip(features, (one.details for one in samples), strict=True)))
+        details = (self.sport.parse(sample).details for sample in samples)
+        return self.sport.scored(samples, model.predict(zip(features, details, strict=True)))
 
     def champion_recipes(self) -> Iterator[Recipe]:
         """Each champion sees the test set through its own preprocessing, if it takes this kind of input."""

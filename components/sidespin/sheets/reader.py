@@ -1,8 +1,8 @@
-"""Finds a competition's label sheet and turns its lines into rows."""
+"""Finds a competition's label sheet and turns its lines, or a request's values, into rows."""
 
 import statistics
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from sidespin.interface.columns import Column, Folder, Row, Sheet
@@ -10,6 +10,7 @@ from sidespin.sheets.grid import (
     DELIMITERS,
     MAX_SHEET_BYTES,
     Broken,
+    Cell,
     GridRow,
     Header,
     Titles,
@@ -18,7 +19,7 @@ from sidespin.sheets.grid import (
     squash,
 )
 from sidespin.sheets.paths import FileIndex
-from sidespin.sheets.values import AmbiguousDate, Conventions, is_empty, text_of
+from sidespin.sheets.values import AmbiguousDate, Conventions, date_orders, is_empty, text_of
 from sidespin_models.errors import InputError
 from sidespin_models.interface import Json
 
@@ -100,7 +101,7 @@ class _RowReader:
         self._titles = titles
         self._listing = listing
         self._labelled = labelled
-        self._conventions = Conventions(grid.header, grid.lines, grid.delimiter)
+        self._conventions = Conventions.of(grid.header, grid.lines, grid.delimiter)
         wanted = [(i, c) for i, c in grid.header.columns.items() if labelled or c.role != "target"]
         # The file comes first, so that a missing one leads the row's problem.
         self._columns = dict(sorted(wanted, key=lambda entry: entry[1].role != "file"))
@@ -149,33 +150,10 @@ class _RowReader:
         return not filled or (filled == [0] and self._columns[0].role == "detail")
 
     def _row(self, line: GridRow) -> Row:
-        values: Json = {}
-        problems = []
-        for index, column in self._columns.items():
-            cell = line.cell(index)
-            if isinstance(cell, Broken):
-                problems.append(f"{column.name} {cell.reason}")
-            elif is_empty(cell, column):
-                if column.required:
-                    problems.append(f"{column.name} is empty. Fill it in, or delete the row")
-            elif column.kind == "path":
-                values[column.name] = text_of(cell)
-                try:
-                    values[column.name] = self._listing.resolve(text_of(cell))
-                except ValueError as error:
-                    problems.append(str(error))
-            else:
-                try:
-                    values[column.name] = self._conventions.read(cell, column)
-                except ValueError as error:
-                    problems.append(f"{column.name} '{textwrap.shorten(text_of(cell), 80)}' {error}")
-                except AmbiguousDate as readings:
-                    raise InputError(
-                        f"{line.where}: the date '{text_of(cell)}' is ambiguous: it could be {readings}. "
-                        "Write dates as year-month-day."
-                    ) from None
-        problems += self._raggedness(line)
-        return Row(line.where, values, ". ".join(problems) + "." if problems else None)
+        cells = [(column, line.cell(index)) for index, column in self._columns.items()]
+        return _read_cells(
+            line.where, cells, self._conventions, self._listing.resolve, self._raggedness(line)
+        )
 
     def _raggedness(self, line: GridRow) -> list[str]:
         """A delimiter inside an unquoted value shifts every later cell. Absent last cells are just empty."""
@@ -187,3 +165,44 @@ class _RowReader:
             f"the row has {len(line.cells)} cells and the header {width}. "
             f"Put quotation marks around any value that holds {self._grid.delimiter!r}"
         ]
+
+
+def read_values(where: str, given: Mapping[str, object], columns: Sequence[Column]) -> Row:
+    """Values by column name, as a program or a command line gives them, read as a line of a CSV file is."""
+    cells = [(column, str(given[column.name])) for column in columns if column.name in given]
+    return _read_cells(where, cells, Conventions(".", date_orders([])), str)
+
+
+def _read_cells(
+    where: str,
+    cells: Sequence[tuple[Column, Cell]],
+    conventions: Conventions,
+    resolve_path: Callable[[str], str],
+    other_problems: Sequence[str] = (),
+) -> Row:
+    values: Json = {}
+    problems = []
+    for column, cell in cells:
+        if isinstance(cell, Broken):
+            problems.append(f"{column.name} {cell.reason}")
+        elif is_empty(cell, column):
+            if column.required:
+                problems.append(f"{column.name} is empty. Fill it in, or delete the row")
+        elif column.kind == "path":
+            values[column.name] = text_of(cell)
+            try:
+                values[column.name] = resolve_path(text_of(cell))
+            except ValueError as error:
+                problems.append(str(error))
+        else:
+            try:
+                values[column.name] = conventions.read(cell, column)
+            except ValueError as error:
+                problems.append(f"{column.name} '{textwrap.shorten(text_of(cell), 80)}' {error}")
+            except AmbiguousDate as readings:
+                raise InputError(
+                    f"{where}: the date '{text_of(cell)}' is ambiguous: it could be {readings}. "
+                    "Write dates as year-month-day."
+                ) from None
+    problems += other_problems
+    return Row(where, values, ". ".join(problems) + "." if problems else None)

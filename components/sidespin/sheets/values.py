@@ -9,6 +9,8 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 from sidespin.interface.columns import Column
 from sidespin.sheets.grid import Cell, GridRow, Header, squash
@@ -170,25 +172,30 @@ def is_empty(cell: Cell, column: Column) -> bool:
     return not text or (text in NO_VALUE and (column.kind != "text" or text not in ("na", "nan")))
 
 
+@dataclass(frozen=True)
 class Conventions:
-    """A sheet's decimal mark and its order of day and month."""
+    """A sheet's decimal mark and its possible orders of day and month."""
 
-    def __init__(self, header: Header, lines: Sequence[GridRow], delimiter: str | None) -> None:
+    mark: str | None
+    orders: set[str]
+
+    @classmethod
+    def of(cls, header: Header, lines: Sequence[GridRow], delimiter: str | None) -> Self:
         def cells(*kinds: str) -> set[Cell]:
             indices = [index for index, column in header.columns.items() if column.kind in kinds]
             return {line.cell(index) for line in lines for index in indices}
 
         # Where the comma marks decimals, spreadsheets separate cells with something else.
-        self._mark = decimal_mark(cells(*NUMERALS), usual="." if delimiter == "," else None)
-        self._orders = date_orders(map(text_of, cells("date")))
+        mark = decimal_mark(cells(*NUMERALS), usual="." if delimiter == "," else None)
+        return cls(mark, date_orders(map(text_of, cells("date"))))
 
     def read(self, cell: str | float, column: Column) -> str | float:
         """Raises ValueError with the end of a sentence about the cell."""
         text = " ".join(unicodedata.normalize("NFC", text_of(cell)).split())
         if column.kind in NUMERALS:
-            return NUMERALS[column.kind](cell if isinstance(cell, float) else text, self._mark)
+            return NUMERALS[column.kind](cell if isinstance(cell, float) else text, self.mark)
         if column.kind == "date":
-            return read_date(text, self._orders)
+            return read_date(text, self.orders)
         if column.kind == "choice":
             return _read_choice(text, column)
         return text

@@ -42,8 +42,8 @@ def read_worksheets(file: str, content: bytes) -> dict[str, list[GridRow]]:
 
 
 def _check_size(file: str, content: bytes) -> None:
-    with zipfile.ZipFile(io.BytesIO(content)) as dataset:
-        if sum(entry.file_size for entry in dataset.infolist()) > MAX_UNPACKED_BYTES:
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
             raise InputError(
                 f"{file} unpacks to more than {MAX_UNPACKED_BYTES >> 20} MB. "
                 "Copy the labels alone to a new workbook."

@@ -37,8 +37,8 @@ def evaluate(settings: Settings, state: RunState) -> RunState:
     champions = {version: _champion(run, version, samples, cached) for version in run.champions}
     results = EvaluationResults(
         samples=samples,
-        answers=list(challenger.answers),
-        baseline_answers=metrics.baseline(learnt.train + learnt.validation, samples),
+        answers=[one.answer for one in challenger],
+        baseline_answers=run.sport.baseline(learnt.train + learnt.validation, samples),
         slices=_slices(run, learnt.train + learnt.validation, samples),
         champion=champions.pop(run.plan.champion or 0, None),
         former_champions=list(champions.values()),
@@ -61,7 +61,7 @@ def _unseen(run: RunContext, bundle: Bundle, samples: Sequence[Sample]) -> list[
     return unseen(footage, bundle.manifest.seen["measured"], run.split_record.near_duplicates)
 
 
-def _score(run: RunContext, bundle: Bundle, samples: Sequence[Sample]) -> Scored:
+def _score(run: RunContext, bundle: Bundle, samples: Sequence[Sample]) -> list[Scored]:
     return run.predict(bundle.load("measured", local_device(run.plan.compute.device)), bundle.recipe, samples)
 
 
@@ -82,13 +82,13 @@ def _champion(run: RunContext, version: int, samples: Sequence[Sample], cached: 
         return results(problem=problem)
     if not np.isfinite(run.sport.metrics.losses(scored)).all():
         return results(problem="some of its answers are not numbers.")
-    return results(indices=indices, answers=list(scored.answers))
+    return results(indices=indices, answers=[one.answer for one in scored])
 
 
 def _slices(run: RunContext, learnt: Sequence[Sample], samples: Sequence[Sample]) -> list[dict[str, str]]:
     athlete = run.sport.athlete
     known = {sample.details[athlete].casefold() for sample in learnt if athlete in sample.details}
-    slices = [run.sport.metrics.slices(sample) for sample in samples]
+    slices = [run.sport.metrics.slices(run.sport.parse(sample)) for sample in samples]
     for groups, sample in zip(slices, samples, strict=True):
         if athlete in sample.details:
             groups[athlete] = "seen in training" if sample.details[athlete].casefold() in known else "unseen"

@@ -13,6 +13,6 @@ def gate(settings: Settings, state: RunState) -> RunState:
     result = GateResult.find(run.store, run.gate_key)
     if result is None:
         results = Evaluation.load(run.store, run.evaluation_key).results
-        checks = judge(results, run.sport.metrics, run.pinned.gate)
+        checks = judge(results, run.sport, run.pinned.gate)
         result = GateResult(verdict=overall(checks), checks=checks).commit(run.store, run.gate_key)
     return state.updated(verdict=result.verdict)

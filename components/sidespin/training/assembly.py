@@ -62,7 +62,7 @@ def commit_training(run: RunContext, members: Sequence[str], device: torch.devic
 
 def _assemble(
     run: RunContext, fit: FitName, members: Sequence[str], device: torch.device, bundle: Path
-) -> Scored:
+) -> list[Scored]:
     """Write one fit into the bundle's folder, and score it on the test set."""
     family, out = run.sport.family, bundle / fit
     data = replace(training_data(run, fit), measured=bundle / "measured" if fit == "refit" else None)

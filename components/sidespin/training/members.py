@@ -18,7 +18,7 @@ from sidespin.runs.records import CHECKPOINTS, MetricHistory, TrainedMember
 from sidespin.storage.blobs import DamagedBlob, fetch_files, store_files
 from sidespin.storage.feature_cache import checked_path
 from sidespin.storage.keys import feature_keys
-from sidespin_models.interface import Example, TrainingData
+from sidespin_models.interface import TrainingData
 
 if TYPE_CHECKING:
     from sidespin.interface.samples import Sample
@@ -42,9 +42,7 @@ def samples_of(run: RunContext, fit: FitName) -> tuple[list[Sample], list[Sample
 def training_data(run: RunContext, fit: FitName) -> TrainingData:
     train, validation = (
         [
-            Example(
-                checked_path(run.store, name), sample.targets, sample.details, sample.competition, sample.date
-            )
+            run.sport.example(sample, checked_path(run.store, name))
             for name, sample in zip(feature_keys(run.recipe, samples), samples, strict=True)
         ]
         for samples in samples_of(run, fit)

@@ -21,7 +21,8 @@ from filelock import AcquireReturnProxy, FileLock
 from sidespin.data import dvc
 from sidespin.data.ingestor import IngestResult
 from sidespin.data.versions import newest_version
-from sidespin.interface.sport import Predicted, Sport
+from sidespin.interface.samples import Predicted
+from sidespin.interface.sport import Sport
 from sidespin.maintenance.status import SportStatus, sport_status
 from sidespin.orchestration.runner import Reproduction, reproduce, run_steps
 from sidespin.registry.alias import fetch_bundle, reconcile, settled_ledger
@@ -169,7 +170,8 @@ class Workspace:
         on_scored: Callable[[list[Predicted]], None] = lambda _: None,
     ) -> list[Predicted]:
         """Score videos, features or competitions. Without `out`, a competition's table goes to `reports`."""
-        from sidespin.inference.predictor import Predictor, file_request, folder_requests
+        from sidespin.inference.predictor import Predictor
+        from sidespin.inference.requests import file_request, folder_requests
 
         rules, paths = sport_named(sport), [Path(file) for file in files]
         defaults: Json = {"side": side} if side else {}

@@ -11,11 +11,13 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from sidespin_models.errors import InputError
-from sidespin_models.interface import Features, Json
+from sidespin_models.interface import Features
 from sidespin_models.recipe import STORED
 from sidespin_models.skating.features.dataset import COMPONENTS, TOTALS, Routine, RoutineBatch, TrainingDomain
 from sidespin_models.skating.networks.mixer import StandardisedMixer
 from sidespin_models.skating.networks.ridge import Ridge
+from sidespin_models.skating.prediction import ClipScores, RoutinePrediction
+from sidespin_models.skating.sample import RoutineDetails, RoutineScores
 from sidespin_models.skating.settings import SkatingModel
 from sidespin_models.training.trainer import snapshot
 
@@ -56,12 +58,12 @@ class SkatingEnsemble(nn.Module):
         ensemble.load_state_dict(load_file(folder / WEIGHTS))
         return ensemble.to(device).eval()
 
-    def predict(self, samples: Iterable[tuple[Features, Json]]) -> list[Json]:
+    def predict(self, samples: Iterable[tuple[Features, RoutineDetails]]) -> list[RoutinePrediction]:
         layout, vectors = self.config.domain.layout, self.config.settings.vectors_per_clip
         conformed = (
             (layout.conform(Routine.of(features, vectors)), details) for features, details in samples
         )
-        answers: list[Json] = []
+        answers: list[RoutinePrediction] = []
         while batch := list(itertools.islice(conformed, BATCH)):
             routines, details = zip(*batch, strict=True)
             answers += map(self._answer, self._timelines(routines), routines, details)
@@ -77,19 +79,19 @@ class SkatingEnsemble(nn.Module):
                 timeline.lerp_(self.ridge.timeline(routine), self.ridge_share)
         return timelines
 
-    def _answer(self, timeline: Tensor, routine: Routine, details: Json) -> Json:
+    def _answer(self, timeline: Tensor, routine: Routine, details: RoutineDetails) -> RoutinePrediction:
         if not timeline.isfinite().all():
             raise InputError("A routine's features hold values too large to score. Make them again.")
         names, sums = self.config.domain.scores, timeline.sum(0)
         highest = sums.new_tensor([HIGHEST_COMPONENT if name in COMPONENTS else torch.inf for name in names])
         scores = sums.clamp(min=0).minimum(highest)
         timeline = timeline + (scores - sums) / len(timeline)
-        return {
-            "scores": dict(zip(names, scores.tolist(), strict=True)),
-            "timeline": [
-                {"clip": clip, "start": routine.starts[clip] if routine.starts else None}
-                | dict(zip(TOTALS, points, strict=True))
-                for clip, points in enumerate(timeline[:, : len(TOTALS)].tolist())
-            ],
-            "warnings": self.config.domain.warnings(routine, details),
-        }
+        clips = [
+            ClipScores(clip=clip, start=routine.starts[clip] if routine.starts else None, tes=tes, pcs=pcs)
+            for clip, (tes, pcs) in enumerate(timeline[:, : len(TOTALS)].tolist())
+        ]
+        return RoutinePrediction(
+            scores=RoutineScores(**dict(zip(names, scores.tolist(), strict=True))),
+            timeline=clips,
+            warnings=self.config.domain.warnings(routine, details),
+        )

@@ -12,8 +12,10 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from sidespin_models.errors import InputError
-from sidespin_models.interface import Features, Json, TrainingData
+from sidespin_models.interface import Features, TrainingData
 from sidespin_models.strokes.networks import members
+from sidespin_models.strokes.prediction import StrokePrediction
+from sidespin_models.strokes.sample import StrokeDetails
 from sidespin_models.strokes.settings import PAPER_ENSEMBLES, StrokesRecipe
 from sidespin_models.strokes.training.pooling import CalibratedPooling, most_confident
 from sidespin_models.strokes.training.train import HELD_OUT, StrokeDataset
@@ -54,15 +56,14 @@ class StrokeEnsemble:
             name: members.load_member(name, recipe, folder / name).to(device) for name in self.pooling.members
         }
 
-    def predict(self, samples: Iterable[tuple[Features, Json]]) -> list[Json]:
-        """Per clip: `label`, `probabilities`, each member's and paper ensemble's own, and `warnings`."""
+    def predict(self, samples: Iterable[tuple[Features, StrokeDetails]]) -> list[StrokePrediction]:
         clips = (features for features, _ in samples)
         answers = []
         while some := list(islice(clips, members.BATCH_SIZE)):
             answers += self._answer(some)
         return answers
 
-    def _answer(self, clips: list[Features]) -> list[Json]:
+    def _answer(self, clips: list[Features]) -> list[StrokePrediction]:
         if any("body" not in clip for clip in clips):
             raise InputError("These features are not those of a stroke. Give this model a video.")
         raw = {name: self._log_probabilities(name, clips) for name in self.members}
@@ -74,12 +75,12 @@ class StrokeEnsemble:
         voters = [raw[name] for name in PAPER_ENSEMBLES.get(self.rule, ()) if name in raw]
         joined = most_confident(voters) if voters else self.pooling.pool(raw)
         return [
-            {
-                "label": self.labels[int(joined[row].argmax())],
-                "probabilities": self._by_label(joined[row]),
-                "members": self._opinions(shown, row),
-                "warnings": self._warnings(clip),
-            }
+            StrokePrediction(
+                label=self.labels[int(joined[row].argmax())],
+                probabilities=self._by_label(joined[row]),
+                members=self._opinions(shown, row),
+                warnings=self._warnings(clip),
+            )
             for row, clip in enumerate(clips)
         ]
 

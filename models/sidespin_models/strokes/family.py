@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sidespin_models.interface import Extractor, Features, Model, TrainingData
+from sidespin_models.interface import Extractor, Features, TrainingData
 from sidespin_models.strokes.settings import StrokesRecipe
 
 if TYPE_CHECKING:
     import torch
 
+    from sidespin_models.strokes.ensemble import StrokeEnsemble
     from sidespin_models.training.context import TrainContext
 
 PROBES = "probes"
@@ -77,7 +78,7 @@ def assemble(
     ensemble.assemble(members.values(), data, out)
 
 
-def load(folder: Path, recipe: StrokesRecipe, device: torch.device) -> Model:
+def load(folder: Path, recipe: StrokesRecipe, device: torch.device) -> StrokeEnsemble:
     from sidespin_models.strokes.ensemble import StrokeEnsemble
 
     return StrokeEnsemble(folder, recipe, device)

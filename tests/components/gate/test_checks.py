@@ -9,7 +9,7 @@ from sidespin.evaluation.results import ChampionResults, EvaluationResults
 from sidespin.evaluation.statistics import holm, p_above_zero, t_bounds
 from sidespin.interface.checks import overall
 from sidespin.interface.settings import GateSettings
-from sidespin.sports.skating import metrics
+from sidespin.sports.skating import SKATING, metrics
 from tests.fabricated import sample
 
 SAMPLES = [
@@ -28,7 +28,7 @@ def answers(error):
     ]
 
 
-def rival(version, error):
+def champion_with(version, error):
     return ChampionResults(version=version, indices=list(range(len(SAMPLES))), answers=answers(error))
 
 
@@ -36,10 +36,10 @@ def judged(error=lambda _: 1.0, policy=None, **results):
     fields = {
         "samples": SAMPLES,
         "answers": answers(error),
-        "baseline_answers": metrics.baseline(SAMPLES, SAMPLES),
-        "slices": [metrics.slices(one) for one in SAMPLES],
+        "baseline_answers": SKATING.baseline(SAMPLES, SAMPLES),
+        "slices": [metrics.slices(SKATING.parse(one)) for one in SAMPLES],
     }
-    checks = judge(EvaluationResults(**fields | results), metrics, policy or GateSettings())
+    checks = judge(EvaluationResults(**fields | results), SKATING, policy or GateSettings())
     assert all(check.sentence.endswith(".") for check in checks)
     return overall(checks), {check.name: check for check in checks}
 
@@ -54,18 +54,21 @@ def test_ranking_well_with_a_larger_error_than_no_video_does_not_pass():
 
 
 def test_telling_segments_apart_is_no_skill():
-    verdict, checks = judged(answers=metrics.baseline(SAMPLES, SAMPLES))
+    verdict, checks = judged(answers=SKATING.baseline(SAMPLES, SAMPLES))
     assert (verdict, checks["skill"].numbers["within_event_spearman"]) == ("fail", 0)
 
 
 @pytest.mark.parametrize(("error", "verdict"), [(0.5, "pass"), (1.05, "pass"), (1.2, "fail")])
 def test_the_challenger_may_be_worse_by_the_margin_only(error, verdict):
-    assert judged(lambda _: error, champion=rival(1, lambda _: 1.0))[1]["non-inferiority"].verdict == verdict
+    assert (
+        judged(lambda _: error, champion=champion_with(1, lambda _: 1.0))[1]["non-inferiority"].verdict
+        == verdict
+    )
 
 
 def test_a_better_point_estimate_is_not_enough():
     verdict, checks = judged(
-        lambda one: 3.0 if one.competition == "cup-00" else 0.5, champion=rival(1, lambda _: 1.0)
+        lambda one: 3.0 if one.competition == "cup-00" else 0.5, champion=champion_with(1, lambda _: 1.0)
     )
     assert checks["non-inferiority"].numbers["challenger"] < checks["non-inferiority"].numbers["champion"]
     assert verdict == "inconclusive"
@@ -84,15 +87,15 @@ def test_a_champion_that_cannot_be_compared_gives_the_reason():
 
 def test_a_harmed_slice_vetoes_a_better_model():
     verdict, checks = judged(
-        lambda one: 2.0 if one.details["segment"] == "free" else 0.3, champion=rival(1, lambda _: 1.0)
+        lambda one: 2.0 if one.details["segment"] == "free" else 0.3, champion=champion_with(1, lambda _: 1.0)
     )
     assert (verdict, checks["non-inferiority"].verdict) == ("fail", "pass")
     assert "segment: free" in checks["slices"].sentence
 
 
 def test_small_steps_down_do_not_add_up():
-    formers = [rival(1, lambda _: 0.85), rival(2, lambda _: 0.92)]
-    verdict, checks = judged(champion=rival(3, lambda _: 0.98), former_champions=formers)
+    formers = [champion_with(1, lambda _: 0.85), champion_with(2, lambda _: 0.92)]
+    verdict, checks = judged(champion=champion_with(3, lambda _: 0.98), former_champions=formers)
     assert (verdict, checks["non-inferiority"].verdict) == ("fail", "pass")
     assert "version 1" in checks["earlier champions"].sentence
 
@@ -115,7 +118,7 @@ def test_nan_never_passes():
         return np.nan if one is SAMPLES[3] else 1.0
 
     assert judged(once_nan)[0] == judged(once_nan, held_out=False)[0] == "fail"
-    assert judged(champion=rival(1, once_nan))[0] != "pass"
+    assert judged(champion=champion_with(1, once_nan))[0] != "pass"
 
 
 def test_without_held_out_competitions_the_verdict_is_inconclusive():

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 
 from benchmarks.gate_rates import pass_rate
-from sidespin.interface.samples import Scored
 from sidespin.interface.settings import GateSettings, SplitSettings
-from sidespin.sports.skating import metrics
+from sidespin.sports.skating import SKATING, metrics
 from tests.fabricated import sample
 
 
@@ -28,8 +27,9 @@ def test_random_scores_seldom_show_skill():
         for c in range(3)
         for i in range(12)
     ]
-    baseline = Scored(samples, metrics.baseline(samples, samples))
+    baseline = SKATING.scored(samples, SKATING.baseline(samples, samples))
     shuffles = (
-        Scored(samples, [{"scores": samples[i].targets} for i in random.permutation(36)]) for _ in range(400)
+        SKATING.scored(samples, [{"scores": samples[i].targets} for i in random.permutation(36)])
+        for _ in range(400)
     )
     assert np.mean([metrics.skill(scored, baseline).verdict == "pass" for scored in shuffles]) < 0.025

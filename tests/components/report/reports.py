@@ -1,4 +1,4 @@
-"""Dossiers of made-up answers, judged by the real gate."""
+"""Report inputs of made-up answers, judged by the real gate."""
 
 import datetime
 
@@ -13,17 +13,16 @@ from sidespin.report.inputs import ReportInputs
 
 def inputs(sport, train, test, champion=None, seen=0):
     """`champion` answers the same samples as `test`, and has trained on the first `seen`."""
-    metrics, policy = sport.metrics, GateSettings()
-    unseen = list(range(seen, len(test)))
+    policy = GateSettings()
+    unseen = list(range(seen, len(test.samples)))
     results = EvaluationResults(
         samples=test.samples,
         answers=test.answers,
-        baseline_answers=metrics.baseline(train.samples, test.samples),
-        slices=[metrics.slices(sample) for sample in test.samples],
-        champion=champion
-        and ChampionResults(version=2, indices=unseen, answers=champion.take(unseen).answers),
+        baseline_answers=sport.baseline(train.samples, test.samples),
+        slices=[sport.metrics.slices(sport.parse(sample)) for sample in test.samples],
+        champion=champion and ChampionResults(version=2, indices=unseen, answers=champion.answers[seen:]),
     )
-    checks = judge(results, metrics, policy)
+    checks = judge(results, sport, policy)
     curve = {n: {"train_loss": 1 / n, "validation_loss": 0.3 + 0.8 / n} for n in range(1, 21)}
     bad_row = Quarantined(
         competition=train.samples[0].competition, video="9.mp4", where="labels.csv line 9", reason="No file."
@@ -38,15 +37,15 @@ def inputs(sport, train, test, champion=None, seen=0):
         overrides=[],
         is_champion=False,
         results=results,
-        metrics=metrics.compute(test) if test else {},
+        metrics=sport.metrics.compute(sport.scored(*test)) if test.samples else {},
         split=Split(method="competition", train=train.samples, validation=[], test=test.samples),
         served="The refit on all data is served.",
-        earlier_uses=dict.fromkeys(test.by_competition(), 2),
+        earlier_uses=dict.fromkeys((one.competition for one in test.samples), 2),
         quarantined=[bad_row],
         held_back={},
         drift={
-            "train": dict.fromkeys(train.by_competition(), 1.0),
-            "test": dict.fromkeys(test.by_competition(), 1.3),
+            "train": dict.fromkeys((one.competition for one in train.samples), 1.0),
+            "test": dict.fromkeys((one.competition for one in test.samples), 1.3),
         },
         curves={"measured/first": curve, "refit/first": {1: {"train_loss": 0.9}}, "measured/second": curve},
         lineage={"data_version": "7", "seed": "0"},

@@ -99,17 +99,32 @@ def test_answers_that_are_not_numbers_and_a_champion_that_cannot_be_compared():
 
 def test_the_loss_interval_is_the_t_interval_over_competitions():
     sport, test = SKATING, routines("ABCDE")
-    metrics = sport.metrics
-    loss = Comparison(inputs(sport, routines("X"), test).results, metrics).measures()[0]
-    means = [metrics.losses(each).mean() for each in test.by_competition().values()]
+    loss = Comparison(inputs(sport, routines("X"), test).results, sport).by_metric()[0]
+    means = sport.metrics.losses(sport.scored(*test)).reshape(5, -1).mean(axis=1)
     expected = stats.t.interval(0.95, 4, np.mean(means), stats.sem(means))
     assert loss.estimates["challenger"].interval == pytest.approx(expected)
 
 
 def test_models_are_compared_on_the_same_samples():
     sport, test = SKATING, routines("ABC")
-    comparison = Comparison(inputs(sport, routines("X"), test, test, seen=10).results, sport.metrics)
+    comparison = Comparison(inputs(sport, routines("X"), test, test, seen=10).results, sport)
     assert {len(scored) for scored in comparison.models.values()} == {14}
     seen, partly_seen, _ = comparison.by_competition()
     assert (seen.size, "champion" in seen.losses) == (8, False)
     assert (partly_seen.size, partly_seen.losses["champion"]) == (6, partly_seen.losses["challenger"])
+
+
+@pytest.mark.parametrize(
+    ("sport", "good", "bad"),
+    [
+        (SKATING, routines("ABC", error=0.5), routines("ABC", error=6)),
+        (STROKES, strokes("ABC", skill=12), strokes("ABC", skill=0)),
+    ],
+)
+def test_each_metric_has_the_direction_and_range_that_it_declares(sport, good, bad):
+    rows = Comparison(inputs(sport, bad, good, bad).results, sport).by_metric()
+    assert [row.name for row in rows] == ["loss", *sport.metrics.HEADLINE]
+    for row in rows:
+        better, worse = row.estimates["challenger"], row.estimates["champion"]
+        assert row.metric.better == ("lower" if better.value < worse.value else "higher")
+        assert all(row.metric.low <= end <= row.metric.high for end in (*better.interval, *worse.interval))

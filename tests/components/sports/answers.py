@@ -1,13 +1,21 @@
 """Made-up samples of both sports, answered by models of a chosen quality."""
 
 import datetime
+from typing import NamedTuple
 
 import numpy as np
 
-from sidespin.interface.samples import Sample, Scored
+from sidespin.interface.samples import Sample
 from sidespin_models.strokes.taxonomy import STROKES
 
 MEMBERS = ("super_image", "multi_task", "three_classifiers", "keypoints", "ensemble_03")
+
+
+class Answered(NamedTuple):
+    """As an evaluation stores them."""
+
+    samples: list[Sample]
+    answers: list[dict]
 
 
 def sample(competition="event", video="a.mp4", details=None, **targets):
@@ -41,7 +49,7 @@ def routines(competitions, each=8, error=3.0, name="Skater"):
             samples.append(sample(competition, f"{number}.mp4", details, tes=tes, pcs=pcs))
             guess = ([tes, pcs] + error * generator.normal(size=2)).tolist()
             answers.append(routine_answer(*guess, generator.dirichlet(np.full(60, 20)).tolist()))
-    return Scored(samples, answers)
+    return Answered(samples, answers)
 
 
 def stroke_answer(probabilities, members=None):
@@ -50,7 +58,7 @@ def stroke_answer(probabilities, members=None):
 
 
 def strokes(competitions, each=20, skill=3.5, labels=STROKES, seed=0):
-    """The same strokes for any `skill`; at 0 the answers are blind y_pred."""
+    """The same strokes for any `skill`; at 0 the answers are blind guesses."""
     generator = np.random.default_rng(seed)
 
     def guess(truth, sharpness):
@@ -65,4 +73,4 @@ def strokes(competitions, each=20, skill=3.5, labels=STROKES, seed=0):
             samples.append(sample(competition, f"{number}.mp4", label=labels[truth]))
             members = {member: guess(truth, 0.7 * skill) for member in MEMBERS}
             answers.append(stroke_answer(guess(truth, skill), members))
-    return Scored(samples, answers)
+    return Answered(samples, answers)

@@ -8,11 +8,12 @@ from safetensors.numpy import save_file
 
 from sidespin_models.interface import Example, TrainingData
 from sidespin_models.skating import family
+from sidespin_models.skating.sample import RoutineDetails, RoutineScores
 from sidespin_models.skating.settings import SkatingRecipe
 from sidespin_models.training.context import TrainContext
 
 CPU = torch.device("cpu")
-DETAILS = {"discipline": "women", "segment": "short"}
+DETAILS = RoutineDetails(discipline="women", segment="short")
 
 
 def recipe_of(epochs=3, share=0.5, seeds=1, **training):
@@ -37,7 +38,9 @@ def examples_of(folder, routines, date=datetime.date(2024, 1, 1)):
     examples = []
     for number, (features, targets) in enumerate(routines):
         save_file(features, folder / f"{number}.safetensors")
-        examples.append(Example(folder / f"{number}.safetensors", targets, DETAILS, "cup", date))
+        examples.append(
+            Example(folder / f"{number}.safetensors", RoutineScores(**targets), DETAILS, "cup", date)
+        )
     return examples
 
 
@@ -54,7 +57,9 @@ def fit_on(folder, data, recipe, device=CPU):
 
 
 def predicted(fit, routines, score):
-    return np.array([answer["scores"][score] for answer in fit.predict((f, {}) for f, _ in routines)])
+    return np.array(
+        [getattr(answer.scores, score) for answer in fit.predict((f, RoutineDetails()) for f, _ in routines)]
+    )
 
 
 def explained(fit, routines, score):

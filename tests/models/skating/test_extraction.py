@@ -13,6 +13,7 @@ from sidespin_models.media.audio import sound_blocks
 from sidespin_models.media.video import Video
 from sidespin_models.skating.features import extraction
 from sidespin_models.skating.features.extraction import SkatingExtractor
+from sidespin_models.skating.sample import RoutineCut
 from sidespin_models.skating.settings import CPU_FEATURES, SkatingFeatures
 from tests.models.encoders import small
 from tests.models.encoders.small import CPU, error, needs_cuda
@@ -23,7 +24,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:At least one mel filter")
 
 
 def whole(path, name=None, **sidecars):
-    return Recording(path, name or path.name, sidecars, {path.name: {}})
+    return Recording(path, name or path.name, sidecars, {path.name: RoutineCut()})
 
 
 def results(extractor, *recordings):
@@ -59,7 +60,7 @@ def broadcast(tmp_path_factory):
 
 def test_features_equal_transformers_own_models_and_preprocessing(realdata, settings, extractor):
     path = realdata / "footage" / "table-tennis-rally-720p.mp4"
-    features = results(extractor, Recording(path, "a.mp4", {}, {"a": {"end": 7}}))["a"]
+    features = results(extractor, Recording(path, "a.mp4", {}, {"a": RoutineCut(end=7)}))["a"]
     assert {name: (array.dtype.name, array.shape) for name, array in features.items()} == {
         "runs": ("float16", (22, 32)),
         "clips": ("int32", (2, 15)),
@@ -86,10 +87,10 @@ def test_features_equal_transformers_own_models_and_preprocessing(realdata, sett
 
 def test_cuts_of_a_broadcast_are_the_matching_parts_of_the_whole(extractor, broadcast):
     cuts = {
-        "all": {},
-        "second": {"start": 8, "end": 13},
-        "first": {"end": 5},
-        "rest": {"start": 8, "end": 14.6},
+        "all": RoutineCut(),
+        "second": RoutineCut(start=8, end=13),
+        "first": RoutineCut(end=5),
+        "rest": RoutineCut(start=8, end=14.6),
     }
     found = results(extractor, Recording(broadcast, "Worlds.MP4", {}, cuts))
     assert found["all"]["starts"].tolist() == [0, 2, 4, 6, 8, 9]
@@ -109,7 +110,7 @@ def test_features_do_not_depend_on_batch_mates(settings, broadcast, tmp_path):
 
 def test_concurrent_extractions_equal_sequential_ones(extractor, broadcast):
     def features_from(start):
-        return results(extractor, Recording(broadcast, "a.mp4", {}, {"a": {"start": start}}))["a"]
+        return results(extractor, Recording(broadcast, "a.mp4", {}, {"a": RoutineCut(start=start)}))["a"]
 
     starts = [0, 2, 5, 7]
     expected = [features_from(start) for start in starts]
@@ -128,10 +129,13 @@ def test_bad_files_and_cuts_are_unusable_and_the_rest_go_on(extractor, broadcast
     (tmp_path / "text").write_text("no video")
     found = results(
         extractor,
-        Recording(tmp_path / "text", "Notes.mp4", {}, {"one": {}, "two": {"start": 1}}),
+        Recording(tmp_path / "text", "Notes.mp4", {}, {"one": RoutineCut(), "two": RoutineCut(start=1)}),
         whole(damage(film(tmp_path / "torn.mp4", 300), range(60, 250))),
         Recording(
-            broadcast, "Worlds.mp4", {}, {"late": {"start": 20}, "long": {"end": 30}, "good": {"end": 3}}
+            broadcast,
+            "Worlds.mp4",
+            {},
+            {"late": RoutineCut(start=20), "long": RoutineCut(end=30), "good": RoutineCut(end=3)},
         ),
     )
     assert found["one"] == found["two"] and found["one"].startswith("Notes.mp4: The file is not a video")
@@ -147,7 +151,7 @@ def test_a_fault_of_the_machine_is_raised_and_the_extractor_lives_on(extractor, 
 
 
 def test_results_come_while_later_recordings_are_still_unread(extractor, broadcast):
-    recordings = iter([Recording(broadcast, "a.mp4", {}, {str(n): {"end": 1}}) for n in range(20)])
+    recordings = iter([Recording(broadcast, "a.mp4", {}, {str(n): RoutineCut(end=1)}) for n in range(20)])
     arrivals = extractor.extract(recordings)
     next(arrivals)
     arrivals.close()
@@ -193,11 +197,11 @@ def test_precomputed_features_that_do_not_fit(tmp_path, broadcast):
         SkatingExtractor(None, CPU),
         whole(saved(tmp_path / "flat", np.ones(5)), "flat.npy"),
         whole(good, "a.npy", audio=saved(tmp_path / "audio", np.ones((4, 2)))),
-        Recording(good, "a.npy", {}, {"timed": {"start": 3}}),
+        Recording(good, "a.npy", {}, {"timed": RoutineCut(start=3)}),
         whole(broadcast),
     )
-    assert "[clips, dim]" in found["flat"] and "no clock" in found["timed"]
-    assert found["good"].startswith("a.audio.npy") and "one row per clip" in found["good"]
+    assert "[clips, dim]" in found["flat"] and "cut a video, not features" in found["timed"]
+    assert found["good"].startswith("a.npy: the audio features") and "[5, dim], a row a clip" in found["good"]
     assert "trained on precomputed features" in found[broadcast.name]
 
 

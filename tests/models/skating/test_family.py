@@ -13,6 +13,7 @@ from safetensors.torch import load_file
 from sidespin_models.errors import InputError
 from sidespin_models.interface import TrainingData
 from sidespin_models.skating import family
+from sidespin_models.skating.sample import RoutineDetails
 from sidespin_models.skating.settings import PROFILES, SkatingRecipe
 from sidespin_models.skating.training.train import train_mixer
 from sidespin_models.training.context import TrainContext
@@ -55,12 +56,14 @@ def fit(tmp_path_factory):
 
 def test_four_routines_give_a_model_whose_timeline_adds_up(fit):
     (answer,) = fit.predict([(from_video(np.random.default_rng(1)), DETAILS)])
-    assert json.loads(json.dumps(answer, allow_nan=False)) == answer
-    assert list(answer["scores"]) == ["tes", "pcs", "composition"]
-    assert [(row["clip"], row["start"]) for row in answer["timeline"]] == [(c, 2 * c) for c in range(5)]
+    assert json.loads(json.dumps(answer.model_dump(), allow_nan=False)) == answer.model_dump()
+    assert list(answer.scores.model_dump()) == ["tes", "pcs", "composition"]
+    assert [(row.clip, row.start) for row in answer.timeline] == [(c, 2 * c) for c in range(5)]
     for score in ("tes", "pcs"):
-        assert sum(row[score] for row in answer["timeline"]) == pytest.approx(answer["scores"][score])
-    assert answer["warnings"] == []
+        assert sum(getattr(row, score) for row in answer.timeline) == pytest.approx(
+            getattr(answer.scores, score)
+        )
+    assert answer.warnings == []
 
 
 def test_a_routine_scores_the_same_alone_and_in_any_batch(fit):
@@ -79,37 +82,37 @@ def test_concurrent_predictions_equal_sequential_ones(fit):
 
 def test_details_change_warnings_but_never_scores(fit):
     features = from_video(np.random.default_rng(1))
-    stranger = {"skater": "Skater 03", "discipline": "pairs", "segment": "free", "factor": 2.0}
-    plain, other = fit.predict([(features, {}), (features, stranger)])
-    assert other["scores"] == pytest.approx(plain["scores"])
-    assert plain["warnings"] == []
-    assert "discipline 'pairs'" in other["warnings"][0]
-    assert "segment 'free'" in other["warnings"][1]
+    stranger = RoutineDetails(skater="Skater 03", discipline="pairs", segment="free", factor=2.0)
+    plain, other = fit.predict([(features, RoutineDetails()), (features, stranger)])
+    assert other.scores.model_dump() == pytest.approx(plain.scores.model_dump())
+    assert plain.warnings == []
+    assert "discipline 'pairs'" in other.warnings[0]
+    assert "segment 'free'" in other.warnings[1]
 
 
 @pytest.mark.parametrize(("clips", "word"), [(1, "far shorter"), (40, "far longer")])
 def test_an_unusual_length_is_scored_with_a_warning(fit, clips, word):
-    (answer,) = fit.predict([(from_video(np.random.default_rng(1), clips), {})])
-    assert len(answer["timeline"]) == clips
-    assert word in answer["warnings"][0]
+    (answer,) = fit.predict([(from_video(np.random.default_rng(1), clips), RoutineDetails())])
+    assert len(answer.timeline) == clips
+    assert word in answer.warnings[0]
 
 
 def test_a_video_of_a_single_run_is_scored(fit):
     features = from_video(np.random.default_rng(1), clips=1)
     features |= {"runs": features["runs"][:1], "clips": 0 * features["clips"]}
-    assert len(fit.predict([(features, {})])[0]["timeline"]) == 1
+    assert len(fit.predict([(features, RoutineDetails())])[0].timeline) == 1
 
 
 def test_scores_stay_within_what_judges_can_give(fit):
     features = from_video(np.random.default_rng(1))
-    extremes = [(features | {"audio": features["audio"] * factor}, {}) for factor in (-3000, 3000)]
+    extremes = [
+        (features | {"audio": features["audio"] * factor}, RoutineDetails()) for factor in (-3000, 3000)
+    ]
     answers = fit.predict(extremes)
-    assert min(answer["scores"]["tes"] for answer in answers) == 0
+    assert min(answer.scores.tes for answer in answers) == 0
     for answer in answers:
-        assert 0 <= answer["scores"]["composition"] <= 10
-        assert sum(row["tes"] for row in answer["timeline"]) == pytest.approx(
-            answer["scores"]["tes"], abs=1e-6
-        )
+        assert 0 <= answer.scores.composition <= 10
+        assert sum(row.tes for row in answer.timeline) == pytest.approx(answer.scores.tes, abs=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -123,7 +126,7 @@ def test_scores_stay_within_what_judges_can_give(fit):
 )
 def test_other_features_are_refused(fit, features, message):
     with pytest.raises(InputError, match=message):
-        fit.predict([(features, {})])
+        fit.predict([(features, RoutineDetails())])
 
 
 @pytest.mark.parametrize(("shape", "clips"), [((9, 12), 3), ((2, 12), 1), ((1, 1), 1), ((5, 3, 12), 5)])
@@ -136,13 +139,13 @@ def test_precomputed_features_of_any_shape(tmp_path, shape, clips, sound):
         tmp_path, [(v | audio if sound else v, {"tes": 30, "pcs": 20}) for v in videos], recipe_of(1)
     )
 
-    heard, silent = fit.predict([(videos[0] | audio, {}), (videos[0], {})])
-    assert [row["start"] for row in heard["timeline"]] == [None] * clips
-    assert heard["scores"] == pytest.approx({"tes": 30, "pcs": 20}, abs=0.2)
-    assert ["no sound" in warning for warning in silent["warnings"]] == [True] * sound
+    heard, silent = fit.predict([(videos[0] | audio, RoutineDetails()), (videos[0], RoutineDetails())])
+    assert [row.start for row in heard.timeline] == [None] * clips
+    assert heard.scores.model_dump() == pytest.approx({"tes": 30, "pcs": 20}, abs=0.2)
+    assert ["no sound" in warning for warning in silent.warnings] == [True] * sound
     assert family.summary(videos[0]).shape == shape[-1:]
     with pytest.raises(InputError, match=r"precomputed features .* cannot take raw video"):
-        fit.predict([(from_video(random), {})])
+        fit.predict([(from_video(random), RoutineDetails())])
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -176,8 +179,8 @@ def test_both_models_learn_from_a_fall_far_back_in_a_long_routine_which_shows_as
     fit = fitted(tmp_path, routines[:32], recipe_of(epochs=30, dropout=0))
     for fit.ridge_share in (0, 1):
         assert explained(fit, routines[32:], "tes") > 0.8
-        (answer,) = fit.predict([(skated(random, fall=3)[0], {})])
-        assert min(answer["timeline"], key=lambda row: row["tes"])["clip"] in (3, 4, 5)
+        (answer,) = fit.predict([(skated(random, fall=3)[0], RoutineDetails())])
+        assert min(answer.timeline, key=lambda row: row.tes).clip in (3, 4, 5)
 
 
 def test_recent_seasons_count_more(tmp_path):
@@ -189,7 +192,7 @@ def test_recent_seasons_count_more(tmp_path):
         for year, tes in ((2018, 20), (2024, 30))
     )
     fit = fit_on(tmp_path, TrainingData(old + new, []), recipe_of(epochs=60, dropout=0))
-    assert predicted(fit, [(features, {})], "tes")[0] == pytest.approx(28, abs=0.3)
+    assert predicted(fit, [(features, RoutineDetails())], "tes")[0] == pytest.approx(28, abs=0.3)
 
 
 def weights_after(data, context):

@@ -8,6 +8,7 @@ from sklearn.preprocessing import StandardScaler
 
 from sidespin_models.interface import Recording
 from sidespin_models.skating.features.extraction import SkatingExtractor
+from sidespin_models.skating.sample import RoutineCut
 from sidespin_models.skating.settings import SkatingFeatures
 from sidespin_models.skating.synthetic import DEMO_FEATURES, render
 from tests.models.encoders.small import CPU
@@ -39,7 +40,8 @@ def test_a_number_always_gives_the_same_files(folders, tmp_path):
 
 def test_tes_can_be_learned_from_the_picture_and_pcs_from_the_sound(sheet):
     recordings = [
-        Recording(row.folder / row.video, row.video, {}, {row.video: {}}) for row in sheet.itertuples()
+        Recording(row.folder / row.video, row.video, {}, {row.video: RoutineCut()})
+        for row in sheet.itertuples()
     ]
     extractor = SkatingExtractor(SkatingFeatures(**DEMO_FEATURES), CPU)
     features = {result.key: result.features for result in extractor.extract(recordings)}

@@ -127,9 +127,9 @@ def test_bad_input_costs_only_its_own_clips(video, stroke_extractor):
     results = {result.key: result for result in stroke_extractor.extract(recordings)}
     assert isinstance(results.pop("good"), Extracted)
     assert all(isinstance(result, ExtractionFailure) for result in results.values())
-    assert "Correct begin and end" in results["beyond"].reason
+    assert "end is frame 500" in results["beyond"].reason
     assert "broken.mp4" in results["broken"].reason
-    assert "short.mp4: Its shape is (5, 17, 3)" in results["short"].reason
+    assert "short.mp4: the pose file has shape [5, 17, 3]" in results["short"].reason
     assert "fractions" in results["pixels"].reason
 
 

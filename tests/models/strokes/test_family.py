@@ -17,6 +17,7 @@ from sidespin_models.interface import TrainingData
 from sidespin_models.strokes import family
 from sidespin_models.strokes.networks import members
 from sidespin_models.strokes.networks.multi_task import Convolutions3d
+from sidespin_models.strokes.sample import StrokeDetails, StrokeTargets
 from sidespin_models.strokes.taxonomy import split
 from sidespin_models.training.context import TrainContext
 from sidespin_models.training.dataset import load_features
@@ -58,7 +59,9 @@ def without_keypoints(examples, folder):
 
 
 def relabelled(examples, rename):
-    return [replace(example, targets={"label": rename(example.targets["label"])}) for example in examples]
+    return [
+        replace(example, targets=StrokeTargets(label=rename(example.targets.label))) for example in examples
+    ]
 
 
 def pooling_of(folder):
@@ -67,9 +70,12 @@ def pooling_of(folder):
 
 def test_every_member_learns_the_sample_strokes(model, unseen):
     answers = predict(model, unseen)
-    assert all(answer["members"].keys() == ALL_MEMBERS and not answer["warnings"] for answer in answers)
-    assert all(sum(answer["probabilities"].values()) == pytest.approx(1) for answer in answers)
-    assert json.loads(json.dumps(answers, allow_nan=False)) == answers
+    assert all(answer.members.keys() == ALL_MEMBERS and not answer.warnings for answer in answers)
+    assert all(sum(answer.probabilities.values()) == pytest.approx(1) for answer in answers)
+    assert all(
+        json.loads(json.dumps(answer.model_dump(), allow_nan=False)) == answer.model_dump()
+        for answer in answers
+    )
     found = {member: accuracy(answers, unseen, member) for member in ALL_MEMBERS}
     assert min(found.values()) > 0.6, found  # Chance is 0.25.
     assert accuracy(answers, unseen) > 0.9
@@ -80,8 +86,8 @@ def test_an_answer_does_not_depend_on_its_batch(model, unseen, tmp_path):
     together = predict(model, mixed)
     for row in (0, 4, 9):
         [alone] = predict(model, [mixed[row]])
-        for member, distribution in alone["members"].items():
-            assert distribution == pytest.approx(together[row]["members"][member], abs=1e-4)
+        for member, distribution in alone.members.items():
+            assert distribution == pytest.approx(together[row].members[member], abs=1e-4)
 
 
 def test_concurrent_predictions_equal_sequential_ones(model, unseen):
@@ -102,8 +108,8 @@ def test_a_model_answers_while_another_is_being_loaded(model, measured, unseen):
 
 def test_a_clip_without_keypoints_is_answered_by_the_picture_members(model, unseen, tmp_path):
     answers = predict(model, without_keypoints(unseen, tmp_path))
-    assert all(answer["members"].keys() == PICTURE_MEMBERS for answer in answers)
-    assert all("no keypoints" in answer["warnings"][0] for answer in answers)
+    assert all(answer.members.keys() == PICTURE_MEMBERS for answer in answers)
+    assert all("no keypoints" in answer.warnings[0] for answer in answers)
     assert accuracy(answers, unseen) > 0.8
 
 
@@ -113,13 +119,13 @@ def test_training_goes_on_where_clips_lack_keypoints(stroke_examples, unseen, tm
     answers = predict(
         fit(sample_recipe(model=BRIEF), TrainingData(clips[6:], clips[:6]), CPU, tmp_path), unseen
     )
-    assert answers[0]["members"].keys() == expected
-    assert ("trained without keypoints" in " ".join(answers[0]["warnings"])) == (lacking == 36)
+    assert answers[0].members.keys() == expected
+    assert ("trained without keypoints" in " ".join(answers[0].warnings)) == (lacking == 36)
     assert accuracy(answers, unseen) > 0.8
 
 
 def test_keypoints_for_some_classes_only_are_left_out(stroke_examples, tmp_path):
-    serves = [example for example in stroke_examples if "Serve" in example.targets["label"]]
+    serves = [example for example in stroke_examples if "Serve" in example.targets.label]
     others = without_keypoints([example for example in stroke_examples if example not in serves], tmp_path)
     assert "multi_task" not in family.members(sample_recipe(), TrainingData(serves + others, []))
 
@@ -137,20 +143,20 @@ def test_a_refit_takes_classes_that_the_measured_fit_never_met(stroke_examples, 
     clips = stroke_examples[:36] + relabelled(stroke_examples[36:40], lambda label: "Negative")
     refit = fit(sample_recipe(model=BRIEF), TrainingData(clips, [], measured), CPU, tmp_path)
     [answer] = predict(refit, clips[-1:])
-    assert all("Negative" in distribution for distribution in answer["members"].values())
+    assert all("Negative" in distribution for distribution in answer.members.values())
 
 
 @pytest.mark.parametrize("rename", [lambda label: split(label).hand, lambda label: "Smash"])
 def test_four_clips_of_hands_or_of_one_class_give_a_model(stroke_examples, tmp_path, rename):
     clips = relabelled(stroke_examples[1:5], rename)
     answers = predict(fit(sample_recipe(model=BRIEF), TrainingData(clips, []), CPU, tmp_path), clips)
-    assert [answer["label"] for answer in answers] == [clip.targets["label"] for clip in clips]
+    assert [answer.label for answer in answers] == [clip.targets.label for clip in clips]
 
 
 @pytest.mark.parametrize("rule", ["ensemble_03", "ensemble_04"])
 def test_the_papers_rule_is_a_setting(measured, unseen, rule):
     answers = predict(family.load(measured / "fit", sample_recipe(model={"rule": rule}), CPU), unseen[:8])
-    assert all(answer["probabilities"] == answer["members"][rule] for answer in answers)
+    assert all(answer.probabilities == answer.members[rule] for answer in answers)
     with pytest.raises(ValidationError, match="needs super_image"):
         sample_recipe(model={"rule": rule, "super_image": None})
 
@@ -172,7 +178,7 @@ def test_three_videomaes_learn_and_load_without_their_backbone(stroke_examples, 
 def test_a_fit_holds_only_safetensors_and_json_and_refuses_what_it_cannot_read(model, measured, tmp_path):
     assert {path.suffix for path in (measured / "fit").rglob("*.*")} == {".json", ".safetensors"}
     with pytest.raises(InputError, match="not those of a stroke"):
-        model.predict([({}, {})])
+        model.predict([({}, StrokeDetails())])
     (tmp_path / "ensemble.json").write_text('{"format": 2}')
     with pytest.raises(InputError, match="newer sidespin"):
         family.load(tmp_path, sample_recipe(), CPU)

@@ -7,6 +7,8 @@ from pydantic import Field
 from sidespin.interface.settings import SportSettings
 from sidespin.interface.sport import Parts, Sport
 from sidespin_models.recipe import Section
+from sidespin_models.skating.prediction import RoutinePrediction
+from sidespin_models.skating.sample import RoutineCut, RoutineDetails, RoutineScores
 from sidespin_models.skating.settings import PROFILES, SkatingRecipe
 
 if TYPE_CHECKING:
@@ -35,6 +37,10 @@ SKATING = Sport(
     athlete="skater",
     span=("start", "end"),
     sidecars={"audio": ".audio.npy"},
+    cut=RoutineCut,
+    targets=RoutineScores,
+    details=RoutineDetails,
+    prediction=RoutinePrediction,
     settings=SkatingSettings,
     recipe=SkatingRecipe,
     profiles=PROFILES,

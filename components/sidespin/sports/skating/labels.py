@@ -1,29 +1,15 @@
 """Reads a skating competition, and says which of its rows cannot be right."""
 
-from __future__ import annotations
+from collections.abc import Iterable, Mapping, Sequence
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
-
-from sidespin.interface.columns import (
-    DATE_COLUMN,
-    SPLIT_COLUMN,
-    VIDEO_COLUMN,
-    Column,
-    Folder,
-    Row,
-    Rule,
-    Sheet,
-    between,
-)
+from sidespin.interface.columns import DATE_COLUMN, SPLIT_COLUMN, VIDEO_COLUMN, Column, Folder, Rule, Sheet
+from sidespin.interface.samples import Labelled
 from sidespin.sheets.reader import read_labels
+from sidespin.sports.skating import ScoreLimits
 from sidespin_models.interface import Json
+from sidespin_models.media.info import MediaInfo
 from sidespin_models.recipe import VIDEO
-
-if TYPE_CHECKING:
-    from sidespin.interface.samples import Sample
-    from sidespin.sports.skating import ScoreLimits
-    from sidespin_models.media.info import MediaInfo
+from sidespin_models.skating.sample import RoutineCut
 
 REVISION: int = 1
 
@@ -85,8 +71,6 @@ COLUMNS: Sequence[Column] = (
 
 USUAL_DEDUCTIONS = range(6)
 """What a total may be short by where the sheet does not give the deductions."""
-END_SLACK = 1.0
-"""Seconds by which a rounded `end` may pass the video's."""
 
 
 def read(folder: Folder, labelled: bool) -> Sheet:
@@ -113,44 +97,27 @@ def rules(settings: ScoreLimits) -> Sequence[Rule]:
         *(_within(component, 0, 10) for component in COMPONENTS),
         _within("factor", 0.1, 10),
         _within("deductions", -50, 50),
-        between(
+        Rule(
             "total_error",
             "total is {total:.2f}, but tes + pcs - deductions is {expected_total:.2f}. "
             "Check the four against the protocol.",
             high=settings.total_tolerance,
         ),
-        between("start", "start is {start:g} s, before the video begins. Correct it.", low=0),
-        between("length", "end must be at least a second after start. Correct one of them.", low=1),
+        Rule("start", "start is {start:g} s, before the video begins. Correct it.", low=0),
+        Rule("length", "end must be at least a second after start. Correct one of them.", low=1),
     ]
 
 
 def _within(column: str, low: float, high: float) -> Rule:
     reason = f"{column} is {{{column}:g}}, outside its range of {low:g} to {high:g}. Correct it."
-    return between(column, reason, low, high)
+    return Rule(column, reason, low, high)
 
 
-def check_against_media(row: Row, media_info: Mapping[str, MediaInfo]) -> str | None:
-    shape = media_info["video"].shape
-    if shape is None:
-        return _cut_misfit(row.values, media_info["video"].seconds)
-    if len(shape) not in (2, 3) or 0 in shape:
-        return f"the features have shape {list(shape)}. Save them as [clips, dim] or [clips, tokens, dim]."
-    if "start" in row.values or "end" in row.values:
-        return "start and end cut a video, not features. Empty them, and save this routine's clips alone."
-    if "audio" in media_info:
-        audio = media_info["audio"].shape or ()
-        if len(audio) != 2 or audio[0] != shape[0] or 0 in audio:
-            return (
-                f"the audio features have shape {list(audio)}. Save them as [{shape[0]}, dim], a row a clip."
-            )
-    return None
-
-
-def _cut_misfit(values: Json, seconds: float) -> str | None:
-    for name, latest in (("start", seconds), ("end", seconds + END_SLACK)):
-        if name in values and values[name] >= latest:
-            return f"{name} is at {values[name]:g} s, but the video lasts {seconds:.1f} s. Correct it."
-    return None
+def check_against_media(cut: RoutineCut, media_info: Mapping[str, MediaInfo]) -> str | None:
+    video, audio = media_info["video"], media_info.get("audio")
+    if video.shape is None:
+        return cut.video_problem(video.seconds)
+    return cut.features_problem(video.shape, audio.shape if audio else None)
 
 
 def kind(media_info: Mapping[str, MediaInfo]) -> str:
@@ -158,6 +125,6 @@ def kind(media_info: Mapping[str, MediaInfo]) -> str:
     return VIDEO if shape is None else f"features[{'x'.join(map(str, shape[1:]))}]"
 
 
-def review(samples: Sequence[Sample], settings: ScoreLimits) -> dict[int, str]:
+def review(samples: Iterable[Labelled], settings: ScoreLimits) -> dict[int, str]:
     """A routine's scores are right or wrong whatever the other routines scored."""
     return {}

@@ -1,60 +1,66 @@
 """How good skating scores are."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeAlias
 
 import numpy as np
 import scipy  # Loads scipy.stats on first use, which `status` never comes to.
 
 from sidespin.interface.checks import Check, Verdict
-from sidespin.interface.samples import Sample, Scored
-from sidespin_models.interface import Json
+from sidespin.interface.samples import Labelled, Scored, grouped
+from sidespin.interface.sport import Metric
+from sidespin_models.skating.prediction import RoutinePrediction
+from sidespin_models.skating.sample import RoutineCut, RoutineDetails, RoutineScores
+
+LabelledRoutine: TypeAlias = Labelled[RoutineCut, RoutineScores, RoutineDetails]
+ScoredRoutine: TypeAlias = Scored[RoutineCut, RoutineScores, RoutineDetails, RoutinePrediction]
 
 LOSS = "absolute error of TES plus that of PCS, in points"
 BASELINE = "training mean of the discipline and segment"
-HEADLINE: Sequence[str] = ("tes_spearman", "pcs_spearman", "tes_mse", "pcs_mse")
+HEADLINE: Mapping[str, Metric] = {
+    "tes_spearman": Metric("higher", -1, 1),
+    "pcs_spearman": Metric("higher", -1, 1),
+    "tes_mse": Metric("lower", 0, math.inf),
+    "pcs_mse": Metric("lower", 0, math.inf),
+}
 
-_MAIN_SCORES = ("tes", "pcs")
 _Z_ONE_PERCENT = 2.33
 
 
-def losses(scored: Scored) -> np.ndarray:
+def losses(scored: Sequence[ScoredRoutine]) -> np.ndarray:
     truth, predicted = _main_scores(scored)
     return np.abs(predicted - truth).sum(axis=1)
 
 
-def compute(scored: Scored) -> dict[str, float]:
-    found: Json = {}
-    for score in dict.fromkeys(name for answer in scored.answers for name in answer["scores"]):
-        judged = [index for index, sample in enumerate(scored.samples) if score in sample.targets]
-        if not judged:
-            continue
-        truth = np.array([scored.samples[index].targets[score] for index in judged])
-        predicted = np.array([scored.answers[index]["scores"][score] for index in judged])
-        found |= {
-            f"{score}_spearman": _spearman(truth, predicted),
-            f"{score}_mse": np.mean((predicted - truth) ** 2),
-            f"{score}_mae": np.mean(np.abs(predicted - truth)),
-            f"{score}_bias": np.mean(predicted - truth),
-        }
+def compute(scored: Sequence[ScoredRoutine]) -> dict[str, float]:
+    found = {}
+    for score in RoutineScores.model_fields:
+        pairs = [(getattr(one.targets, score), getattr(one.answer.scores, score)) for one in scored]
+        if judged := [pair for pair in pairs if None not in pair]:
+            truth, predicted = np.array(judged).T
+            found[f"{score}_spearman"] = _spearman(truth, predicted)
+            found[f"{score}_mse"] = np.mean((predicted - truth) ** 2)
+            found[f"{score}_mae"] = np.mean(np.abs(predicted - truth))
+            found[f"{score}_bias"] = np.mean(predicted - truth)
     found |= {"loss": losses(scored).mean(), "within_event_spearman": _within_events(scored)[0]}
     return {name: float(value) for name, value in found.items() if np.isfinite(value)}
 
 
-def baseline(train: Sequence[Sample], samples: Sequence[Sample]) -> list[Json]:
+def baseline(train: Iterable[LabelledRoutine], samples: Iterable[LabelledRoutine]) -> list[RoutinePrediction]:
     """Knowing the segment takes no video, and explains most of the spread between routines."""
-    by_segment = defaultdict(list)
-    for sample in train:
-        by_segment[_segment(sample)].append(sample)
 
-    def means(group: Sequence[Sample]) -> Json:
-        return {score: float(np.mean([sample.targets[score] for sample in group])) for score in _MAIN_SCORES}
+    def mean(group: Sequence[LabelledRoutine]) -> RoutinePrediction:
+        tes, pcs = np.mean([one.targets.tes for one in group]), np.mean([one.targets.pcs for one in group])
+        return RoutinePrediction(scores=RoutineScores(tes=tes, pcs=pcs), warnings=[])
 
-    known, overall = {segment: means(group) for segment, group in by_segment.items()}, means(train)
-    return [{"scores": known.get(_segment(sample), overall), "warnings": []} for sample in samples]
+    train = list(train)
+    by_event = grouped(train, lambda one: event_of(one.details))
+    known, overall = {event: mean(group) for event, group in by_event.items()}, mean(train)
+    return [known.get(event_of(sample.details), overall) for sample in samples]
 
 
-def skill(scored: Scored, baseline: Scored) -> Check:
+def skill(scored: Sequence[ScoredRoutine], baseline: Sequence[ScoredRoutine]) -> Check:
     """Whether routines are ranked within events better than by chance, and scored better than blind."""
     spearman, freedom = _within_events(scored)
     truth, predicted = _main_scores(scored)
@@ -82,44 +88,39 @@ def skill(scored: Scored, baseline: Scored) -> Check:
     )
 
 
-def incomparable(rival: Scored) -> str | None:
+def incomparable(champion: Sequence[ScoredRoutine]) -> str | None:
     return None
 
 
-def slices(sample: Sample) -> dict[str, str]:
-    return {name: sample.details[name] for name in ("discipline", "segment") if name in sample.details}
+def slices(sample: LabelledRoutine) -> dict[str, str]:
+    return sample.details.model_dump(include={"discipline", "segment"})
 
 
-def describe(sample: Sample, answer: Json) -> tuple[str, str]:
-    wording = "TES {tes:.2f}, PCS {pcs:.2f}"
-    return wording.format_map(sample.targets), wording.format_map(answer["scores"])
+def describe(scored: ScoredRoutine) -> tuple[str, str]:
+    wording = "TES {0.tes:.2f}, PCS {0.pcs:.2f}"
+    return wording.format(scored.targets), wording.format(scored.answer.scores)
 
 
-def _main_scores(scored: Scored) -> tuple[np.ndarray, np.ndarray]:
+def event_of(details: RoutineDetails) -> tuple[str, str]:
+    """Only routines of one discipline and segment compete with each other."""
+    return details.discipline or "", details.segment or ""
+
+
+def _main_scores(scored: Sequence[ScoredRoutine]) -> tuple[np.ndarray, np.ndarray]:
     """True and predicted TES and PCS, each [routines, 2]."""
-    truth = [[sample.targets[score] for score in _MAIN_SCORES] for sample in scored.samples]
-    predicted = [[answer["scores"][score] for score in _MAIN_SCORES] for answer in scored.answers]
-    return np.array(truth, dtype=float).reshape(-1, 2), np.array(predicted, dtype=float).reshape(-1, 2)
+    truth = [(one.targets.tes, one.targets.pcs) for one in scored]
+    predicted = [(one.answer.scores.tes, one.answer.scores.pcs) for one in scored]
+    return np.array(truth).reshape(-1, 2), np.array(predicted).reshape(-1, 2)
 
 
-def _segment(sample: Sample) -> tuple[str | None, str | None]:
-    return sample.details.get("discipline"), sample.details.get("segment")
-
-
-def _within_events(scored: Scored) -> tuple[float, int]:
+def _within_events(scored: Sequence[ScoredRoutine]) -> tuple[float, int]:
     """The Spearman of TES + PCS within each event, weighted by n - 1; and the sum of the weights."""
-    truth, predicted = (scores.sum(axis=1) for scores in _main_scores(scored))
-    events = defaultdict(list)
-    for index, sample in enumerate(scored.samples):
-        events[sample.competition, _segment(sample)].append(index)
-    freedom = sum(len(event) - 1 for event in events.values())
-    if not freedom:
-        return float("nan"), 0
-    weighted = (
-        np.nan_to_num(_spearman(truth[event], predicted[event])) * (len(event) - 1)
-        for event in events.values()
-    )
-    return float(sum(weighted) / freedom), freedom
+    weighted, freedom = 0.0, 0
+    for event in grouped(scored, lambda one: (one.competition, event_of(one.details))).values():
+        truth, predicted = (scores.sum(axis=1) for scores in _main_scores(event))
+        weighted += np.nan_to_num(_spearman(truth, predicted)) * (len(event) - 1)
+        freedom += len(event) - 1
+    return float(weighted / freedom) if freedom else math.nan, freedom
 
 
 def _spearman(truth: np.ndarray, predicted: np.ndarray) -> float:

@@ -1,27 +1,30 @@
 """Shows skating scores: standings, and where in a routine the points came from."""
 
 from collections.abc import Sequence
-from itertools import groupby
 from pathlib import Path
+from typing import TypeAlias
 
 from sidespin.interface.panels import Panel, Table
-from sidespin.interface.samples import Sample, Scored
-from sidespin.interface.sport import Predicted
-from sidespin.sports.skating.standings import event_of, places, total
+from sidespin.interface.samples import Predicted, grouped
+from sidespin.sports.skating.metrics import ScoredRoutine, event_of
 from sidespin_models.errors import InputError
-from sidespin_models.interface import Json
+from sidespin_models.skating.prediction import RoutinePrediction
+from sidespin_models.skating.sample import RoutineCut, RoutineDetails, RoutineScores
 
+PredictedRoutine: TypeAlias = Predicted[RoutineCut, RoutineDetails, RoutinePrediction]
+
+COLUMNS = ("discipline", "segment", "place", "skater", "video", "start", "tes", "pcs", "deductions", "total")
 MAX_TIMELINES = 100
 """More would make a picture too tall to open."""
 
 
-def panels(challenger: Scored) -> Sequence[Panel]:
+def panels(challenger: Sequence[ScoredRoutine]) -> Sequence[Panel]:
     from sidespin.sports.skating import plots
 
     if not challenger:
         return []
-    events = _events(challenger)
-    ranked = {name: _places(event) for name, event in events.items()}
+    events = grouped(challenger, _event_name)
+    ranked = {name: _both_places(event) for name, event in events.items()}
     return [
         Panel(
             "Predicted against true scores",
@@ -43,83 +46,63 @@ def panels(challenger: Scored) -> Sequence[Panel]:
     ]
 
 
-def _events(scored: Scored) -> dict[str, Scored]:
-    indices: dict[str, list[int]] = {}
-    for index, sample in enumerate(scored.samples):
-        name = f"{sample.competition} {' '.join(event_of(sample.details)).strip()}".strip()
-        indices.setdefault(name, []).append(index)
-    return {name: scored.take(chosen) for name, chosen in indices.items()}
+def _event_name(routine: ScoredRoutine) -> str:
+    return " ".join(filter(None, (routine.competition, *event_of(routine.details))))
 
 
-def _totals(event: Scored) -> tuple[list[float], list[float]]:
+def _name(routine: ScoredRoutine | PredictedRoutine) -> str:
+    return routine.details.skater or routine.video
+
+
+def _total(scores: RoutineScores, details: RoutineDetails) -> float:
+    """Deductions are a referee's count, not a prediction: they apply wherever the sheet has them."""
+    return scores.tes + scores.pcs - abs(details.deductions or 0)
+
+
+def _places(totals: Sequence[float]) -> list[int]:
+    """1 for the highest. Totals that are equal to the hundredth share a place."""
+    rounded = [round(value, 2) for value in totals]
+    descending = sorted(rounded, reverse=True)
+    return [descending.index(value) + 1 for value in rounded]
+
+
+def _both_totals(event: Sequence[ScoredRoutine]) -> tuple[list[float], list[float]]:
     """By the judges, and by the model."""
-    pairs = zip(event.samples, event.answers, strict=True)
-    judged = [total(sample.targets, sample.details) for sample in event.samples]
-    return judged, [total(answer["scores"], sample.details) for sample, answer in pairs]
+    judged = [_total(one.targets, one.details) for one in event]
+    return judged, [_total(one.answer.scores, one.details) for one in event]
 
 
-def _places(event: Scored) -> tuple[list[int], list[int]]:
-    judged, predicted = _totals(event)
-    return places(judged), places(predicted)
+def _both_places(event: Sequence[ScoredRoutine]) -> tuple[list[int], list[int]]:
+    judged, predicted = _both_totals(event)
+    return _places(judged), _places(predicted)
 
 
-def _standings(name: str, event: Scored) -> Table:
-    rows = zip(map(_name, event.samples), *_places(event), *_totals(event), strict=True)
+def _standings(name: str, event: Sequence[ScoredRoutine]) -> Table:
+    rows = zip(map(_name, event), *_both_places(event), *_both_totals(event), strict=True)
     header = ["Skater", "Place", "Predicted place", "Score", "Predicted score"]
     return Table(header, sorted(rows, key=lambda row: row[1]), name)
 
 
-def _name(routine: Sample | Predicted) -> str:
-    return routine.details.get("skater", routine.video)
-
-
-def _typical(scored: Scored) -> list[tuple[str, Json]]:
-    errors = [abs(judged - predicted) for judged, predicted in zip(*_totals(scored), strict=True)]
+def _typical(scored: Sequence[ScoredRoutine]) -> list[tuple[str, RoutinePrediction, RoutineScores]]:
+    errors = [abs(judged - predicted) for judged, predicted in zip(*_both_totals(scored), strict=True)]
     order = sorted(range(len(errors)), key=errors.__getitem__)
-    chosen = scored.take(list(dict.fromkeys([order[0], order[len(order) // 2], order[-1]])))
-    return [
-        (f"{_name(sample)}, {sample.competition}", answer | {"judged": sample.targets})
-        for sample, answer in zip(chosen.samples, chosen.answers, strict=True)
-    ]
+    chosen = [scored[index] for index in dict.fromkeys([order[0], order[len(order) // 2], order[-1]])]
+    return [(f"{_name(one)}, {one.competition}", one.answer, one.targets) for one in chosen]
 
 
-def table(predicted: Sequence[Predicted]) -> Table:
-    def event(routine: Predicted) -> tuple[str, str]:
-        return event_of(routine.details)
-
-    rows: list[Json] = []
-    for _, group in groupby(sorted(predicted, key=event), event):
-        standings = [_row(routine) for routine in group]
-        for row, place in zip(standings, places([row["total"] for row in standings]), strict=True):
-            row["place"] = place
-        rows += sorted(standings, key=lambda row: row["place"])
-    names = (
-        "discipline",
-        "segment",
-        "place",
-        "skater",
-        "video",
-        "start",
-        "tes",
-        "pcs",
-        "deductions",
-        "total",
-    )
-    header = [name for name in names if any(name in row for row in rows)]
-    return Table(header, [[row.get(name) for name in header] for row in rows], "Predicted standings")
+def table(predicted: Sequence[PredictedRoutine]) -> Table:
+    rows = []
+    for _, event in sorted(grouped(predicted, lambda one: event_of(one.details)).items()):
+        totals = [_total(one.answer.scores, one.details) for one in event]
+        for one, total, place in sorted(
+            zip(event, totals, _places(totals), strict=True), key=lambda row: row[2]
+        ):
+            given = one.details.model_dump() | one.cut.model_dump() | one.answer.scores.model_dump()
+            rows.append(given | {"video": one.video, "total": total, "place": place})
+    return Table.of(COLUMNS, rows, "Predicted standings")
 
 
-def _row(routine: Predicted) -> Json:
-    scores = routine.answer["scores"]
-    return (
-        routine.details
-        | routine.cut
-        | scores
-        | {"video": routine.video, "total": total(scores, routine.details)}
-    )
-
-
-def export(predicted: Sequence[Predicted], path: Path) -> None:
+def export(predicted: Sequence[PredictedRoutine], path: Path) -> None:
     if path.suffix.lower() not in (".png", ".svg"):
         raise InputError(
             f"{path.name}: end the name in .png or .svg for timelines, or in .csv for standings."
@@ -131,4 +114,4 @@ def export(predicted: Sequence[Predicted], path: Path) -> None:
     from sidespin.interface.plotting import save
     from sidespin.sports.skating import plots
 
-    save(plots.timelines([(_name(routine), routine.answer) for routine in predicted]), path)
+    save(plots.timelines([(_name(routine), routine.answer, None) for routine in predicted]), path)

@@ -7,6 +7,8 @@ from pydantic import Field
 from sidespin.interface.settings import SportSettings
 from sidespin.interface.sport import Parts, Sport
 from sidespin_models.recipe import Section
+from sidespin_models.strokes.prediction import StrokePrediction
+from sidespin_models.strokes.sample import StrokeCut, StrokeDetails, StrokeTargets
 from sidespin_models.strokes.settings import PROFILES, StrokesRecipe
 
 if TYPE_CHECKING:
@@ -35,6 +37,10 @@ STROKES = Sport(
     athlete="player",
     span=("begin", "end"),
     sidecars={"pose": ".pose.npy"},
+    cut=StrokeCut,
+    targets=StrokeTargets,
+    details=StrokeDetails,
+    prediction=StrokePrediction,
     settings=StrokesSettings,
     recipe=StrokesRecipe,
     profiles=PROFILES,

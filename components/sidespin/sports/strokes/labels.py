@@ -1,11 +1,8 @@
 """Reads a competition of strokes, and says which of its rows cannot be right."""
 
-from __future__ import annotations
-
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from sidespin.interface.columns import (
     DATE_COLUMN,
@@ -16,19 +13,17 @@ from sidespin.interface.columns import (
     Row,
     Rule,
     Sheet,
-    between,
 )
+from sidespin.interface.samples import Labelled
 from sidespin.sheets.reader import find_sheet, read_labels
+from sidespin.sports.strokes import LabelSet
 from sidespin.sports.strokes.mediaeval import read_layout
 from sidespin.sports.strokes.spelling import UNLABELLED, canonical, mistakes
 from sidespin_models.errors import InputError
 from sidespin_models.interface import Json
+from sidespin_models.media.info import MediaInfo
 from sidespin_models.recipe import VIDEO
-
-if TYPE_CHECKING:
-    from sidespin.interface.samples import Sample
-    from sidespin.sports.strokes import LabelSet
-    from sidespin_models.media.info import MediaInfo
+from sidespin_models.strokes.sample import StrokeCut, StrokeDetails, StrokeTargets, pose_problem
 
 REVISION: int = 1
 COLUMNS: Sequence[Column] = (
@@ -41,8 +36,6 @@ COLUMNS: Sequence[Column] = (
     DATE_COLUMN,
     SPLIT_COLUMN,
 )
-POSE_SLACK = 2
-"""Decoders disagree about a video's last frames, so keypoints may be this many more or fewer."""
 
 
 def read(folder: Folder, labelled: bool) -> Sheet:
@@ -71,34 +64,27 @@ def derive(values: Json) -> Json:
 
 def rules(settings: LabelSet) -> Sequence[Rule]:
     return [
-        between("begin", "begin is {begin:g}, but frames are counted from 0. Correct it.", low=0),
-        between("length", "give both begin and a later end, or neither.", low=1),
+        Rule("begin", "begin is {begin:g}, but frames are counted from 0. Correct it.", low=0),
+        Rule("length", "give both begin and a later end, or neither.", low=1),
     ]
 
 
-def check_against_media(row: Row, media_info: Mapping[str, MediaInfo]) -> str | None:
+def check_against_media(cut: StrokeCut, media_info: Mapping[str, MediaInfo]) -> str | None:
     video = media_info["video"]
     if video.shape is not None:
         return "this is an array, not a video. Name the video; its .pose.npy is found beside it."
-    for name, latest in (("begin", video.frames - 1), ("end", video.frames)):
-        if name in row.values and row.values[name] > latest:
-            return f"{name} is frame {row.values[name]}, but the video has {video.frames} frames. Correct it."
-    if "pose" in media_info:
-        shape = media_info["pose"].shape or ()
-        if shape[1:] != (17, 3) or abs(shape[0] - video.frames) > POSE_SLACK:
-            return (
-                f"the pose file has shape {list(shape)}, where the video needs [{video.frames}, 17, 3]. "
-                "Save it so, or delete it."
-            )
-    return None
+    problem, pose = cut.video_problem(video.frames), media_info.get("pose")
+    return pose_problem(pose.shape or (), video.frames) if pose and not problem else problem
 
 
 def kind(media_info: Mapping[str, MediaInfo]) -> str:
     return VIDEO
 
 
-def review(samples: Sequence[Sample], settings: LabelSet) -> dict[int, str]:
-    labels = [sample.targets["label"] for sample in samples]
+def review(
+    samples: Iterable[Labelled[StrokeCut, StrokeTargets, StrokeDetails]], settings: LabelSet
+) -> dict[int, str]:
+    labels = [sample.targets.label for sample in samples]
     reasons = {
         label: f"'{label}' is not a valid label; the nearest is '{nearest}'. "
         "Correct it, or list every label that is meant in strokes.labels.classes."

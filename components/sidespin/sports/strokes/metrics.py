@@ -1,20 +1,29 @@
 """Judges named strokes: MediaEval's accuracies, macro-F1, calibration, and skill."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 
 from sidespin.interface.checks import Check, Verdict
-from sidespin.interface.samples import Sample, Scored
-from sidespin_models.interface import Json
+from sidespin.interface.samples import Labelled, Scored, grouped
+from sidespin.interface.sport import Metric
+from sidespin_models.strokes.prediction import StrokePrediction
+from sidespin_models.strokes.sample import StrokeCut, StrokeDetails, StrokeTargets
 from sidespin_models.strokes.taxonomy import split
+
+LabelledStroke: TypeAlias = Labelled[StrokeCut, StrokeTargets, StrokeDetails]
+ScoredStroke: TypeAlias = Scored[StrokeCut, StrokeTargets, StrokeDetails, StrokePrediction]
 
 LOSS: str = "Brier score"
 BASELINE: str = "majority class"
-HEADLINE: Sequence[str] = ("accuracy", "macro_f1", "calibration_error")
+HEADLINE: Mapping[str, Metric] = {
+    "accuracy": Metric("higher", 0, 1),
+    "macro_f1": Metric("higher", 0, 1),
+    "calibration_error": Metric("lower", 0, 1),
+}
 
 LEVELS = {"hand": ("hand",), "type": ("type",), "type_hand": ("type", "hand")}
 """The coarser ways to be right, and the parts of a label that each looks at."""
@@ -32,27 +41,27 @@ class Classifications:
     confidences: Sequence[float]
 
     @classmethod
-    def of(cls, scored: Scored) -> Self:
-        y_pred = [answer["label"] for answer in scored.answers]
-        confidences = [answer["probabilities"][answer["label"]] for answer in scored.answers]
-        return cls([sample.targets["label"] for sample in scored.samples], y_pred, confidences)
+    def of(cls, scored: Sequence[ScoredStroke]) -> Self:
+        answers = [one.answer for one in scored]
+        y_true = [one.targets.label for one in scored]
+        return cls(y_true, [answer.label for answer in answers], [answer.confidence for answer in answers])
 
     @classmethod
-    def of_members(cls, scored: Scored) -> dict[str, Self]:
-        """Each member's calls, on the clips that it could judge."""
-        calls: dict[str, list[tuple[str, str, float]]] = {}
-        for sample, answer in zip(scored.samples, scored.answers, strict=True):
-            for member, probabilities in answer.get("members", {}).items():
-                guess = max(probabilities, key=probabilities.get)
-                calls.setdefault(member, []).append((sample.targets["label"], guess, probabilities[guess]))
-        return {member: cls(*map(list, zip(*rows, strict=True))) for member, rows in calls.items()}
+    def of_members(cls, scored: Sequence[ScoredStroke]) -> dict[str, Self]:
+        """Each member's, on the clips that it could judge."""
+        by_member: dict[str, list[tuple[str, str, float]]] = {}
+        for one in scored:
+            for member, probabilities in one.answer.members.items():
+                label = max(probabilities, key=probabilities.__getitem__)
+                by_member.setdefault(member, []).append((one.targets.label, label, probabilities[label]))
+        return {member: cls(*map(list, zip(*rows, strict=True))) for member, rows in by_member.items()}
 
     @property
     def hits(self) -> np.ndarray:
         return np.array(self.y_true) == np.array(self.y_pred)
 
     def by_level(self) -> dict[str, Self]:
-        """The same calls with coarser labels, at each level that these labels have."""
+        """The same clips with coarser labels, at each level that these labels have."""
         parts = [split(label) for label in set(self.y_true)]
         return {
             level: type(self)(_coarsen(self.y_true, kept), _coarsen(self.y_pred, kept), self.confidences)
@@ -74,7 +83,7 @@ class Classifications:
         return {
             "accuracy": float(self.hits.mean()),
             "macro_f1": float(np.mean([2 * right[label] / count for label, count in mentions.items()])),
-            **{f"{level}_accuracy": float(calls.hits.mean()) for level, calls in self.by_level().items()},
+            **{f"{level}_accuracy": float(coarse.hits.mean()) for level, coarse in self.by_level().items()},
             "calibration_error": float(np.average(abs(confidence - accuracy), weights=clips)),
         }
 
@@ -85,9 +94,8 @@ def _coarsen(labels: Sequence[str], kept: Sequence[str]) -> list[str]:
     return [coarse[label] or label for label in labels]
 
 
-def losses(scored: Scored) -> np.ndarray:
-    pairs = zip(scored.samples, scored.answers, strict=True)
-    return np.array([_brier(sample.targets["label"], answer["probabilities"]) for sample, answer in pairs])
+def losses(scored: Sequence[ScoredStroke]) -> np.ndarray:
+    return np.array([_brier(one.targets.label, one.answer.probabilities) for one in scored])
 
 
 def _brier(truth: str, probabilities: Mapping[str, float]) -> float:
@@ -95,24 +103,23 @@ def _brier(truth: str, probabilities: Mapping[str, float]) -> float:
     return wrong + (1 - probabilities.get(truth, 0.0)) ** 2
 
 
-def compute(scored: Scored) -> dict[str, float]:
+def compute(scored: Sequence[ScoredStroke]) -> dict[str, float]:
     if not scored:
         return {}
     found = Classifications.of(scored).metrics()
-    for member, calls in Classifications.of_members(scored).items():
-        found |= {f"{member}_{name}": value for name, value in calls.metrics().items()}
+    for member, classified in Classifications.of_members(scored).items():
+        found |= {f"{member}_{name}": value for name, value in classified.metrics().items()}
     return found
 
 
-def baseline(train: Sequence[Sample], samples: Sequence[Sample]) -> list[Json]:
-    counts = Counter(sorted(sample.targets["label"] for sample in train))
-    shares = {label: count / len(train) for label, count in counts.most_common()}
-    return [
-        {"label": next(iter(shares)), "probabilities": shares, "members": {}, "warnings": []} for _ in samples
-    ]
+def baseline(train: Iterable[LabelledStroke], samples: Iterable[LabelledStroke]) -> list[StrokePrediction]:
+    counts = Counter(sorted(sample.targets.label for sample in train))
+    shares = {label: count / counts.total() for label, count in counts.most_common()}
+    answer = StrokePrediction(label=next(iter(shares)), probabilities=shares, members={}, warnings=[])
+    return [answer for _ in samples]
 
 
-def skill(scored: Scored, baseline: Scored) -> Check:
+def skill(scored: Sequence[ScoredStroke], baseline: Sequence[ScoredStroke]) -> Check:
     """Two one-sided tests, which must both pass.
 
     The sign test against the majority class is not enough alone: where that class happens to be rare
@@ -137,32 +144,34 @@ def skill(scored: Scored, baseline: Scored) -> Check:
     return Check(name="skill", verdict=verdict, sentence=sentence, numbers=numbers)
 
 
-def _shuffle_test(scored: Scored) -> float:
+def _shuffle_test(scored: Sequence[ScoredStroke]) -> float:
     """How often the answers do as well when dealt at random within each competition.
 
     Within, because a model that knows only a hall's commonest stroke has learnt nothing about strokes.
     """
     generator = np.random.default_rng(0)
     lead = np.zeros(SHUFFLES)
-    for competition in scored.by_competition().values():
-        calls = Classifications.of(competition)
-        y_true, y_pred = np.unique([*calls.y_true, *calls.y_pred], return_inverse=True)[1].reshape(2, -1)
-        lead += calls.hits.sum()
+    for competition in grouped(scored, lambda one: one.competition).values():
+        classified = Classifications.of(competition)
+        y_true, y_pred = np.unique([*classified.y_true, *classified.y_pred], return_inverse=True)[1].reshape(
+            2, -1
+        )
+        lead += classified.hits.sum()
         lead -= [(generator.permutation(y_pred) == y_true).sum() for _ in range(SHUFFLES)]
     return float(((lead <= 0).sum() + 1) / (SHUFFLES + 1))
 
 
-def incomparable(rival: Scored) -> str | None:
-    known = {label for answer in rival.answers for label in answer["probabilities"]}
-    unknown = sorted({sample.targets["label"] for sample in rival.samples} - known)
+def incomparable(champion: Sequence[ScoredStroke]) -> str | None:
+    known = {label for one in champion for label in one.answer.probabilities}
+    unknown = sorted({one.targets.label for one in champion} - known)
     return f"it was not trained on these classes: {', '.join(unknown)}." if unknown else None
 
 
-def slices(sample: Sample) -> dict[str, str]:
-    parts = split(sample.targets["label"])
-    groups = {"type": parts.type, "hand": parts.hand, "side": sample.cut.get("side")}
+def slices(sample: LabelledStroke) -> dict[str, str]:
+    parts = split(sample.targets.label)
+    groups = {"type": parts.type, "hand": parts.hand, "side": sample.cut.side}
     return {name: group for name, group in groups.items() if group}
 
 
-def describe(sample: Sample, answer: Json) -> tuple[str, str]:
-    return sample.targets["label"], f"{answer['label']} ({answer['probabilities'][answer['label']]:.0%})"
+def describe(scored: ScoredStroke) -> tuple[str, str]:
+    return scored.targets.label, f"{scored.answer.label} ({scored.answer.confidence:.0%})"

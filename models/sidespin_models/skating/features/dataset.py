@@ -10,7 +10,8 @@ from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
 
 from sidespin_models.errors import InputError
-from sidespin_models.interface import Example, Features, Json
+from sidespin_models.interface import Example, Features
+from sidespin_models.skating.sample import RoutineDetails, RoutineScores
 from sidespin_models.skating.settings import SkatingModel
 from sidespin_models.training.dataset import FeatureDataset
 
@@ -174,11 +175,11 @@ class TrainingDomain(BaseModel):
     """In clips."""
     knows_silence: bool
 
-    def warnings(self, routine: Routine, details: Json) -> list[str]:
+    def warnings(self, routine: Routine, details: RoutineDetails) -> list[str]:
         warnings = [
-            f"The model was never trained on the {name} '{details[name]}', only on: {', '.join(seen)}."
+            f"The model was never trained on the {name} '{given}', only on: {', '.join(seen)}."
             for name, seen in self.categories.items()
-            if seen and details.get(name) and details[name] not in seen
+            if seen and (given := getattr(details, name)) and given not in seen
         ]
         clips = len(routine.clips)
         if not self.shortest / LENGTH_TOLERANCE <= clips <= self.longest * LENGTH_TOLERANCE:
@@ -195,7 +196,10 @@ class RoutineDataset:
     """Labelled routines, read when they are needed."""
 
     def __init__(
-        self, examples: Sequence[Example], settings: SkatingModel, domain: TrainingDomain | None = None
+        self,
+        examples: Sequence[Example[RoutineScores, RoutineDetails]],
+        settings: SkatingModel,
+        domain: TrainingDomain | None = None,
     ) -> None:
         """Validation routines are given the `domain` of those that are trained on."""
         self.examples = examples
@@ -216,8 +220,10 @@ class RoutineDataset:
     @functools.cached_property
     def scores(self) -> Tensor:
         """`[routines, scores]`, NaN where the sheet gives none."""
-        names = self.domain.scores
-        return torch.tensor([[float(e.targets.get(name, "nan")) for name in names] for e in self.examples])
+        given = [example.targets.model_dump() for example in self.examples]
+        return torch.tensor(
+            [[scores.get(name, torch.nan) for name in self.domain.scores] for scores in given]
+        )
 
     @functools.cached_property
     def weights(self) -> Tensor:
@@ -231,14 +237,12 @@ class RoutineDataset:
     def _find_domain(self) -> TrainingDomain:
         found = [(FeatureLayout.of(routine), len(routine.clips)) for routine in self.routines]
         layouts, lengths = zip(*found, strict=True)
-        given = {name for example in self.examples for name in example.targets}
+        given = {name for example in self.examples for name in example.targets.model_fields_set}
         return TrainingDomain(
             layout=max(layouts, key=lambda layout: layout.audio_width),
             scores=[*TOTALS, *(name for name in COMPONENTS if name in given)],
             categories={
-                name: sorted(
-                    {example.details[name] for example in self.examples if example.details.get(name)}
-                )
+                name: sorted({getattr(example.details, name) for example in self.examples} - {None})
                 for name in CATEGORIES
             },
             shortest=min(lengths),

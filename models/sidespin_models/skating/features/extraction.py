@@ -23,13 +23,14 @@ from sidespin_models.encoders.batching import Batcher, TokenBuffer
 from sidespin_models.encoders.loading import fast_dtype
 from sidespin_models.encoders.sound import sound_encoder
 from sidespin_models.encoders.video import run_encoder
-from sidespin_models.interface import Extracted, ExtractionFailure, Json, Recording
+from sidespin_models.interface import Extracted, ExtractionFailure, Recording
 from sidespin_models.media.audio import sound_windows
 from sidespin_models.media.crops import centre_crops
 from sidespin_models.media.info import UnreadableFileError
 from sidespin_models.media.inspection import is_array, open_array
 from sidespin_models.media.interleaving import interleave
 from sidespin_models.media.video import Video
+from sidespin_models.skating.sample import RoutineCut
 from sidespin_models.skating.settings import SkatingFeatures
 
 FRAME_RATE = 25
@@ -39,8 +40,6 @@ CLIP_FRAMES = 125
 CLIP_STRIDE = 50
 CLIP_SECONDS = CLIP_FRAMES / FRAME_RATE
 
-# Sheets give times to the second, so the last routine of a broadcast may end a little after the video.
-_OVERRUN_SECONDS = 1.0
 # An H100 has seven decoding engines, and two videos keep each of them busy.
 _GPU_READERS = 14
 _CPU_READERS = 2
@@ -130,7 +129,7 @@ class SkatingExtractor:
             encode = sound_encoder(settings.sound_encoder, CLIP_SECONDS, device, dtype)
             self._new_batchers["audio"] = partial(Batcher, encode, 64 if gpu else 4, padded=False)
 
-    def extract(self, recordings: Iterable[Recording]) -> Iterator[Extracted | ExtractionFailure]:
+    def extract(self, recordings: Iterable[Recording[RoutineCut]]) -> Iterator[Extracted | ExtractionFailure]:
         """Results come in the order they finish. A file must stay in place until its last one."""
         batchers = {feature: new() for feature, new in self._new_batchers.items()}
         with (
@@ -149,7 +148,9 @@ class SkatingExtractor:
                 else:
                     yield arrival
 
-    def _readers(self, recordings: Iterable[Recording], opener: ThreadPoolExecutor) -> Iterator[_Reader]:
+    def _readers(
+        self, recordings: Iterable[Recording[RoutineCut]], opener: ThreadPoolExecutor
+    ) -> Iterator[_Reader]:
         """One per cut. The cuts of a broadcast share one scan of its file."""
         for recording in recordings:
             if is_array(recording.name) or self._settings is None:
@@ -160,9 +161,13 @@ class SkatingExtractor:
                 for key, cut in recording.cuts.items():
                     yield _or_failure(key, self._read_video(key, video, cut, self._settings))
 
-    def _read_video(self, key: str, opening: Future[Video], cut: Json, settings: SkatingFeatures) -> _Reader:
+    def _read_video(
+        self, key: str, opening: Future[Video], cut: RoutineCut, settings: SkatingFeatures
+    ) -> _Reader:
         video = opening.result()
-        start, end = _span(video, cut)
+        if problem := cut.video_problem(video.seconds):
+            raise UnreadableFileError(video.name, problem)
+        start, end = cut.start, min(cut.end or video.seconds, video.seconds)
         grid = ClipGrid.covering(end - start)
         numbers = video.timeline.numbers(start + grid.frame_times(settings.frames_per_run))
         routine = _RoutineTokens(key, grid, TokenBuffer(len(numbers)), TokenBuffer(len(grid.clips)))
@@ -177,7 +182,7 @@ class SkatingExtractor:
         yield routine
 
 
-def _read_array(key: str, recording: Recording, cut: Json) -> _Reader:
+def _read_array(key: str, recording: Recording, cut: RoutineCut) -> _Reader:
     """float32 `video` [clips, dim] or [clips, tokens, dim], and `audio` [clips, dim] if it lies beside it."""
     if not is_array(recording.name):
         raise UnreadableFileError(
@@ -185,26 +190,11 @@ def _read_array(key: str, recording: Recording, cut: Json) -> _Reader:
             "This model was trained on precomputed features, so it has no encoder for video. "
             "Give a .npy of the same features, or train on video.",
         )
-    if cut.get("start") or cut.get("end") is not None:
-        raise UnreadableFileError(
-            recording.name,
-            "Precomputed features have no clock, so start and end cannot be applied. "
-            "Give one .npy per routine, and leave those columns empty.",
-        )
-    video = open_array(recording.path, recording.name)
-    if video.ndim not in (2, 3):
-        raise UnreadableFileError(
-            recording.name,
-            f"The array's shape is {video.shape}. Save it as [clips, dim] or [clips, tokens, dim].",
-        )
-    arrays = {"video": video}
+    arrays = {"video": open_array(recording.path, recording.name)}
     if path := recording.sidecars.get("audio"):
-        name = f"{recording.name[: -len('.npy')]}.audio.npy"
-        audio = arrays["audio"] = open_array(path, name)
-        if audio.ndim != 2 or len(audio) != len(video):
-            raise UnreadableFileError(
-                name, f"The array's shape is {audio.shape}. Save it as [{len(video)}, dim], one row per clip."
-            )
+        arrays["audio"] = open_array(path, f"{recording.name[: -len('.npy')]}.audio.npy")
+    if problem := cut.features_problem(arrays["video"].shape, arrays["audio"].shape if path else None):
+        raise UnreadableFileError(recording.name, problem)
     yield Extracted(key, {role: np.array(array, np.float32, order="C") for role, array in arrays.items()})
 
 
@@ -213,15 +203,3 @@ def _or_failure(key: str, reader: _Reader) -> _Reader:
         yield from reader
     except UnreadableFileError as error:
         yield ExtractionFailure(key, str(error))
-
-
-def _span(video: Video, cut: Json) -> tuple[float, float]:
-    start = cut.get("start") or 0.0
-    end = video.seconds if cut.get("end") is None else cut["end"]
-    if not 0 <= start < min(end, video.seconds) or end > video.seconds + _OVERRUN_SECONDS:
-        raise UnreadableFileError(
-            video.name,
-            f"The routine runs from {start:g} s to {end:g} s, but the video lasts {video.seconds:.1f} s. "
-            "Correct start and end.",
-        )
-    return start, min(end, video.seconds)

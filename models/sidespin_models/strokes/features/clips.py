@@ -7,15 +7,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sidespin_models.interface import ExtractionFailure, Json, Recording
+from sidespin_models.interface import ExtractionFailure, Recording
 from sidespin_models.media.info import UnreadableFileError
 from sidespin_models.media.inspection import open_array
 from sidespin_models.media.video import Video
 from sidespin_models.strokes.features import skeleton
+from sidespin_models.strokes.sample import StrokeCut, pose_problem
 from sidespin_models.strokes.settings import StrokeFeatures
-
-# Tools disagree by a frame or two on a video's length.
-_FRAME_SLACK = 2
 
 
 @dataclass
@@ -62,19 +60,12 @@ def _read(recording: Recording, settings: StrokeFeatures) -> Generator[DecodedCl
     yield from _fill(clips, video, min(settings.picture_size, video.width, video.height))
 
 
-def _span(cut: Json, video: Video) -> range:
-    begin, end = cut.get("begin") or 0, video.frame_count if cut.get("end") is None else cut["end"]
-    if not 0 <= begin < min(end, video.frame_count) or end > video.frame_count + _FRAME_SLACK:
-        raise UnreadableFileError(
-            video.name,
-            f"The stroke runs from frame {begin} to {end}, but the video has {video.frame_count} frames. "
-            "Correct begin and end.",
-        )
-    return range(begin, min(end, video.frame_count))
-
-
-def _choose_frames(key: str, cut: Json, video: Video, poses: np.ndarray | None, count: int) -> DecodedClip:
-    span = _span(cut, video)
+def _choose_frames(
+    key: str, cut: StrokeCut, video: Video, poses: np.ndarray | None, count: int
+) -> DecodedClip:
+    if problem := cut.video_problem(video.frame_count):
+        raise UnreadableFileError(video.name, problem)
+    span = range(cut.begin, cut.end or video.frame_count)
     edges = video.timeline.times(np.arange(span.start, span.stop + 1))
     seconds, shown_at = edges[-1] - edges[0], (edges[:-1] + edges[1:]) / 2
     times = edges[0] + (np.arange(count) + 0.5) / count * seconds
@@ -83,7 +74,7 @@ def _choose_frames(key: str, cut: Json, video: Video, poses: np.ndarray | None, 
     if poses is not None:
         found = np.asarray(poses[np.minimum(span, len(poses) - 1)], np.float32)
         pose = skeleton.resample(found, shown_at, times)
-    return DecodedClip(key, cut.get("side"), seconds, times, numbers, shown_at[numbers - span.start], pose)
+    return DecodedClip(key, cut.side, seconds, times, numbers, shown_at[numbers - span.start], pose)
 
 
 def _fill(clips: list[DecodedClip], video: Video, short_side: int) -> Generator[DecodedClip]:
@@ -105,12 +96,8 @@ def _fill(clips: list[DecodedClip], video: Video, short_side: int) -> Generator[
 def _pose_file(recording: Recording, video: Video) -> np.ndarray:
     name = f"The pose file of {recording.name}"
     poses = open_array(recording.sidecars["pose"], name)
-    if poses.shape[1:] != (skeleton.JOINTS, 3) or abs(len(poses) - video.frame_count) > _FRAME_SLACK:
-        raise UnreadableFileError(
-            name,
-            f"Its shape is {poses.shape}, not ({video.frame_count}, {skeleton.JOINTS}, 3). "
-            "Give x, y and confidence of the COCO keypoints for every frame of the video.",
-        )
+    if problem := pose_problem(poses.shape, video.frame_count):
+        raise UnreadableFileError(recording.name, problem)
     if np.mean(np.abs(poses[..., :2]) > 2) > 0.02:
         raise UnreadableFileError(
             name, "Its keypoints lie far outside the picture. Give x and y as fractions of it."

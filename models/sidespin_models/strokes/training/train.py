@@ -40,7 +40,7 @@ class StrokeDataset:
         self.examples: list[Example] = [*data.train, *data.validation]
         self.training = range(len(data.train))
         self.validation = range(len(data.train), len(self.examples))
-        names = [example.targets["label"] for example in self.examples]
+        names = [example.targets.label for example in self.examples]
         taxonomy = Taxonomy.of(names)
         self.labels = torch.tensor([taxonomy.labels.index(name) for name in names])
         shapes = [_shapes(example.features) for example in self.examples]

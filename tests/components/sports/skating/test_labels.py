@@ -3,14 +3,17 @@ import csv
 import pytest
 
 from sidespin.data.expectations import broken_rules
-from sidespin.interface.columns import Row
-from sidespin.sports.skating import ScoreLimits, labels
+from sidespin.sports.skating import SKATING, ScoreLimits, labels
 from sidespin_models.media.info import MediaInfo
 from tests.components.sheets.folders import MemoryFolder
 
 
 def broken(rows):
-    return broken_rules([row | labels.derive(row) for row in rows], labels.rules(ScoreLimits()))
+    rows, rules = [row | labels.derive(row) for row in rows], labels.rules(ScoreLimits())
+    reasons = broken_rules(rows, rules)
+    # Requests are held to the same rules without Great Expectations.
+    assert set(reasons) == {i for i, row in enumerate(rows) if not all(rule.allows(row) for rule in rules)}
+    return reasons
 
 
 def test_exactly_the_faulty_fisv_totals_fail(realdata):
@@ -53,7 +56,7 @@ def test_rules_name_what_is_wrong():
     ],
 )
 def test_rows_must_fit_their_files(values, media_info, reason):
-    found = labels.check_against_media(Row("", values), media_info)
+    found = labels.check_against_media(SKATING.cut(**values), media_info)
     assert found is None if reason is None else found.startswith(reason)
 
 

@@ -2,14 +2,16 @@ from xml.etree import ElementTree
 
 import pytest
 
-from sidespin.interface.sport import Predicted
-from sidespin.sports.skating import report
+from sidespin.interface.samples import Predicted
+from sidespin.sports.skating import SKATING, report
 from sidespin_models.errors import InputError
 from tests.components.sports.answers import routine_answer, routines
 
 
 def scored(video, tes, **details):
-    return Predicted(video, {}, details, routine_answer(tes, 20.0))
+    return Predicted(
+        video, SKATING.cut(), SKATING.details(**details), SKATING.prediction(**routine_answer(tes, 20.0))
+    )
 
 
 def test_each_event_is_ranked_by_itself():
@@ -31,7 +33,7 @@ def test_each_event_is_ranked_by_itself():
 
 
 def test_a_perfect_model_has_the_judges_standings():
-    tables = report.panels(routines(["A", "B"], each=3, error=0))[1].tables
+    tables = report.panels(SKATING.scored(*routines(["A", "B"], each=3, error=0)))[1].tables
     assert [table.title for table in tables] == ["A women short", "B women short"]
     assert [row[1:3] for row in tables[0].rows] == [(1, 1), (2, 2), (3, 3)]
 

@@ -3,10 +3,9 @@ import datetime
 import pytest
 
 from sidespin.data.expectations import broken_rules
-from sidespin.interface.columns import Row
 from sidespin.interface.samples import Sample
 from sidespin.sheets.paths import MISSING_FILE
-from sidespin.sports.strokes import LabelSet, labels
+from sidespin.sports.strokes import STROKES, LabelSet, labels
 from sidespin_models.errors import InputError
 from sidespin_models.media.info import MediaInfo
 from tests.components.sheets.folders import MemoryFolder
@@ -92,15 +91,15 @@ def test_rows_must_fit_their_files():
     video = {"video": MediaInfo(frames=30)}
     assert (
         labels.check_against_media(
-            Row("", {"begin": 0, "end": 30}), video | {"pose": MediaInfo(shape=(30, 17, 3))}
+            STROKES.cut(begin=0, end=30), video | {"pose": MediaInfo(shape=(30, 17, 3))}
         )
         is None
     )
-    assert "has 30 frames" in labels.check_against_media(Row("", {"begin": 0, "end": 31}), video)
+    assert "has 30 frames" in labels.check_against_media(STROKES.cut(begin=0, end=31), video)
     assert "[30, 17, 3]" in labels.check_against_media(
-        Row("", {}), video | {"pose": MediaInfo(shape=(30, 33, 3))}
+        STROKES.cut(), video | {"pose": MediaInfo(shape=(30, 33, 3))}
     )
-    assert "not a video" in labels.check_against_media(Row("", {}), {"video": MediaInfo(shape=(30, 17, 3))})
+    assert "not a video" in labels.check_against_media(STROKES.cut(), {"video": MediaInfo(shape=(30, 17, 3))})
 
 
 def test_review_names_the_nearest_label():
@@ -109,5 +108,5 @@ def test_review_names_the_nearest_label():
         Sample(**blank, date=datetime.date.min, files={}, cut={}, details={}, targets={"label": label})
         for label in ("Forehand", "Forhand", "Backhand")
     ]
-    [(index, reason)] = labels.review(samples, LabelSet()).items()
+    [(index, reason)] = labels.review(map(STROKES.parse, samples), LabelSet()).items()
     assert (index, "the nearest is 'Forehand'" in reason) == (1, True)

@@ -1,27 +1,28 @@
 import math
+from dataclasses import replace
 
 import pytest
 from sklearn.metrics import accuracy_score, f1_score
 
-from sidespin.interface.samples import Scored
-from sidespin.sports.strokes import metrics
+from sidespin.sports.strokes import STROKES, metrics
 from tests.components.sports.answers import sample, stroke_answer, strokes
 
 
 def answered(*pairs, competition="event"):
     samples = [sample(competition, label=truth) for truth, _ in pairs]
-    return Scored(samples, [stroke_answer({guess: 1.0}) for _, guess in pairs])
+    return STROKES.scored(samples, [stroke_answer({guess: 1.0}) for _, guess in pairs])
 
 
 def skill(scored, majority):
-    baseline = metrics.baseline([sample(label=majority)], scored.samples)
-    return metrics.skill(scored, Scored(scored.samples, baseline)).verdict
+    answers = metrics.baseline([STROKES.parse(sample(label=majority))], scored)
+    baseline = [replace(one, answer=answer) for one, answer in zip(scored, answers, strict=True)]
+    return metrics.skill(scored, baseline).verdict
 
 
 def test_accuracy_and_macro_f1_equal_scikit_learns():
-    scored = strokes("AB")
-    y_true = [each.targets["label"] for each in scored.samples]
-    y_pred = [answer["label"] for answer in scored.answers]
+    scored = STROKES.scored(*strokes("AB"))
+    y_true = [one.targets.label for one in scored]
+    y_pred = [one.answer.label for one in scored]
     values = metrics.compute(scored)
     assert values["accuracy"] == accuracy_score(y_true, y_pred)
     assert values["macro_f1"] == pytest.approx(f1_score(y_true, y_pred, average="macro"))
@@ -46,16 +47,16 @@ def test_accuracy_by_level():
 
 def test_brier_score_and_calibration_on_a_worked_example():
     samples = [sample(label=label) for label in ("Forehand", "Backhand", "Negative", "Forehand")]
-    scored = Scored(samples, [stroke_answer({"Forehand": 0.8, "Backhand": 0.2})] * 4)
+    scored = STROKES.scored(samples, [stroke_answer({"Forehand": 0.8, "Backhand": 0.2})] * 4)
     assert metrics.losses(scored) == pytest.approx([0.08, 1.28, 1.68, 0.08])
     assert metrics.compute(scored)["calibration_error"] == pytest.approx(0.3)
     assert "Negative" in metrics.incomparable(scored)
-    assert metrics.incomparable(scored.take([0, 1])) is None
+    assert metrics.incomparable(scored[:2]) is None
 
 
 def test_the_baseline_answers_with_the_training_shares():
-    [answer] = metrics.baseline([sample(label=label) for label in "BAB"], [sample(label="A")])
-    assert (answer["label"], answer["probabilities"]) == ("B", {"B": 2 / 3, "A": 1 / 3})
+    [answer] = STROKES.baseline([sample(label=label) for label in "BAB"], [sample(label="A")])
+    assert (answer.label, answer.probabilities) == ("B", {"B": 2 / 3, "A": 1 / 3})
 
 
 def test_skill_needs_a_lead_and_enough_clips():
@@ -64,12 +65,14 @@ def test_skill_needs_a_lead_and_enough_clips():
     assert skill(answered(*right * 2), "Forehand") == "inconclusive"
     assert skill(answered(("Forehand", "Forehand"), ("Backhand", "Forehand")), "Forehand") == "fail"
     broken = answered(*right * 6)
-    broken.answers[0]["probabilities"]["Backhand"] = math.nan
+    broken[0].answer.probabilities["Backhand"] = math.nan
     assert skill(broken, "Forehand") == "fail"
 
 
 def test_blind_guesses_rarely_pass_even_where_the_majority_class_is_absent():
-    verdicts = [skill(strokes("AB", skill=0, labels="xyz", seed=seed), "w") for seed in range(60)]
+    verdicts = [
+        skill(STROKES.scored(*strokes("AB", skill=0, labels="xyz", seed=seed)), "w") for seed in range(60)
+    ]
     assert verdicts.count("pass") <= 6
 
 
@@ -77,5 +80,4 @@ def test_knowing_each_halls_usual_stroke_is_no_skill():
     first, second = (
         answered(*[(label, label)] * 20, competition=label) for label in ("Forehand", "Backhand")
     )
-    both = Scored([*first.samples, *second.samples], [*first.answers, *second.answers])
-    assert skill(both, "Forehand") == "inconclusive"
+    assert skill(first + second, "Forehand") == "inconclusive"

@@ -1,14 +1,15 @@
 import pytest
 
-from sidespin.interface.sport import Predicted
-from sidespin.sports.strokes import report
+from sidespin.interface.samples import Predicted
+from sidespin.sports.strokes import STROKES, report
 from sidespin.sports.strokes.mediaeval import ActionEntry, ClipEntry, parse
 from sidespin_models.errors import InputError
 from tests.components.sports.answers import stroke_answer
 
 
 def named(video, **cut):
-    return Predicted(video, cut, {}, stroke_answer({"Forehand": 0.75, "Backhand": 0.25}))
+    answer = STROKES.prediction(**stroke_answer({"Forehand": 0.75, "Backhand": 0.25}))
+    return Predicted(video, STROKES.cut(**cut), STROKES.details(), answer)
 
 
 def entries(path):

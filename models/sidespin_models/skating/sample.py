@@ -1,0 +1,58 @@
+"""A routine as a label sheet describes it."""
+
+from sidespin_models.interface import SparseModel
+
+END_SLACK = 1.0
+"""Sheets give times to the second, so a routine may end this many seconds after its video."""
+
+
+class RoutineCut(SparseModel, frozen=True):
+    """In seconds."""
+
+    start: float = 0.0
+    end: float | None = None
+
+    def video_problem(self, seconds: float) -> str | None:
+        """Why this is no part of a video of that length, if it is not."""
+        for name, time, limit in (("start", self.start, seconds), ("end", self.end, seconds + END_SLACK)):
+            if time is not None and time >= limit:
+                return f"{name} is at {time:g} s, but the video lasts {seconds:.1f} s. Correct it."
+        return None
+
+    def features_problem(self, shape: tuple[int, ...], audio: tuple[int, ...] | None) -> str | None:
+        """Why precomputed features of these shapes cannot be this routine's, if they cannot."""
+        if len(shape) not in (2, 3) or 0 in shape:
+            return (
+                f"the features have shape {list(shape)}. Save them as [clips, dim] or [clips, tokens, dim]."
+            )
+        if self.model_fields_set:
+            return "start and end cut a video, not features. Empty them, and save this routine's clips alone."
+        if audio is not None and (len(audio) != 2 or audio[0] != shape[0] or 0 in audio):
+            return (
+                f"the audio features have shape {list(audio)}. Save them as [{shape[0]}, dim], a row a clip."
+            )
+        return None
+
+
+class RoutineScores(SparseModel, frozen=True):
+    """The judges' or a model's. Which components there are depends on the season."""
+
+    tes: float
+    pcs: float
+    skating_skills: float | None = None
+    transitions: float | None = None
+    performance: float | None = None
+    composition: float | None = None
+    interpretation: float | None = None
+    presentation: float | None = None
+
+
+class RoutineDetails(SparseModel, frozen=True):
+    skater: str | None = None
+    date: str | None = None
+    discipline: str | None = None
+    segment: str | None = None
+    factor: float | None = None
+    deductions: float | None = None
+    total: float | None = None
+    split: str | None = None

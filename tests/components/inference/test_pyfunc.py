@@ -1,0 +1,133 @@
+"""Requests through plain MLflow, to the models that 0.1.0 registered and to the same ones saved today."""
+
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import mlflow
+import pandas as pd
+import pytest
+from mlflow.models import Model
+
+from sidespin import progress
+from sidespin.inference.bundle import Bundle
+from sidespin.inference.requests import folder_requests
+from sidespin.registry.publishing import save_model
+from sidespin.sports import SPORTS
+from sidespin_models.errors import InputError
+
+RELEASE = Path(__file__).parents[2] / "released" / "0.1.0.tar.xz"
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released")
+    shutil.unpack_archive(RELEASE, folder, filter="data")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def folders(released):
+    """An MLflow model's folder for each sport."""
+    manifests = sorted(released.glob("registry/artifacts/*/artifacts/model/data/*/bundle.json"))
+    return {Bundle.open(path.parent).sport.name: path.parents[2] for path in manifests}
+
+
+@pytest.fixture(scope="module", params=["0.1.0", "today"])
+def models(request, folders, tmp_path_factory):
+    if request.param == "today":
+        saved = {sport: tmp_path_factory.mktemp(sport) / "model" for sport in folders}
+        for sport, folder in folders.items():
+            save_model(next(folder.glob("data/*")), {}, saved[sport])
+            assert Model.load(saved[sport]).flavors["python_function"]["loader_module"] == (
+                "sidespin.registry.pyfunc"
+            )
+        folders = saved
+    return {sport: mlflow.pyfunc.load_model(str(folder)) for sport, folder in folders.items()}
+
+
+@pytest.fixture(scope="module")
+def clip(released):
+    return str(released / "new" / "strokes" / "synthetic-01-01.mp4")
+
+
+@pytest.fixture(scope="module")
+def routine(released):
+    return str(released / "new" / "skating" / "00.npy")
+
+
+def predict(model, *rows):
+    return model.predict(pd.DataFrame(rows))
+
+
+def test_a_side_may_be_spelt_as_in_a_sheet(models, clip):
+    answers = predict(models["strokes"], *({"video": clip, "side": side} for side in ("left", "Left", " L")))
+    assert answers[0]["side"] == "left"
+    assert answers == [answers[0]] * 3
+
+
+def test_cut_and_whole_clips_mix_in_a_batch(models, clip):
+    rows = {"video": clip, "begin": 0, "end": 10}, {"video": clip}
+    cut, whole = predict(models["strokes"], *rows)
+    assert [cut, whole] == [predict(models["strokes"], row)[0] for row in rows]
+    assert list(cut) == ["video", "begin", "end", "label", "probabilities", "members", "warnings"]
+    assert type(cut["end"]) is int and "end" not in whole
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"side": "banana"}, "side 'banana' is not one of left, right"),
+        ({"begin": 9, "end": 3}, "give both begin and a later end"),
+        ({"begin": 3}, "give both begin and a later end"),
+        ({"begin": -1, "end": 3}, "frames are counted from 0"),
+        ({"begin": 0, "end": 900}, "end is frame 900"),
+    ],
+)
+def test_a_wrong_row_is_refused_by_its_file(models, clip, values, message):
+    with pytest.raises(InputError, match=rf"synthetic-01-01\.mp4: .*{message}"):
+        predict(models["strokes"], {"video": clip} | values)
+
+
+def test_the_isus_wording_is_understood(models, routine):
+    [plain] = predict(models["skating"], {"video": routine, "discipline": "women", "segment": "short"})
+    assert predict(models["skating"], {"video": routine, "discipline": "Ladies", "segment": "SP"}) == [plain]
+    with pytest.raises(InputError, match="segment 'gala' is not one of short, free"):
+        predict(models["skating"], {"video": routine, "segment": "gala"})
+    with pytest.raises(InputError, match="end must be at least a second after start"):
+        predict(models["skating"], {"video": routine, "start": 9.0, "end": 3.0})
+
+
+def test_a_sheet_and_its_defaults_are_read_by_the_same_rules(tmp_path):
+    (tmp_path / "a.mp4").touch()
+    (tmp_path / "labels.csv").write_text("video,side\na.mp4,\na.mp4,L\n")
+    requests = folder_requests(SPORTS["strokes"], tmp_path, {"side": "R"})
+    assert [request.cut.side for request in requests] == ["right", "left"]
+    with pytest.raises(InputError, match="side 'banana'"):
+        folder_requests(SPORTS["strokes"], tmp_path, {"side": "banana"})
+    (tmp_path / "labels.csv").write_text("video,begin,end\na.mp4,9,3\n")
+    with pytest.raises(InputError, match=r"labels\.csv line 2: give both begin and a later end"):
+        folder_requests(SPORTS["strokes"], tmp_path, {})
+
+
+@pytest.mark.parametrize(("sport", "pattern"), [("skating", "*.npy"), ("strokes", "*.mp4")])
+def test_threads_share_a_model_from_its_first_call(released, folders, sport, pattern, monkeypatch):
+    monkeypatch.setattr(progress.console, "_force_terminal", True)
+    rows = [{"video": str(path)} for path in sorted((released / "new" / sport).glob(pattern))[:2]] * 2
+    model = mlflow.pyfunc.load_model(str(folders[sport]))
+    with ThreadPoolExecutor(len(rows)) as pool:
+        together = list(pool.map(lambda row: predict(model, row), rows))
+    assert together == [predict(model, row) for row in rows[:2]] * 2
+
+
+def test_the_loader_imports_no_pipeline():
+    code = (
+        "import sys, sidespin.registry.pyfunc; from sidespin.sports import SPORTS;"
+        "[(sport.labels, sport.family) for sport in SPORTS.values()];"
+        "print(*{name.split('.')[1] for name in sys.modules if name.startswith('sidespin.')})"
+    )
+    imported = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout
+    allowed = {"registry", "inference", "sports", "sheets", "interface", "storage", "hashing", "progress"}
+    assert {"inference"} < set(imported.split()) <= allowed
