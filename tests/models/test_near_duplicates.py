@@ -57,7 +57,7 @@ def test_the_screen_loses_no_pair_that_a_comparison_of_all_finds(tmp_path):
         (i, j)
         for i, first in enumerate(map(movement, copies))
         for j, second in enumerate(map(movement, copies))
-        if correlation(first, second, 0.6) >= 0.75
+        if correlation(first, second) >= 0.75
     ]
     assert len(copies) < len(expected) < 3 * len(copies)
     assert duplicates_among(tmp_path, copies, copies) == expected

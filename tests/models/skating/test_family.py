@@ -80,6 +80,11 @@ def test_concurrent_predictions_equal_sequential_ones(fit):
     assert at_once(fit.predict, requests) == [fit.predict(request) for request in requests]
 
 
+def test_the_saved_config_keeps_its_keys(fit, tmp_path):
+    fit.save(tmp_path)
+    assert list(json.loads((tmp_path / "model.json").read_text())) == ["format", "settings", "experience"]
+
+
 def test_details_change_warnings_but_never_scores(fit):
     features = from_video(np.random.default_rng(1))
     stranger = RoutineDetails(skater="Skater 03", discipline="pairs", segment="free", factor=2.0)

@@ -34,6 +34,12 @@ def test_a_loud_weak_member_spoils_the_papers_rule_but_not_the_pooling(labels):
     assert hits(most_confident(list(log_probs.values()))[200:], labels[200:]) < best - 0.1
 
 
+def test_the_saved_pooling_keeps_its_keys(labels):
+    saved = CalibratedPooling.fit({"only": member(labels, 1.0)}, labels).model_dump()
+    assert list(saved) == ["voices", "sharpness"]
+    assert list(saved["voices"]["only"]) == ["temperature", "weight"]
+
+
 def test_independent_members_beat_each_alone(labels):
     log_probs = {name: member(labels, 1.2) for name in "abc"}
     joined = CalibratedPooling.fit({name: each[:100] for name, each in log_probs.items()}, labels[:100]).pool(
