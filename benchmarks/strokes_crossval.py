@@ -74,14 +74,14 @@ def extract_event(event: Path, extractor: Extractor, cache: Path, pose_files: bo
     return examples
 
 
-def fit(recipe: StrokesRecipe, lesson: TrainingData, device: torch.device, folder: Path) -> StrokeEnsemble:
-    """Train every member and assemble them. For a refit, `lesson.measured` is an earlier call's folder."""
+def fit(recipe: StrokesRecipe, data: TrainingData, device: torch.device, folder: Path) -> StrokeEnsemble:
+    """Train every member and assemble them. For a refit, `data.measured` is an earlier call's folder."""
 
     def training_data(part: str) -> TrainingData:
         (folder / part).mkdir(parents=True)
-        return replace(lesson, measured=lesson.measured and lesson.measured / part)
+        return replace(data, measured=data.measured and data.measured / part)
 
-    members = {name: folder / name for name in family.members(recipe, lesson)}
+    members = {name: folder / name for name in family.members(recipe, data)}
     for name, out in members.items():
         family.train(name, recipe, training_data(name), TrainContext(device), out)
     family.assemble(members, recipe, training_data("fit"), device, folder / "fit")

@@ -121,14 +121,14 @@ class ModelFamily(Protocol):
     def summary(self, features: Features) -> np.ndarray:
         """A fixed-length vector that stands for a sample when drift is measured."""
 
-    def members(self, recipe: Any, lesson: TrainingData) -> list[str]:
+    def members(self, recipe: Any, data: TrainingData) -> list[str]:
         """Name the parts that train independently, slowest first."""
 
-    def train(self, member: str, recipe: Any, lesson: TrainingData, session: TrainContext, out: Path) -> None:
-        """Train one member. Runs on every worker of the session; only its leader's `out` is kept."""
+    def train(self, member: str, recipe: Any, data: TrainingData, context: TrainContext, out: Path) -> None:
+        """Train one member. Runs on every worker of the context; only rank 0's `out` is kept."""
 
     def assemble(
-        self, members: Mapping[str, Path], recipe: Any, lesson: TrainingData, device: torch.device, out: Path
+        self, members: Mapping[str, Path], recipe: Any, data: TrainingData, device: torch.device, out: Path
     ) -> None:
         """Join trained members into one self-contained folder."""
 

@@ -19,6 +19,7 @@ from sidespin_models.skating.networks.ridge import Ridge
 from sidespin_models.skating.prediction import ClipScores, RoutinePrediction
 from sidespin_models.skating.sample import RoutineDetails, RoutineScores
 from sidespin_models.skating.settings import SkatingModel
+from sidespin_models.skating.training.scan import EagerScan
 from sidespin_models.training.trainer import snapshot
 
 CONFIG = "model.json"
@@ -72,8 +73,8 @@ class SkatingEnsemble(nn.Module):
     @torch.no_grad()
     def _timelines(self, routines: Sequence[Routine]) -> list[Tensor]:
         batch = RoutineBatch.of(routines, self.config.domain.layout.audio_width)
-        by_routine = zip(*(mixer.timelines(batch) for mixer in self.mixers), strict=True)
-        timelines = [torch.stack(by_mixer).mean(0).cpu().double() for by_mixer in by_routine]
+        by_mixer = (mixer.timelines(batch, EagerScan(mixer.network.unit)) for mixer in self.mixers)
+        timelines = [torch.stack(each).mean(0).cpu().double() for each in zip(*by_mixer, strict=True)]
         if self.ridge:
             for timeline, routine in zip(timelines, routines, strict=True):
                 timeline.lerp_(self.ridge.timeline(routine), self.ridge_share)

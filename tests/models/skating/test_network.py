@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 import torch
 from hypothesis import given, settings
@@ -37,6 +39,19 @@ def outcomes(network, run_scan, lengths):
     return ours, with_gradients(torch.stack([reference.scores(network, *routine) for routine in routines]))
 
 
+def clip_by_clip(unit, audio, runs, clips, lengths):
+    """A scan through `MemoryUnit.forward`, one routine and one direction at a time."""
+    all_cls, memories = [], []
+    for sounds, pictures in zip(audio.split(lengths), runs[clips].split(lengths), strict=True):
+        for backward in (False, True):
+            memory, cls = unit.first_memory[None, None], {}
+            for clip in sorted(range(len(sounds)), reverse=backward):
+                memory, cls[clip] = unit(memory, sounds[None, None, clip], pictures[None, clip], backward)
+            all_cls.append(torch.cat([cls[clip][0] for clip in sorted(cls)]))
+            memories.append(memory[0])
+    return tuple((torch.cat(each[0::2]) + torch.cat(each[1::2])) / 2 for each in (all_cls, memories))
+
+
 def assert_near(ours, plain):
     """To the precision of bfloat16."""
     floor = 0.02 * torch.stack([theirs.norm() for theirs in plain]).median()
@@ -51,9 +66,9 @@ def test_any_batch_equals_the_reference_on_each_routine_alone_in_outputs_and_gra
     torch.testing.assert_close(*outcomes(network, EagerScan(network.unit), lengths), rtol=1e-5, atol=1e-6)
 
 
-def test_the_fast_scan_for_training_equals_the_unit_that_predicts():
+def test_the_fast_scan_equals_the_unit_as_the_paper_draws_it():
     network, results = network_of(15), []
-    for run_scan in (EagerScan(network.unit), network.unit.scan):
+    for run_scan in (EagerScan(network.unit), partial(clip_by_clip, network.unit)):
         torch.manual_seed(1)
         results.append(outcomes(network, run_scan, [4, 1, 6])[0])
     torch.testing.assert_close(*results, rtol=1e-5, atol=1e-6)
@@ -61,7 +76,9 @@ def test_the_fast_scan_for_training_equals_the_unit_that_predicts():
 
 def test_the_unit_as_the_paper_draws_it_equals_the_reference():
     network = network_of(15)
-    torch.testing.assert_close(*outcomes(network, network.unit.scan, [3, 5, 1]), rtol=1e-5, atol=1e-6)
+    torch.testing.assert_close(
+        *outcomes(network, partial(clip_by_clip, network.unit), [3, 5, 1]), rtol=1e-5, atol=1e-6
+    )
 
 
 def test_the_default_sizes_are_the_papers():

@@ -1,8 +1,8 @@
-"""Skating-Mixer (Xia et al., AAAI 2023), as the paper draws it. Every prediction runs this code.
+"""Skating-Mixer (Xia et al., AAAI 2023), as the paper draws it.
 
-Training replaces `MemoryUnit.scan` by `skating.training.scan`, which computes the same faster. A change to
-the unit must be made there too: tests/models/skating/test_network.py holds both to the same outputs and
-gradients.
+`MemoryUnit.forward` is the definition of one step. Training and prediction run `skating.training.scan`, which
+computes the same over twice as fast, so a change must be made in both: the tests hold them to the same
+outputs and gradients.
 """
 
 import math
@@ -95,23 +95,6 @@ class MemoryUnit(nn.Module):
         video = self.video_mixer(join(self.to_video(memory), video) + self.video_position)
         cls = self.multimodal_mixer(torch.cat([self.cls.expand_as(memory), audio, video], 1))[:, :1]
         return self.memory_mixer(torch.cat([memory, cls], 1))[:, :1], cls
-
-    def scan(
-        self, audio: Tensor, runs: Tensor, clips: Tensor, lengths: Sequence[int]
-    ) -> tuple[Tensor, Tensor]:
-        """A `Scan`: the unit clip by clip, forward and then backward. Padding leaves the memory as it is."""
-        audio = pad_sequence(list(audio[:, None].split(list(lengths))))
-        video = pad_sequence(list(runs[clips].split(list(lengths))))
-        present = (torch.arange(len(video))[:, None] < torch.tensor(lengths)).to(runs.device)
-        all_cls, memories = [], []
-        for backward in (False, True):
-            memory, cls = self.first_memory.repeat(len(lengths), 1, 1), {}
-            for clip in sorted(range(len(video)), reverse=backward):
-                updated, cls[clip] = self(memory, audio[clip], video[clip], backward)
-                memory = updated.where(present[clip, :, None, None], memory)
-            all_cls.append(torch.cat([cls[clip] for clip in sorted(cls)], 1))
-            memories.append(memory[:, 0])
-        return torch.stack(all_cls).mean(0)[present.T], torch.stack(memories).mean(0)
 
 
 class ClsMixer(nn.Module):
@@ -219,9 +202,9 @@ class StandardisedMixer(nn.Module):
         errors = (contributions.sum(1) - truth.nan_to_num()) * truth.isfinite()
         return errors.square().sum(1) / truth.isfinite().sum(1)
 
-    def timelines(self, batch: RoutineBatch) -> list[Tensor]:
+    def timelines(self, batch: RoutineBatch, scan: Scan) -> list[Tensor]:
         """For each routine, the points that each clip adds to each score: `[clips, scores]`."""
-        points = self(batch, self.network.unit.scan) * self.score_deviation
+        points = self(batch, scan) * self.score_deviation
         return [
             rows[:clips] + self.score_mean / clips for rows, clips in zip(points, batch.lengths, strict=True)
         ]

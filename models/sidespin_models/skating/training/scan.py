@@ -1,4 +1,4 @@
-"""`MemoryUnit.scan` for training, both directions at once, and tested against it in outputs and gradients.
+"""Runs the memory unit over a batch of routines, in both directions at once.
 
 Each routine gives two rows: itself, and itself reversed. Rows are sorted longest first, so that those
 still running at a step are always the first few, and no padding ever reaches a routine's memory.
