@@ -2,7 +2,7 @@
 
 import datetime
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import ClassVar
 
@@ -83,23 +83,16 @@ def _validate(store: Store, sport: Sport, settings: Section, snapshot: Snapshot)
     rows = [row for row in sheet.rows if not row.problem]
     broken = broken_rules([row.values | labels.derive(row.values) for row in rows], labels.rules(settings))
     files = {video: sport.files_by_role(video, keys) for video in {row.values["video"] for row in rows}}
-    media_info = _inspect(
-        store, snapshot, sorted({file for roles in files.values() for file in roles.values()})
-    )
+    media_info = _inspect(store, snapshot, {file for roles in files.values() for file in roles.values()})
     dates = [datetime.date.fromisoformat(row.values["date"]) for row in rows if "date" in row.values]
 
     samples = []
     for index, row in enumerate(rows):
         roles = files[row.values["video"]]
         cut, by_role = sport.values(row, "cut"), {role: media_info[file] for role, file in roles.items()}
-        unreadable = (
-            f"{file}: {media_info[file].problem}" for file in roles.values() if media_info[file].problem
-        )
-        if (
-            reason := broken.get(index)
-            or next(unreadable, None)
-            or labels.check_against_media(sport.cut(**cut), by_role)
-        ):
+        faults = (f"{roles[role]}: {found.problem}" for role, found in by_role.items() if found.problem)
+        problem = broken.get(index) or next(faults, None)
+        if reason := problem or labels.check_against_media(sport.cut(**cut), by_role):
             quarantined.append(_quarantined(snapshot, row, reason))
             continue
         hashes = {role: snapshot.files[file].md5 for role, file in roles.items()}
@@ -131,13 +124,13 @@ def _quarantined(snapshot: Snapshot, row: Row, reason: str) -> Quarantined:
     return Quarantined(competition=snapshot.competition, video=video, where=row.where, reason=reason)
 
 
-def _inspect(store: Store, snapshot: Snapshot, files: Sequence[str]) -> dict[str, MediaInfo]:
+def _inspect(store: Store, snapshot: Snapshot, files: Iterable[str]) -> dict[str, MediaInfo]:
     from sidespin_models.media.inspection import inspect_files
 
     names = {file: inspection_key(snapshot.files[file].md5, file.lower().endswith(".npy")) for file in files}
-    known = zip(files, Inspection.find_all(store, names.values()), strict=True)
+    known = zip(names, Inspection.find_all(store, names.values()), strict=True)
     media_info = {file: inspection.media_info for file, inspection in known if inspection}
-    new = [file for file in files if file not in media_info]
+    new = [file for file in names if file not in media_info]
     for first in range(0, len(new), _FILES_AT_ONCE):
         group = new[first : first + _FILES_AT_ONCE]
         with ExitStack() as stack:

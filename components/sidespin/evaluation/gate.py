@@ -1,16 +1,18 @@
 """The gate's checks. Each gives its numbers and one plain sentence."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import numpy as np
 
-from sidespin.evaluation.results import ChampionResults, EvaluationResults
+from sidespin.evaluation.results import ChampionResults, EvaluationResults, slice_indices
 from sidespin.evaluation.statistics import competition_means, holm, p_above_zero, t_bounds
 from sidespin.interface.checks import Check, Verdict
 from sidespin.interface.settings import GateSettings
 from sidespin.interface.sport import Sport
+
+PairedLosses = tuple[np.ndarray, np.ndarray]
+"""The challenger's and a champion's, on the samples that neither has seen."""
 
 
 def judge(results: EvaluationResults, sport: Sport, policy: GateSettings) -> list[Check]:
@@ -24,11 +26,21 @@ def judge(results: EvaluationResults, sport: Sport, policy: GateSettings) -> lis
         sentence = f"The challenger's answer is not a number for {broken} of {len(results.samples)} samples."
         return [Check(name="finite answers", verdict="fail", sentence=sentence, numbers={"samples": broken})]
 
+    def paired_losses(other: ChampionResults) -> PairedLosses:
+        return losses[other.indices], sport.metrics.losses(results.of(other, sport))
+
     checks = [sport.metrics.skill(challenger, results.baseline(sport))]
-    if results.champion:
-        checks += _against_champion(results, losses, results.champion, sport, policy)
-    if formers := [former for former in results.former_champions if not former.problem]:
-        checks.append(_against_former_champions(results, losses, formers, sport, policy))
+    if (champion := results.champion) and champion.problem:
+        sentence = f"The champion, version {champion.version}, cannot be compared: {champion.problem}"
+        checks.append(Check(name="non-inferiority", verdict="inconclusive", sentence=sentence))
+    elif champion:
+        ours, theirs = paired_losses(champion)
+        competitions = [results.samples[index].competition for index in champion.indices]
+        slices = [results.slices[index] for index in champion.indices]
+        checks.append(non_inferiority(ours, theirs, competitions, policy))
+        checks.append(_slices(ours - (1 + policy.margin) * theirs, competitions, slices, policy))
+    if formers := {one.version: paired_losses(one) for one in results.former_champions if not one.problem}:
+        checks.append(_against_former_champions(formers, policy))
     if not results.held_out:
         sentence = "There are too few competitions to hold any out, so nothing here speaks for the next one."
         checks = [Check(name="evidence", verdict="inconclusive", sentence=sentence), *map(_softened, checks)]
@@ -75,35 +87,12 @@ def non_inferiority(
     return Check(name="non-inferiority", verdict=verdict, sentence=sentence, numbers=numbers)
 
 
-def _against_champion(
-    results: EvaluationResults,
-    losses: np.ndarray,
-    champion: ChampionResults,
-    sport: Sport,
-    policy: GateSettings,
-) -> list[Check]:
-    if champion.problem:
-        sentence = f"The champion, version {champion.version}, cannot be compared: {champion.problem}"
-        return [Check(name="non-inferiority", verdict="inconclusive", sentence=sentence)]
-    ours, theirs = losses[champion.indices], sport.metrics.losses(results.of(champion, sport))
-    competitions = [results.samples[index].competition for index in champion.indices]
-    slices = [results.slices[index] for index in champion.indices]
-    return [
-        non_inferiority(ours, theirs, competitions, policy),
-        _slices(ours - (1 + policy.margin) * theirs, competitions, slices, policy),
-    ]
-
-
 def _slices(
     excess: np.ndarray, competitions: Sequence[str], slices: Sequence[dict[str, str]], policy: GateSettings
 ) -> Check:
     """A slice vetoes only if it is shown to be worse by more than the margin."""
-    members = defaultdict(list)
-    for index, groups in enumerate(slices):
-        for name, value in groups.items():
-            members[f"{name}: {value}"].append(index)
     p_values = {}
-    for name, indices in members.items():
+    for name, indices in slice_indices(slices).items():
         means = competition_means(excess[indices], [competitions[index] for index in indices])
         if len(indices) >= policy.min_slice and len(means) >= 2:
             p_values[name] = p_above_zero(means)
@@ -117,21 +106,9 @@ def _slices(
     return Check(name="slices", verdict="pass", sentence=sentence, numbers=adjusted)
 
 
-def _against_former_champions(
-    results: EvaluationResults,
-    losses: np.ndarray,
-    formers: Sequence[ChampionResults],
-    sport: Sport,
-    policy: GateSettings,
-) -> Check:
+def _against_former_champions(losses: Mapping[int, PairedLosses], policy: GateSettings) -> Check:
     """Keeps a run of challengers, each a little worse than the last, from adding up."""
-    means = {
-        former.version: (
-            losses[former.indices].mean(),
-            sport.metrics.losses(results.of(former, sport)).mean(),
-        )
-        for former in formers
-    }
+    means = {version: (ours.mean(), theirs.mean()) for version, (ours, theirs) in losses.items()}
     best = max(means, key=lambda version: means[version][0] - (1 + policy.margin) * means[version][1])
     ours, theirs = means[best]
     within = ours <= (1 + policy.margin) * theirs

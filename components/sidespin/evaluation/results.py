@@ -1,5 +1,6 @@
 """What the gate judges: the challenger's answers on the test set, and the champions'."""
 
+from collections.abc import Mapping, Sequence
 from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator
@@ -48,3 +49,12 @@ class EvaluationResults(BaseModel, frozen=True, ser_json_inf_nan="constants"):
     def of(self, champion: ChampionResults, sport: Sport) -> list[Scored]:
         """A champion's answers, one for each of its indices."""
         return sport.scored([self.samples[index] for index in champion.indices], champion.answers)
+
+
+def slice_indices(slices: Sequence[Mapping[str, str]]) -> dict[str, list[int]]:
+    """Which samples each slice holds, under a name such as `segment: short`."""
+    indices: dict[str, list[int]] = {}
+    for index, groups in enumerate(slices):
+        for name, value in groups.items():
+            indices.setdefault(f"{name}: {value}", []).append(index)
+    return indices

@@ -13,6 +13,7 @@ from sidespin.inference.bundle import Bundle, local_device
 from sidespin_models.errors import InfrastructureError
 from sidespin_models.interface import Features, Json
 
+_RECORD = "probe.json"
 _TOLERANCE = 0.02
 """Processors differ in whether they use bfloat16."""
 
@@ -25,7 +26,7 @@ def write_smoke_test(bundle: Bundle, features: Features, details: Json, folder: 
     folder.mkdir()
     save_file(features, folder / "features.safetensors")
     smoke_test = {"details": details, "answer": _answer(bundle, features, details)}
-    (folder / "probe.json").write_text(json.dumps(smoke_test))
+    (folder / _RECORD).write_text(json.dumps(smoke_test))
 
 
 def run_smoke_test(bundle: Path, smoke_test: Path) -> None:
@@ -57,7 +58,7 @@ def _agrees(expected: Any, found: Any) -> bool:
 
 
 def _main(bundle: Path, folder: Path) -> None:
-    smoke_test = json.loads((folder / "probe.json").read_text())
+    smoke_test = json.loads((folder / _RECORD).read_text())
     answer = _answer(Bundle.open(bundle), load_file(folder / "features.safetensors"), smoke_test["details"])
     if not _agrees(smoke_test["answer"], answer):
         sys.exit("its answer differs from the recorded one.")

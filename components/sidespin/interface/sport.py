@@ -160,11 +160,8 @@ class Sport:
         return import_module(f"sidespin_models.{self.name}.synthetic")
 
     def parse(self, sample: Sample) -> Labelled:
-        cut, targets, details = (
-            self.cut(**sample.cut),
-            self.targets(**sample.targets),
-            self.details(**sample.details),
-        )
+        cut, targets = self.cut(**sample.cut), self.targets(**sample.targets)
+        details = self.details(**sample.details)
         return Labelled(sample.competition, sample.video, sample.where, cut, targets, details)
 
     def example(self, sample: Sample, features: Path) -> Example:

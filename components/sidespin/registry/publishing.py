@@ -22,16 +22,12 @@ from sidespin.storage.base import Store
 from sidespin.storage.blobs import fetch_files
 from sidespin_models.errors import InputError
 
-_TYPES = {"number": "double", "time": "double", "integer": "long"}
-
 
 def save_model(bundle: Path, lineage: dict[str, str], out: Path) -> None:
     columns = Bundle.open(bundle).sport.labels.COLUMNS
-    inputs = [
-        ColSpec(_TYPES.get(column.kind, "string"), column.name, required=column.role == "file")
-        for column in columns
-        if column.role != "target"
-    ]
+    # The loader reads values as a sheet's cells, so a time may be 90, 90.0 or "1:30".
+    optional = [column.name for column in columns if column.role in ("cut", "detail")]
+    inputs = [ColSpec("string", "video"), *(ColSpec(AnyType(), name, required=False) for name in optional)]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*input example")  # An example would have to be a video.
         mlflow.pyfunc.save_model(

@@ -1,16 +1,16 @@
 """Challenger, champion and baseline side by side: overall, by competition and by slice."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
 
-from sidespin.evaluation.results import EvaluationResults
+from sidespin.evaluation.results import EvaluationResults, slice_indices
 from sidespin.evaluation.statistics import t_bounds
 from sidespin.interface.panels import Table
-from sidespin.interface.samples import Scored
+from sidespin.interface.samples import Scored, grouped
 from sidespin.interface.sport import Metric, Sport
 
 CONFIDENCE = 0.95
@@ -96,17 +96,13 @@ class Comparison:
         return float(self._metrics.losses(scored).mean())
 
     def by_competition(self) -> list[GroupLosses]:
-        return self._groups([sample.competition] for sample in self._results.samples)
+        competitions = [sample.competition for sample in self._results.samples]
+        return self._groups(grouped(range(len(competitions)), competitions.__getitem__))
 
     def by_slice(self) -> list[GroupLosses]:
-        names = ([f"{name}: {value}" for name, value in groups.items()] for groups in self._results.slices)
-        return sorted(self._groups(names), key=lambda group: group.name)
+        return sorted(self._groups(slice_indices(self._results.slices)), key=lambda group: group.name)
 
-    def _groups(self, memberships: Iterable[Sequence[str]]) -> list[GroupLosses]:
-        members: dict[str, list[int]] = {}
-        for index, names in enumerate(memberships):
-            for name in names:
-                members.setdefault(name, []).append(index)
+    def _groups(self, members: Mapping[str, Sequence[int]]) -> list[GroupLosses]:
         groups = []
         for name, indices in members.items():
             models = self._line_up(indices)

@@ -1,5 +1,6 @@
 """Requests through plain MLflow, to the models that 0.1.0 registered and to the same ones saved today."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import mlflow
 import pandas as pd
 import pytest
 from mlflow.models import Model
+from mlflow.pyfunc.scoring_server import invocations
 
 from sidespin import progress
 from sidespin.inference.bundle import Bundle
@@ -98,6 +100,22 @@ def test_the_isus_wording_is_understood(models, routine):
         predict(models["skating"], {"video": routine, "segment": "gala"})
     with pytest.raises(InputError, match="end must be at least a second after start"):
         predict(models["skating"], {"video": routine, "start": 9.0, "end": 3.0})
+
+
+def test_a_model_saved_today_takes_a_sheets_text_and_a_servers_json(folders, routine, tmp_path):
+    save_model(next(folders["skating"].glob("data/*")), {}, tmp_path / "model")
+    model = mlflow.pyfunc.load_model(str(tmp_path / "model"))
+    rows = [
+        {"video": routine, "deductions": "-1,00"},
+        {"video": routine, "deductions": 1},
+        {"video": routine},
+    ]
+    reply = invocations(
+        json.dumps({"dataframe_records": rows}), "application/json", model, model.metadata.get_input_schema()
+    )
+    assert json.loads(reply.response)["predictions"] == predict(model, {"video": routine}) * 3
+    with pytest.raises(InputError, match="end must be at least a second after start"):
+        predict(model, {"video": routine, "start": "1:30", "end": 90})
 
 
 def test_a_sheet_and_its_defaults_are_read_by_the_same_rules(tmp_path):
