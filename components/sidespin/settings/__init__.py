@@ -15,14 +15,16 @@ from sidespin_models.recipe import Section
 class Schedule(Section):
     ingest: str | None = Field("0 2 * * *", description="When Airflow looks at the inbox, as cron; or null.")
     retrain: str | None = Field(
-        "0 3 * * *", description="When Airflow retrains besides on new data, as cron; or null."
+        "0 3 * * *", description="When Airflow retrains, as cron; or null. New data also starts it."
     )
     promote: str | None = Field(
         "0 * * * *",
-        description="When Airflow looks for candidates that it has not heard of, as cron; or null.",
+        description="When Airflow looks for candidates made outside it, as cron; or null.",
     )
     approval_seconds: float = Field(300, gt=0, description="How often promotion looks for an approval.")
-    settle_seconds: float = Field(5, ge=0, description="An inbox folder must be still for this long.")
+    settle_seconds: float = Field(
+        5, ge=0, description="An inbox folder is read once it has not changed for this long."
+    )
     patience_seconds: float = Field(
         900, ge=0, description="How long after its last change an inbox folder may wait for missing files."
     )
@@ -31,16 +33,18 @@ class Schedule(Section):
 class Compute(Section):
     device: Literal["auto", "cpu", "cuda"] = Field(
         "auto",
-        description="`auto` takes GPUs where there are some; the `cuda` profile asks a cluster for them.",
+        description="`auto` uses GPUs if there are any. With the `cuda` profile, a cluster must supply them.",
     )
     workers: int = Field(1, ge=1, description="Ray Train workers that share each batch of one member.")
     lanes: int | None = Field(
-        None, ge=1, description="Members trained, and videos extracted, side by side. Left out, what fits."
+        None,
+        ge=1,
+        description="The most members trained, or videos extracted, at once. null: as many as fit.",
     )
     restarts: int = Field(2, ge=0, description="How often a training resumes after losing a worker.")
     checkpoint_seconds: float = Field(30, ge=0, description="Least time between a training's checkpoints.")
     stall_seconds: float = Field(
-        1800, gt=0, description="Extraction that yields nothing for this long hangs."
+        1800, gt=0, description="Timeout: an extraction worker with no result for this long is stopped."
     )
 
 
