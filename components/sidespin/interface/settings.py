@@ -25,8 +25,10 @@ class SplitSettings(Section):
 
 
 class GateSettings(Section):
-    margin: float = Field(0.1, ge=0, description="The share by which the loss may exceed the champion's.")
-    confidence: float = Field(0.95, gt=0.5, lt=1, description="Of the one-sided bound and the slice veto.")
+    margin: float = Field(0.1, ge=0, description="How far the loss may exceed the champion's: 0.1 is 10%.")
+    confidence: float = Field(
+        0.95, gt=0.5, lt=1, description="Confidence level of the non-inferiority and slice checks."
+    )
     min_competitions: int = Field(3, ge=2, description="With fewer to compare on, nothing passes.")
     min_slice: int = Field(10, ge=2, description="Smaller slices are reported but cannot veto.")
     floors: dict[str, float] = Field({}, description="Lowest allowed value, by metric.")

@@ -14,7 +14,7 @@ class SkatingFeatures(Section):
     video_encoder: Pretrained = Field(
         Pretrained(name="facebook/timesformer-base-finetuned-k600"),
         description="Gives one token per run of 8 frames: a TimeSformer, a timm image network, or a DINOv2 "
-        "or ViT from transformers. The default's weights are CC BY-NC 4.0, for non-commercial use only.",
+        "or ViT from transformers. TimeSformer's weights are CC BY-NC 4.0, for non-commercial use only.",
     )
     sound_encoder: Pretrained | None = Field(
         Pretrained(name="MIT/ast-finetuned-audioset-10-10-0.4593"),
@@ -41,7 +41,7 @@ class MixerSize(Section):
     width: int = Field(512, ge=8, description="Channels of every token.")
     expansion: int = Field(2, ge=1, description="An MLP's hidden layer is this many times its input.")
     knots: int = Field(
-        32, ge=2, description="Places along a routine at which the CLS Mixer has weights, for any length."
+        32, ge=2, description="Points at which the CLS Mixer learns weights, interpolated to any length."
     )
 
 
@@ -57,14 +57,19 @@ class MixerTraining(TrainerSettings):
         description="Stop after this many epochs with no lower validation loss. Acts only below `epochs`.",
     )
     dropout: float = Field(
-        0.1, ge=0, lt=1, description="The share of feature channels hidden from a routine at each step."
+        0.1, ge=0, lt=1, description="Dropout rate of the feature channels, per routine and step."
     )
 
 
 class RidgeSettings(Section):
     """The ridge regression on statistics of a whole routine, which stands beside the Mixer."""
 
-    share: float = Field(0.85, ge=0, lt=1, description="Its part in each score. 0 leaves the Mixer alone.")
+    share: float = Field(
+        0.85,
+        ge=0,
+        lt=1,
+        description="The ridge regression's weight in each score. 0 gives the Mixer's alone.",
+    )
     penalty: float = Field(0.05, gt=0, description="The L2 penalty, with statistics of about unit variance.")
     components: int = Field(128, ge=1, description="Principal components whose products are statistics.")
 

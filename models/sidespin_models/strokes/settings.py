@@ -23,7 +23,7 @@ class StrokeFeatures(Section):
         Pretrained(name="PekingU/rtdetr_r50vd_coco_o365"),
         description="A DETR or RT-DETR, for videos with no pose file. With null, the whole picture is used.",
     )
-    detector_size: int = Field(640, ge=64, description="The detector sees this many pixels, squared.")
+    detector_size: int = Field(640, ge=64, description="Side of the detector's input, in pixels.")
     detector_frames: int = Field(8, ge=1, description="Frames of a clip that the detector sees.")
     pose: Pretrained | None = Field(
         Pretrained(name="usyd-community/vitpose-base-simple"),
@@ -58,7 +58,7 @@ class MultiTaskSettings(Section):
     frames: int = Field(30, ge=16, description="Frames that it sees.")
     size: int = Field(120, ge=8, description="Side of the player's crop, in pixels.")
     channels: tuple[PositiveInt, PositiveInt, PositiveInt] = Field(
-        (30, 60, 80), description="Of the three blocks of each 3D-CNN."
+        (30, 60, 80), description="Channels of the three blocks of each 3D-CNN."
     )
     units: int = Field(500, ge=1, description="Outputs of each 3D-CNN.")
     lstm: int = Field(128, ge=2, description="Width of the pose LSTM, which is projected to half of that.")
@@ -98,7 +98,7 @@ class StrokeModel(Section):
         description="The probes learn from this many of the newest clips, which bounds their memory.",
     )
     refit_share: float = Field(
-        0.3, gt=0, le=1, description="Share of its epochs for which a measured network goes on in a refit."
+        0.3, gt=0, le=1, description="A refit trains each network further for this share of its epochs."
     )
     rule: Literal["weighted", "ensemble_03", "ensemble_04"] = Field(
         "weighted",

@@ -17,7 +17,7 @@ class TrainerSettings(Section):
     schedule: Literal["constant", "cosine"] = Field(
         "cosine", description="`cosine` warms up over the first twentieth of the steps, then falls to 0."
     )
-    clip_norm: float | None = Field(None, gt=0, description="Longer gradients are scaled to this length.")
+    clip_norm: float | None = Field(None, gt=0, description="Gradients are clipped to this norm.")
     patience: int | None = Field(
         None,
         ge=1,
