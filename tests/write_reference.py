@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from sidespin.settings.reference import listed
+from sidespin.settings.load import listed
 from sidespin.workspace import Workspace
 
 PAGE = Path(__file__).parent.parent / "docs" / "settings.md"

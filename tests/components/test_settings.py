@@ -3,8 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sidespin.settings import Settings
-from sidespin.settings.load import read_settings, with_overrides
-from sidespin.settings.reference import described, listed
+from sidespin.settings.load import described, listed, read_settings, with_overrides
 from sidespin_models.errors import InputError
 
 

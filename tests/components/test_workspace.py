@@ -35,6 +35,11 @@ def test_every_method_refuses_an_unknown_sport(workspace):
             getattr(workspace, name)("curling", *arguments)
 
 
+def test_a_side_that_a_sheet_would_refuse_is_refused(workspace):
+    with pytest.raises(InputError, match="banana"):
+        workspace.predict("strokes", __file__, side="banana")
+
+
 def test_data_dvc_follows_what_is_added_and_removed(workspace, cups, tmp_path):
     pointer = workspace.folder / "data.dvc"
     added = workspace.add("skating", cups[0], skating_competition(tmp_path, 2))
@@ -58,7 +63,10 @@ def test_from_candidate_to_standings_in_silence(candidate, tmp_path, capfd):
     assert result.report == candidate.report("skating").report == candidate.reports / "skating-1.html"
 
     folder = skating_competition(tmp_path, 9)
-    assert len(candidate.predict("skating", str(folder / "00.npy"), folder)) == 9
+    predicted = candidate.predict("skating", str(folder / "00.npy"), folder)
+    assert len(predicted) == 1 + 8
+    assert predicted[0].answer.scores.tes == pytest.approx(predicted[1].answer.scores.tes)
+    assert list(to_jsonable_python(predicted[0])) == ["video", "scores", "timeline", "warnings"]
     assert len((candidate.reports / "skating-cup-09.csv").read_text().splitlines()) == 1 + 8
     assert capfd.readouterr().out == ""
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 import sys
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -12,7 +13,7 @@ import typer
 from rich.filesize import decimal
 
 import sidespin
-from sidespin.cli import display
+from sidespin.cli import output
 from sidespin.cli.output import print_json, print_table, say
 
 if TYPE_CHECKING:
@@ -79,10 +80,7 @@ def add(
 ) -> None:
     """Ingest and validate competitions. One of the same name is replaced."""
     result = _open(context).add(sport, *folders)
-    if as_json:
-        print_json(result)
-    else:
-        display.show_ingest_result(sport, result)
+    _print(result, lambda: output.show_ingest_result(sport, result), as_json)
 
 
 def remove(
@@ -107,31 +105,22 @@ def run(
 
     def show_inbox(ingested: IngestResult) -> None:
         if not as_json and (ingested.changed or ingested.held_back):
-            display.show_ingest_result(sport, ingested)
+            output.show_ingest_result(sport, ingested)
 
     result = _open(context).run(sport, overrides or (), data_version, on_ingested=show_inbox)
-    if as_json:
-        print_json(result)
-    else:
-        display.show_run(result)
+    _print(result, lambda: output.show_run(result), as_json)
 
 
 def evaluate(context: typer.Context, sport: SportName, version: Version, as_json: AsJson = False) -> None:
     """Judge a version again: on today's data, by today's policy, against today's champion."""
     result = _open(context).evaluate(sport, version)
-    if as_json:
-        print_json(result)
-    else:
-        display.show_run(result)
+    _print(result, lambda: output.show_run(result), as_json)
 
 
 def reproduce(context: typer.Context, sport: SportName, version: Version, as_json: AsJson = False) -> None:
     """Retrain from a version's pinned data and settings, and compare. Registers nothing."""
     result = _open(context).reproduce(sport, version)
-    if as_json:
-        print_json(result)
-    else:
-        display.show_reproduction(sport, result)
+    _print(result, lambda: output.show_reproduction(sport, result), as_json)
 
 
 def status(context: typer.Context, sport: AnySport = None, as_json: AsJson = False) -> None:
@@ -141,7 +130,7 @@ def status(context: typer.Context, sport: AnySport = None, as_json: AsJson = Fal
         print_json(result)
     else:
         for name, found in result.items():
-            display.show_status(name, found, in_full=sport is not None)
+            output.show_status(name, found, in_full=sport is not None)
 
 
 def report(
@@ -158,10 +147,7 @@ def report(
 def history(context: typer.Context, sport: SportName, as_json: AsJson = False) -> None:
     """Who decided what, when and why."""
     entries = _open(context).history(sport)
-    if as_json:
-        print_json(entries)
-    else:
-        display.show_history(sport, entries)
+    _print(entries, lambda: output.show_history(sport, entries), as_json)
 
 
 def predict(
@@ -179,13 +165,9 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Score new video or features. For a competition's folder, also write its standings or stroke list."""
-    from sidespin.inference import predictor
 
     def show(predicted: list[Predicted]) -> None:
-        if as_json:
-            print_json([predictor.as_json(one) for one in predicted])
-        else:
-            display.show_predictions(sport, predicted)
+        _print(predicted, lambda: output.show_predictions(sport, predicted), as_json)
 
     # Shown before they are written, so that a wrong --out does not lose them.
     _open(context).predict(sport, *files, version=version, side=side, out=out, on_scored=show)
@@ -235,23 +217,18 @@ def promote(context: typer.Context, sport: SportName, as_json: AsJson = False) -
 def doctor(context: typer.Context, as_json: AsJson = False) -> None:
     """Check settings, store, registry, Ray, CUDA, decoders and weights, downloading those."""
     findings = _open(context).doctor()
-    if as_json:
-        print_json(findings)
-    else:
-        print_table(("check", "state", "detail"), [(one.name, one.state, one.detail) for one in findings])
+    rows = [(one.name, one.state, one.detail) for one in findings]
+    _print(findings, lambda: print_table(("check", "state", "detail"), rows), as_json)
     if any(finding.state == "fail" for finding in findings):
         raise typer.Exit(1)
 
 
 def settings(context: typer.Context, as_json: AsJson = False) -> None:
     """List every setting, with its value in this workspace."""
-    from sidespin.settings.reference import listed
+    from sidespin.settings.load import listed
 
     resolved = _open(context).settings
-    if as_json:
-        print_json(resolved)
-    else:
-        print_table(("setting", "value", "meaning"), listed(resolved))
+    _print(resolved, lambda: print_table(("setting", "value", "meaning"), listed(resolved)), as_json)
 
 
 def gc(
@@ -265,7 +242,7 @@ def gc(
     def confirm(garbage: list[Garbage]) -> bool:
         if as_json:
             return True
-        display.show_garbage(garbage)
+        output.show_garbage(garbage)
         return yes or dry_run or not sys.stdin.isatty() or typer.confirm("Free these?", err=True)
 
     result = _open(context).gc(dry_run, confirm=confirm)
@@ -318,8 +295,10 @@ def _open(context: typer.Context) -> Workspace:
     return sidespin.open(context.obj)
 
 
-def _print(result: object, text: str, as_json: bool) -> None:
+def _print(result: object, for_people: str | Callable[[], None], as_json: bool) -> None:
     if as_json:
         print_json(result)
+    elif callable(for_people):
+        for_people()
     else:
-        say(text)
+        say(for_people)

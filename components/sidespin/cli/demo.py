@@ -8,8 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from sidespin.cli.display import show_ingest_result, show_predictions, show_run
-from sidespin.cli.output import say
+from sidespin.cli.output import say, show_ingest_result, show_predictions, show_run
 from sidespin.inference.predictor import Predictor
 from sidespin.inference.requests import folder_requests
 from sidespin.interface.sport import Sport

@@ -9,7 +9,7 @@ from sidespin.inference.requests import Request, refuse
 from sidespin.interface.samples import Predicted, grouped
 from sidespin.progress import progress
 from sidespin_models.errors import InputError
-from sidespin_models.interface import ExtractionFailure, Extractor, Json, Model, Recording
+from sidespin_models.interface import ExtractionFailure, Extractor, Model, Recording
 from sidespin_models.media.inspection import inspect_files
 from sidespin_models.recipe import VIDEO
 
@@ -17,10 +17,6 @@ _PRECOMPUTED = (
     "It was trained on precomputed features, and does not have the encoder that made them. "
     "Give it a .npy file from that encoder, or train on raw video."
 )
-
-
-def as_json(predicted: Predicted) -> Json:
-    return {"video": predicted.video, **predicted.cut.model_dump(), **predicted.answer.model_dump()}
 
 
 class Predictor:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
+import pydantic
 from pydantic import BaseModel
 
 from sidespin_models.interface import CutT, DetailsT, Json, PredictionT, TargetsT
@@ -79,7 +80,7 @@ class Scored(Labelled[CutT, TargetsT, DetailsT], Generic[CutT, TargetsT, Details
     answer: PredictionT
 
 
-@dataclass(frozen=True)
+@pydantic.dataclasses.dataclass(frozen=True)
 class Predicted(Generic[CutT, DetailsT, PredictionT]):
     """One answer of `predict`, with the row that asked for it."""
 
@@ -87,6 +88,10 @@ class Predicted(Generic[CutT, DetailsT, PredictionT]):
     cut: CutT
     details: DetailsT
     answer: PredictionT
+
+    @pydantic.model_serializer
+    def as_json(self) -> Json:
+        return {"video": self.video, **self.cut.model_dump(), **self.answer.model_dump()}
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from sidespin.inference.bundle import Bundle
-from sidespin.inference.predictor import Predictor, as_json
+from sidespin.inference.predictor import Predictor
 from sidespin.inference.requests import file_request
 from sidespin_models.interface import Json
 
@@ -19,7 +19,7 @@ class PyfuncModel:
     def predict(self, model_input: pd.DataFrame, params: Json | None = None) -> list[Json]:
         sport = self.predictor.bundle.sport
         requests = [file_request(sport, row.dropna().to_dict()) for _, row in model_input.iterrows()]
-        return [as_json(predicted) for predicted in self.predictor.predict(requests)]
+        return [predicted.as_json() for predicted in self.predictor.predict(requests)]
 
 
 def _load_pyfunc(data_path: str) -> PyfuncModel:

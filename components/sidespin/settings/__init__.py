@@ -22,9 +22,7 @@ class Schedule(Section):
         description="When Airflow looks for candidates made outside it, as cron; or null.",
     )
     approval_seconds: float = Field(300, gt=0, description="How often promotion looks for an approval.")
-    settle_seconds: float = Field(
-        5, ge=0, description="An inbox folder is read once it has not changed for this long."
-    )
+    settle_seconds: float = Field(5, ge=0, description="An inbox folder must be unchanged for this long.")
     patience_seconds: float = Field(
         900, ge=0, description="How long after its last change an inbox folder may wait for missing files."
     )
@@ -37,9 +35,7 @@ class Compute(Section):
     )
     workers: int = Field(1, ge=1, description="Ray Train workers that share each batch of one member.")
     lanes: int | None = Field(
-        None,
-        ge=1,
-        description="The most members trained, or videos extracted, at once. null: as many as fit.",
+        None, ge=1, description="Limits how many members train, or videos are extracted, at once."
     )
     restarts: int = Field(2, ge=0, description="How often a training resumes after losing a worker.")
     checkpoint_seconds: float = Field(30, ge=0, description="Least time between a training's checkpoints.")

@@ -1,19 +1,21 @@
-"""Turns sidespin.yaml and `key=value` overrides into Settings, or into a message that says what to fix."""
+"""Turns sidespin.yaml and `key=value` overrides into Settings, and lists the settings with their meanings."""
 
 import difflib
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import yaml
-from pydantic import ValidationError
-from pydantic_core import ErrorDetails
+from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
+from pydantic_core import ErrorDetails, to_jsonable_python
 
 from sidespin.settings import Settings
-from sidespin.settings.reference import described
 from sidespin.sports import SPORTS
 from sidespin_models.errors import InputError
 from sidespin_models.interface import Json
+from sidespin_models.recipe import Pretrained
 
 
 class _Loader(yaml.SafeLoader):
@@ -68,6 +70,28 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Json:
         both_sections = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
         result[key] = merged(base[key], value) if both_sections else value
     return result
+
+
+def listed(section: BaseModel, prefix: str = "") -> Iterator[tuple[str, str, str]]:
+    """Dotted key, value and description."""
+    for name, field in type(section).model_fields.items():
+        value = getattr(section, name)
+        if isinstance(value, Pretrained):
+            yield prefix + name, "@".join(filter(None, (value.name, value.revision))), field.description or ""
+        elif isinstance(value, BaseModel):
+            yield from listed(value, f"{prefix}{name}.")
+        else:
+            text = value if isinstance(value, str) else json.dumps(to_jsonable_python(value))
+            yield prefix + name, text, field.description or ""
+
+
+def described(section: type[BaseModel] = Settings, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    """Every setting and section, by dotted key."""
+    for name, field in section.model_fields.items():
+        yield prefix + name, field
+        for kind in (field.annotation, *get_args(field.annotation)):
+            if isinstance(kind, type) and issubclass(kind, BaseModel):
+                yield from described(kind, f"{prefix}{name}.")
 
 
 def _parse(text: str, source: str) -> Any:

@@ -7,7 +7,7 @@ import pytest
 from pydantic import create_model
 
 from sidespin.interface.samples import Sample
-from sidespin.settings.reference import described
+from sidespin.settings.load import described
 from sidespin.sports import SPORTS
 from sidespin.storage import keys
 from sidespin.workspace import Workspace
