@@ -17,7 +17,7 @@ from typing import Any
 from airflow.sdk import DAG, BaseOperator, BaseOperatorLink, Context, Param, chain, get_current_context, task
 from airflow.sdk.exceptions import AirflowSkipException
 
-from sidespin.orchestration.airflow import GPU_POOL
+from sidespin.orchestration import GPU_POOL
 from sidespin.orchestration.runner import run_step
 from sidespin.runs.state import RunState
 from sidespin.steps import STEPS, Step
@@ -33,11 +33,7 @@ _FORM = {
         description="Settings for this run alone, one key=value a line, such as seed=1.",
     ),
     "data_version": Param(
-        None,
-        type=["integer", "null"],
-        minimum=1,
-        title="Data version",
-        description="Left empty, the newest.",
+        None, type=["integer", "null"], minimum=1, title="Data version", description="Left empty, the newest."
     ),
 }
 

@@ -11,7 +11,7 @@ from airflow.sdk import DAG, Asset, AssetOrTimeSchedule, Context, CronTriggerTim
 from airflow.sdk.exceptions import AirflowFailException
 
 from sidespin.notifications import notify
-from sidespin.orchestration.airflow import dag_id
+from sidespin.orchestration import dag_id
 from sidespin.settings import Schedule, Settings
 from sidespin.signals import exit_on
 from sidespin.workspace import Workspace

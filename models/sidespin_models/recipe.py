@@ -41,9 +41,8 @@ class Section(BaseModel):
     @classmethod
     def _upgrade(cls, values: object, info: ValidationInfo) -> object:
         """The migration of stored settings: one that they lack gets the value that it had in effect."""
-        return (
-            cls.added_settings() | values if info.context == STORED and isinstance(values, dict) else values
-        )
+        stored = info.context == STORED
+        return cls.added_settings() | values if stored and isinstance(values, dict) else values
 
 
 class Pretrained(Section):

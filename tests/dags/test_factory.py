@@ -8,7 +8,7 @@ from datetime import timedelta
 
 import pytest
 
-from sidespin.orchestration.airflow import GPU_POOL
+from sidespin.orchestration import GPU_POOL
 from sidespin.services.airflow_home import prepare_home
 from sidespin.sports import SPORTS
 from sidespin.steps import STEPS

@@ -5,7 +5,7 @@ import shlex
 
 import yaml
 
-from sidespin_models.environment import _NO_TELEMETRY
+from sidespin_models import _NO_TELEMETRY
 from tests.infra.stack import INFRA, ROOT
 
 

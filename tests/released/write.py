@@ -8,6 +8,8 @@ from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
+import torch
+
 from sidespin.registry.decisions import approve
 from sidespin.registry.tracking import artifact_root, relocate
 from sidespin.sports import SPORTS
@@ -29,6 +31,8 @@ SMALLEST_STROKES = {
 
 
 def main():
+    if torch.cpu._is_avx512_bf16_supported():
+        raise SystemExit("The answers are recorded in fp32, so write them on a processor without bfloat16.")
     with tempfile.TemporaryDirectory() as scratch:
         workspace = tiny_workspace(Path(scratch, "workspace"), strokes=SMALLEST_STROKES)
         settings, new = workspace.settings, workspace.folder / "new"
@@ -45,6 +49,7 @@ def main():
         shutil.copytree(match, new / "strokes")
         expected = {sport: sidespin_json(workspace, "predict", sport, new / sport) for sport in SPORTS}
         (workspace.folder / "expected.json").write_text(json.dumps(expected))
+        Path(__file__).with_name(f"{version('sidespin')}.json").write_text(json.dumps(expected))
         with closing(sqlite3.connect(Path(settings.registry, "mlflow.db"))) as database:
             relocate(database, artifact_root(settings.registry), "file:///workspace/registry/artifacts")
             relocate(database, str(Path.cwd()), "/workspace")  # MLflow's unused default experiment.

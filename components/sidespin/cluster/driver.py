@@ -19,7 +19,7 @@ from sidespin.runs.context import RunContext
 from sidespin.runs.lineage import code_version
 from sidespin.runs.state import RunState
 from sidespin.settings import Settings
-from sidespin.steps import step_named
+from sidespin.steps import STEPS_BY_NAME
 from sidespin_models.errors import InputError, SidespinError
 from sidespin_models.interface import Json
 
@@ -91,7 +91,7 @@ def _do(work: str, request: JobRequest) -> Json:
         # Before hours of extraction, and with as many workers as the training will need.
         connect(settings)
         Capacity.of_cluster().place(settings, compute, tasks=1, workers=compute.workers, cpus=1)
-    return step_named(work)(settings, state).model_dump(mode="json")
+    return STEPS_BY_NAME[work](settings, state).model_dump(mode="json")
 
 
 if __name__ == "__main__":

@@ -4,25 +4,24 @@ A member that spans several workers is run by Ray Train. Either kind is started 
 and resumes from its checkpoint in the store. Ray's own restarts cannot tell that from a fault of the user's.
 """
 
-from __future__ import annotations
-
 import logging
 import tempfile
 import uuid
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import torch
 
 from sidespin.compute.resources import Capacity, Placement
 from sidespin.compute.session import connect
 from sidespin.inference.bundle import FitName
 from sidespin.runs.context import RunContext
+from sidespin.training.assembly import commit_training
 from sidespin.training.members import finish_member, train_fit
 from sidespin_models.errors import InfrastructureError, SidespinError
-
-if TYPE_CHECKING:
-    from sidespin_models.training.context import TrainContext
+from sidespin_models.training.context import TrainContext
 
 log = logging.getLogger(__name__)
 
@@ -37,9 +36,8 @@ def train_on_ray(run: RunContext, members: Sequence[str], report_progress: Calla
     placement = Capacity.of_cluster().place(run.settings, compute, len(members), compute.workers, cpus=1)
     one_worker = {"num_cpus": placement.cpus, "num_gpus": placement.gpus}
     # A task that only waits for Ray Train's workers must leave the devices to them.
-    member_task = ray.remote(max_retries=0, **(one_worker if compute.workers == 1 else {"num_cpus": 0}))(
-        _member
-    )
+    resources = one_worker if compute.workers == 1 else {"num_cpus": 0}
+    member_task = ray.remote(max_retries=0, **resources)(_member)
     assembly_task = ray.remote(max_retries=0, **one_worker)(_assembly)
     bare = RunContext(run.settings, run.state)  # Without the records that it has loaded.
     for tasks in (
@@ -59,8 +57,8 @@ def _see_through(
     try:
         while waiting or running:
             while waiting and len(running) < concurrency:
-                running[waiting[0]()] = waiting[0]
-                waiting.popleft()
+                task = waiting.popleft()
+                running[task()] = task
             for result in ray.wait(list(running), timeout=_POLL_SECONDS)[0]:
                 task = running.pop(result)
                 try:
@@ -95,8 +93,6 @@ def _member(run: RunContext, member: str, placement: Placement) -> None:
 
 
 def _assembly(run: RunContext, members: Sequence[str], placement: Placement) -> None:
-    from sidespin.training.assembly import commit_training
-
     commit_training(run, members, _context(placement).device)
 
 
@@ -125,10 +121,6 @@ def _fit_with_ray_train(run: RunContext, member: str, placement: Placement, fit:
 
 def _context(placement: Placement) -> TrainContext:
     """This worker's device, and Ray Train's process group if there is one. Ray has chosen the GPU."""
-    import torch
-
-    from sidespin_models.training.context import TrainContext
-
     torch.set_num_threads(placement.threads)
     device = torch.device("cuda", torch.cuda.current_device()) if placement.gpus else torch.device("cpu")
     return TrainContext(device, torch.distributed.group.WORLD)

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from sidespin.data.validation import UNDATED, Validation, validated, validation_name
+from sidespin.data.validation import UNDATED, Validation, validated
 from sidespin.data.versions import CompetitionEntry
 from sidespin.hashing import digest
 from sidespin.interface.samples import Quarantined, Sample
 from sidespin.interface.sport import Sport
 from sidespin.storage.base import Store
+from sidespin.storage.keys import validation_key
 from sidespin_models.recipe import Section
 
 
@@ -27,7 +28,7 @@ def load_dataset(
 ) -> Dataset:
     """Join the competitions' validations. Opens no sheet or video that has been validated before."""
     order = sorted(competitions, key=lambda name: (competitions[name].first_version, name))
-    names = [validation_name(sport, settings, competitions[name].snapshot) for name in order]
+    names = [validation_key(competitions[name].snapshot, settings, sport.labels.REVISION) for name in order]
     samples: list[Sample] = []
     quarantined: list[Quarantined] = []
     held_back = {}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import yaml
 from configobj import ConfigObj
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from sidespin.storage.base import Store
 from sidespin.storage.local import LocalStore
@@ -19,14 +19,12 @@ REMOTE = "dvc"
 POINTER_FILE = "data.dvc"
 
 
-class StoredFile(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class StoredFile(BaseModel, frozen=True):
     md5: str
     size: int
 
 
-class Pointer(StoredFile):
+class Pointer(StoredFile, frozen=True):
     """What a `.dvc` file says of a folder."""
 
     nfiles: int

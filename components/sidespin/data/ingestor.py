@@ -3,7 +3,6 @@
 import datetime
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar
 
 from pydantic import BaseModel
 
@@ -19,11 +18,8 @@ from sidespin.storage.records import Record
 from sidespin_models.recipe import Section
 
 
-class HeldBack(Record):
+class HeldBack(Record, folder="data/held-back", rebuildable=True):
     """The last upload of a competition, if it was refused. An earlier, accepted one stays in use."""
-
-    FOLDER: ClassVar[str] = "data/held-back"
-    REBUILDABLE: ClassVar[bool] = True
 
     competition: str
     snapshot: str
@@ -97,7 +93,7 @@ class Ingestor:
         return ingested
 
     def _review(self, head: DataVersion, arrivals: Mapping[str, str]) -> tuple[SportData, IngestResult]:
-        """The holdings with the arrivals that may join them, and what to tell the user."""
+        """The sport's data with the arrivals that may join them, and what to tell the user."""
         before = head.of(self.sport.name)
         present = before.competitions
         held_back = {
@@ -107,29 +103,29 @@ class Ingestor:
             if name in present and self._unrelated(snapshot, present[name].snapshot)
         }
         new = CompetitionEntry(snapshot="", first_added=datetime.date.today(), first_version=head.number + 1)
-        listings = {
+        entries = {
             name: present.get(name, new).model_copy(update={"snapshot": snapshot})
             for name, snapshot in arrivals.items()
             if name not in held_back
         }
-        dataset = self._gather(present | listings)
-        held_back = self._displacing(dataset, present, listings) | held_back
-        held_back |= {name: reason for name, reason in dataset.held_back.items() if name in listings}
-        admitted = {name: listing for name, listing in listings.items() if name not in held_back}
+        dataset = self._gather(present | entries)
+        held_back = self._displacing(dataset, present, entries) | held_back
+        held_back |= {name: reason for name, reason in dataset.held_back.items() if name in entries}
+        admitted = {name: entry for name, entry in entries.items() if name not in held_back}
 
         warnings = []
-        for name, listing in admitted.items():
-            validation = self.validation(listing.snapshot)
+        for name, entry in admitted.items():
+            validation = self.validation(entry.snapshot)
             warnings += validation.warnings
             if validation.samples[0].date == UNDATED:
-                warnings.append(f"{name} has no date column, so it counts as held on {listing.first_added}.")
+                warnings.append(f"{name} has no date column, so it counts as held on {entry.first_added}.")
         removed = {name: snapshot for name, snapshot in before.removed.items() if name not in admitted}
         sport_data = SportData(competitions=present | admitted, removed=removed)
         return sport_data, IngestResult(
             data_version=head.number,
             changed=sport_data != before,
             accepted=sum(sample.competition in admitted for sample in dataset.samples),
-            quarantined=[row for row in dataset.quarantined if row.competition in listings],
+            quarantined=[row for row in dataset.quarantined if row.competition in entries],
             held_back=held_back,
             warnings=warnings,
         )

@@ -2,7 +2,7 @@
 
 import tempfile
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Self
 
 from sidespin.data.dvc import StoredFile, object_key
 from sidespin.data.versions import Snapshot
@@ -13,11 +13,8 @@ from sidespin.storage.records import Record
 from sidespin.storage.sources import Source
 
 
-class SourceState(Record):
+class SourceState(Record, folder="data/receipts", rebuildable=True):
     """What a source folder held when it was last taken in."""
-
-    FOLDER: ClassVar[str] = "data/receipts"
-    REBUILDABLE: ClassVar[bool] = True
 
     stamp: str
     snapshot: str
@@ -36,7 +33,7 @@ def source_state_name(settings: Settings, sport: str, source: Source) -> str:
 
 
 def take_snapshot(store: Store, sport: str, source: Source, earlier: SourceState | None) -> SourceState:
-    """Store the source's files. The caller saves the receipt once it has dealt with them."""
+    """Store the source's files. The caller saves the result once it has dealt with them."""
     known = earlier.files if earlier else {}
     files = {}
     for path, entry in source.entries.items():

@@ -4,7 +4,6 @@ import datetime
 import statistics
 from collections.abc import Iterable
 from contextlib import ExitStack
-from typing import ClassVar
 
 from pydantic import Field
 
@@ -14,6 +13,7 @@ from sidespin.hashing import digest
 from sidespin.interface.columns import Row
 from sidespin.interface.samples import Quarantined, Sample
 from sidespin.interface.sport import Sport
+from sidespin.sheets.paths import MISSING_FILE
 from sidespin.storage.base import Store
 from sidespin.storage.keys import inspection_key, validation_key
 from sidespin.storage.records import Record
@@ -26,19 +26,13 @@ UNDATED = datetime.date.min
 _FILES_AT_ONCE = 16
 
 
-class Inspection(Record):
+class Inspection(Record, folder="data/inspections", rebuildable=True):
     """Kept by content, so that a corrected sheet opens no video again."""
-
-    FOLDER: ClassVar[str] = "data/inspections"
-    REBUILDABLE: ClassVar[bool] = True
 
     media_info: MediaInfo = Field(alias="facts")
 
 
-class Validation(Record):
-    FOLDER: ClassVar[str] = "data/validations"
-    REBUILDABLE: ClassVar[bool] = True
-
+class Validation(Record, folder="data/validations", rebuildable=True):
     samples: list[Sample] = []
     """Dated UNDATED if the sheet has no date."""
     quarantined: list[Quarantined] = []
@@ -49,12 +43,8 @@ class Validation(Record):
     """Whether files are missing or cut short, as they are during an upload."""
 
 
-def validation_name(sport: Sport, settings: Section, snapshot: str) -> str:
-    return validation_key(snapshot, settings, sport.labels.REVISION)
-
-
 def validated(store: Store, sport: Sport, settings: Section, snapshot: str) -> Validation:
-    name = validation_name(sport, settings, snapshot)
+    name = validation_key(snapshot, settings, sport.labels.REVISION)
     if found := Validation.find(store, name):
         return found
     return _validate(store, sport, settings, Snapshot.load(store, snapshot)).commit(store, name)
@@ -62,14 +52,13 @@ def validated(store: Store, sport: Sport, settings: Section, snapshot: str) -> V
 
 def forget_file_faults(store: Store, sport: Sport, settings: Section, snapshot: str) -> None:
     """Have unreadable files inspected again, as a busy machine may have been to blame."""
-    name = validation_name(sport, settings, snapshot)
+    name = validation_key(snapshot, settings, sport.labels.REVISION)
     if (found := Validation.find(store, name)) and found.lacks_files:
         store.delete(Validation.key(name))
 
 
 def _validate(store: Store, sport: Sport, settings: Section, snapshot: Snapshot) -> Validation:
     from sidespin.data.expectations import broken_rules
-    from sidespin.sheets.paths import MISSING_FILE
 
     labels = sport.labels
     keys = {path: object_key(file.md5) for path, file in snapshot.files.items()}

@@ -2,9 +2,8 @@
 
 import datetime
 from collections.abc import Callable, Iterator
-from typing import ClassVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from sidespin.data import dvc
 from sidespin.storage.base import Store
@@ -12,10 +11,8 @@ from sidespin.storage.records import Record, Reference
 from sidespin_models.errors import InputError
 
 
-class Snapshot(Record):
+class Snapshot(Record, folder="data/snapshots"):
     """A competition's files at one moment. Named by its own hash."""
-
-    FOLDER: ClassVar[str] = "data/snapshots"
 
     sport: str
     competition: str
@@ -25,10 +22,8 @@ class Snapshot(Record):
         yield from (dvc.object_key(file.md5) for file in self.files.values())
 
 
-class CompetitionEntry(BaseModel):
+class CompetitionEntry(BaseModel, frozen=True):
     """A competition's place in a data version."""
-
-    model_config = ConfigDict(frozen=True)
 
     snapshot: str
     first_added: datetime.date
@@ -36,19 +31,15 @@ class CompetitionEntry(BaseModel):
     """Of two competitions with the same footage, the one added first keeps it."""
 
 
-class SportData(BaseModel):
+class SportData(BaseModel, frozen=True):
     """One sport's part of a data version."""
-
-    model_config = ConfigDict(frozen=True)
 
     competitions: dict[str, CompetitionEntry] = {}
     removed: dict[str, str] = {}
     """The snapshots that were withdrawn, which the inbox does not bring back."""
 
 
-class DataVersion(Record):
-    FOLDER: ClassVar[str] = "data/versions"
-
+class DataVersion(Record, folder="data/versions"):
     number: int = 0
     at: datetime.datetime | None = None
     sports: dict[str, SportData] = {}
@@ -80,10 +71,10 @@ def change_data(store: Store, sport: str, change: Callable[[DataVersion], SportD
     """Commit the next version. A writer that loses the race applies its change to the new head."""
     while True:
         head = newest_version(store)
-        sport_data = change(head)
-        if sport_data == head.of(sport):
+        data = change(head)
+        if data == head.of(sport):
             return head
-        sports = head.sports | {sport: sport_data}
+        sports = head.sports | {sport: data}
         version = DataVersion(
             number=head.number + 1,
             at=datetime.datetime.now(datetime.UTC),
@@ -95,9 +86,7 @@ def change_data(store: Store, sport: str, change: Callable[[DataVersion], SportD
 
 
 def _manifest(store: Store, sports: dict[str, SportData]) -> dvc.Pointer:
-    names = [
-        listing.snapshot for sport_data in sports.values() for listing in sport_data.competitions.values()
-    ]
+    names = [entry.snapshot for data in sports.values() for entry in data.competitions.values()]
     files = {
         f"{snapshot.sport}/{snapshot.competition}/{path}": file
         for snapshot in Snapshot.load_all(store, names)

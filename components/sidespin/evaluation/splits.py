@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Container, Sequence
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from sidespin.hashing import digest
 from sidespin.interface.samples import Sample
@@ -17,9 +17,7 @@ _TEST_SHARE = 0.25
 _VALIDATION_SHARE = 0.15
 
 
-class Split(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class Split(BaseModel, frozen=True):
     method: Literal["competition", "column", "athlete"]
     """`athlete` is for too few competitions, and proves nothing about the next one."""
     train: list[Sample]

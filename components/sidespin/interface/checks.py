@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 
 
-class Check(BaseModel):
-    model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
-
+class Check(BaseModel, frozen=True, ser_json_inf_nan="constants"):
     name: str
     verdict: Verdict
     sentence: str

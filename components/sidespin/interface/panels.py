@@ -1,15 +1,18 @@
-"""What a sport contributes to the report."""
+"""The tables and panels in which a sport shows its answers."""
 
 from __future__ import annotations
 
+import csv
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from sidespin_models.interface import Json
+
 
 CHALLENGER_COLOUR = "#1f5fbf"
 CHAMPION_COLOUR = "#c77700"
@@ -39,3 +42,22 @@ class Panel:
     figure: Figure | None = None
     """Made with `Figure(layout="constrained")`, not pyplot, about 9 inches wide; the report styles it."""
     tables: Sequence[Table] = ()
+
+
+FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def write_csv(table: Table, path: Path) -> None:
+    # Without the byte-order mark, Excel garbles accents.
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        # Quoted text stays one cell even where the spreadsheet splits at semicolons.
+        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerows([_inert(cell) for cell in row] for row in (table.header, *table.rows))
+
+
+def _inert(cell: str | float | None) -> str | float | None:
+    if isinstance(cell, float):
+        return round(cell, 4)
+    if isinstance(cell, str) and cell.lstrip().startswith(FORMULA_STARTS):
+        return f"'{cell}"
+    return cell

@@ -8,19 +8,17 @@ from importlib import import_module
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
+from sidespin.interface.checks import Check
+from sidespin.interface.columns import Column, Folder, Row, Rule, Sheet
+from sidespin.interface.panels import Panel, Table
 from sidespin.interface.samples import Labelled, Predicted, Sample, Scored
-from sidespin_models.interface import Example
+from sidespin.interface.settings import SportSettings
+from sidespin_models.interface import Example, Json, ModelFamily, Prediction, SparseModel
+from sidespin_models.media.info import MediaInfo
+from sidespin_models.recipe import Recipe
 
 if TYPE_CHECKING:
     import numpy as np
-
-    from sidespin.interface.checks import Check
-    from sidespin.interface.columns import Column, Folder, Row, Rule, Sheet
-    from sidespin.interface.panels import Panel, Table
-    from sidespin.interface.settings import SportSettings
-    from sidespin_models.interface import Json, ModelFamily, Prediction, SparseModel
-    from sidespin_models.media.info import MediaInfo
-    from sidespin_models.recipe import Recipe
 
 
 class Labels(Protocol):

@@ -5,16 +5,21 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Literal
 
+import av
+import torch
 from pydantic import BaseModel
 
+from sidespin.cluster.jobs import check_cluster
 from sidespin.compute.resources import Capacity
 from sidespin.compute.session import connect, ray_session
-from sidespin.runs.revisions import named_weights, with_revisions
+from sidespin.registry.tracking import Registry, tracking_uri
+from sidespin.runs.lineage import named_weights, with_revisions
 from sidespin.settings import Settings
 from sidespin.sports import SPORTS
 from sidespin.storage import open_store
 from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.errors import InfrastructureError, SidespinError
+from sidespin_models.media import nvdec
 from sidespin_models.recipe import Pretrained
 
 _CODECS = ("h264", "hevc", "vp9", "av1", "mpeg2video", "aac")
@@ -72,16 +77,12 @@ def _inbox(settings: Settings) -> str:
 
 
 def _registry(settings: Settings) -> str:
-    from sidespin.registry.tracking import Registry, tracking_uri
-
     Registry(settings, next(iter(SPORTS))).check()
     return f"MLflow answers at {tracking_uri(settings)}"
 
 
 def _ray(settings: Settings) -> str:
     if settings.ray != "local":
-        from sidespin.cluster.jobs import check_cluster
-
         return check_cluster(settings)
     with ray_session():
         connect(settings)
@@ -90,8 +91,6 @@ def _ray(settings: Settings) -> str:
 
 
 def _cuda(settings: Settings) -> str:
-    import torch
-
     if torch.cuda.is_available():
         return f"{torch.cuda.device_count()} x {torch.cuda.get_device_name()}"
     if settings.ray == "local" and settings.compute.device == "cuda":
@@ -104,11 +103,6 @@ def _cuda(settings: Settings) -> str:
 
 
 def _decoders(settings: Settings) -> str:
-    import av
-    import torch
-
-    from sidespin_models.media import nvdec
-
     if missing := [codec for codec in _CODECS if codec not in av.codecs_available]:
         raise _Caveat(f"This build of PyAV lacks {', '.join(missing)}. Install its wheel from PyPI.")
     if not torch.cuda.is_available():

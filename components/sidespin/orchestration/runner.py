@@ -11,7 +11,7 @@ from sidespin.runs.context import RunContext
 from sidespin.runs.records import TrainedModel
 from sidespin.runs.state import RunState
 from sidespin.settings import Settings
-from sidespin.steps import STEPS, step_named
+from sidespin.steps import STEPS, STEPS_BY_NAME
 from sidespin.steps.pin import pin_reproduction
 from sidespin.storage import open_store
 from sidespin_models.errors import InputError
@@ -66,7 +66,7 @@ def run_step(name: str, settings: Settings, state: RunState) -> RunState:
     """Run a step where it belongs. A state that has an outcome passes through."""
     if state.outcome:
         return state
-    step = step_named(name)
+    step = STEPS_BY_NAME[name]
     if step.on_ray and settings.ray != "local":
         from sidespin.cluster.jobs import run_as_job
 

@@ -32,7 +32,7 @@ def reconcile(settings: Settings, sport: str) -> Ledger:
 
     registry = Registry(settings, sport)
     while True:
-        # Looked at before the alias: once an era is live, no promotion explains a disagreement.
+        # Looked at before the alias: once a generation is live, no promotion explains a disagreement.
         was_live = _is_live(settings, ledger)
         alias = registry.champion()
         if alias != ledger.champion:
@@ -62,9 +62,8 @@ def settled_ledger(settings: Settings, sport: str) -> Ledger:
 
 def _deleted(registry: Registry, ledger: Ledger) -> bool:
     """Whether the champion's version is gone from MLflow. The commands that mend it must still work."""
-    if not ledger.champion or ledger.champion in registry.versions_of(
-        ledger.candidate(ledger.champion).training
-    ):
+    version = ledger.champion
+    if not version or version in registry.versions_of(ledger.candidate(version).training):
         return False
     remedy = f"Roll back, approve another, or see `sidespin republish {ledger.sport}`."
     log.warning("The champion, version %d, has been deleted from MLflow. %s", ledger.champion, remedy)
@@ -112,6 +111,5 @@ def fetch_bundle(settings: Settings, sport: str, version: int | None, folder: Pa
             else "Start with `sidespin run`"
         )
         raise InputError(f"There is no {sport} champion yet. {remedy}.")
-    return Bundle.open(
-        fetch_files(store, TrainedModel.load(store, ledger.candidate(version).training).bundle, folder)
-    )
+    training = TrainedModel.load(store, ledger.candidate(version).training)
+    return Bundle.open(fetch_files(store, training.bundle, folder))

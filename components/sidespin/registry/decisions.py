@@ -107,6 +107,7 @@ def rollback(
 def verify(settings: Settings, sport: str, ledger: Ledger, version: int) -> None:
     """Raise unless MLflow's copy of the version has the weights that were judged, and gives their answers."""
     store, candidate = open_store(settings.store), ledger.candidate(version)
+    training = TrainedModel.load(store, candidate.training)
     with tempfile.TemporaryDirectory(prefix="sidespin-") as scratch:
         bundle = Registry(settings, sport).download_bundle(version, Path(scratch))
         if digest(hash_files(bundle)) != candidate.bundle:
@@ -115,12 +116,7 @@ def verify(settings: Settings, sport: str, ledger: Ledger, version: int) -> None
                 f"are missing, or their hash differs. Delete sidespin-{sport} there, and restore it from the "
                 f"store with `sidespin republish {sport}`."
             )
-        run_smoke_test(
-            bundle,
-            fetch_files(
-                store, TrainedModel.load(store, candidate.training).smoke_test, Path(scratch, "probe")
-            ),
-        )
+        run_smoke_test(bundle, fetch_files(store, training.smoke_test, Path(scratch, "smoke-test")))
 
 
 def _obstacle(ledger: Ledger, version: int, gate_key: str, override: bool) -> str | None:

@@ -3,9 +3,9 @@
 import datetime
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal
+from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from sidespin.interface.checks import Verdict
 from sidespin.runs.records import GateResult, Plan, TrainedModel
@@ -19,10 +19,8 @@ Standing = Literal[
 ]
 
 
-class Candidate(BaseModel):
+class Candidate(BaseModel, frozen=True, serialize_by_alias=True, validate_by_name=True):
     """A verdict on a version, and all that an approval of it is bound to."""
-
-    model_config = ConfigDict(frozen=True, serialize_by_alias=True, validate_by_name=True)
 
     training: str
     bundle: str
@@ -47,9 +45,7 @@ class Candidate(BaseModel):
         return {"version": version, **self.model_dump(include=shown)}
 
 
-class LedgerEntry(Record):
-    FOLDER: ClassVar[str] = "ledger"
-
+class LedgerEntry(Record, folder="ledger"):
     number: int = 0
     at: datetime.datetime = Field(default_factory=lambda: datetime.datetime.now(datetime.UTC))
     action: Literal["proposed", "approved", "rejected", "rolled_back", "alias_restored", "tag_refused"]
@@ -100,9 +96,7 @@ class Ledger:
         return self.candidates[version]
 
     def version_of(self, training: str) -> int | None:
-        return next(
-            (version for version, known in self.candidates.items() if known.training == training), None
-        )
+        return next((number for number, one in self.candidates.items() if one.training == training), None)
 
     def standing(self, version: int) -> Standing:
         candidate = self.candidate(version)
@@ -173,9 +167,8 @@ def read_ledger(store: Store, sport: str) -> Ledger:
     # A listing may skip a record that is being created, so only its last name is trusted.
     last = int(max(LedgerEntry.names(store, f"{sport}/"), default="/0").rpartition("/")[2])
     ledger = Ledger(sport)
-    for number, entry in enumerate(
-        LedgerEntry.load_all(store, [_name(sport, n + 1) for n in range(last)]), start=1
-    ):
+    entries = LedgerEntry.load_all(store, [_name(sport, n + 1) for n in range(last)])
+    for number, entry in enumerate(entries, start=1):
         if entry.number != number:
             raise InfrastructureError(
                 f"{store.url(LedgerEntry.key(_name(sport, number)))} is out of place. Restore it."

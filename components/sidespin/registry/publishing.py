@@ -49,7 +49,7 @@ def publish(store: Store, registry: Registry, name: str) -> int:
     training, lineage = TrainedModel.load(store, name), lineage_of(store, name)
     with tempfile.TemporaryDirectory(prefix="sidespin-") as scratch:
         bundle = fetch_files(store, training.bundle, Path(scratch, "bundle"))
-        run_smoke_test(bundle, fetch_files(store, training.smoke_test, Path(scratch, "probe")))
+        run_smoke_test(bundle, fetch_files(store, training.smoke_test, Path(scratch, "smoke-test")))
         save_model(bundle, lineage, Path(scratch, "model"))
         return registry.create_version(registry.run_of(name), Path(scratch, "model"), lineage)
 

@@ -1,14 +1,21 @@
-"""Which code and libraries made a model."""
+"""What made a model: its code, its libraries, and the pinned revisions of its pretrained weights."""
 
 import platform
+from collections.abc import Iterator
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel
 
 import sidespin_models
 from sidespin.hashing import digest, file_hash
 from sidespin.runs.records import Plan, Selection, TrainedModel
 from sidespin.storage.base import Store
+from sidespin.storage.records import Record
+from sidespin_models.encoders.weights import current_revision, is_folder
+from sidespin_models.recipe import Pretrained
 
 _LIBRARIES = ("torch", "torchvision", "timm", "transformers", "av", "numpy", "safetensors")
 
@@ -42,3 +49,38 @@ def lineage_of(store: Store, name: str) -> dict[str, str]:
         "bundle_hash": digest(training.bundle),
         **training.software,
     }
+
+
+SectionT = TypeVar("SectionT", bound=BaseModel)
+
+
+class FirstSeen(Record, folder="encoders"):
+    """The commit that a name stood for when this store first used it."""
+
+    name: str
+    revision: str
+
+
+def with_revisions(store: Store, section: SectionT) -> SectionT:
+    if isinstance(section, Pretrained):
+        return section.model_copy(update={"revision": _revision(store, section)})
+    nested = {name: with_revisions(store, value) for name, value in section if isinstance(value, BaseModel)}
+    return section.model_copy(update=nested)
+
+
+def named_weights(section: BaseModel) -> Iterator[Pretrained]:
+    for _, value in section:
+        if isinstance(value, Pretrained):
+            yield value
+        elif isinstance(value, BaseModel):
+            yield from named_weights(value)
+
+
+def _revision(store: Store, weights: Pretrained) -> str:
+    if is_folder(weights):
+        return weights.revision or current_revision(weights)
+    name = digest(weights)
+    seen = FirstSeen.find(store, name)
+    if seen is None:
+        seen = FirstSeen(name=weights.name, revision=current_revision(weights)).commit(store, name)
+    return seen.revision

@@ -2,7 +2,7 @@
 
 import datetime
 from collections.abc import Iterator
-from typing import ClassVar, Literal
+from typing import Literal
 
 from pydantic import Field
 
@@ -24,10 +24,8 @@ from sidespin_models.recipe import Recipe
 CHECKPOINTS = "runs/checkpoints/"
 
 
-class Plan(Record):
+class Plan(Record, folder="runs/plans"):
     """Everything that could change while a run is under way."""
-
-    FOLDER: ClassVar[str] = "runs/plans"
 
     purpose: Literal["schedule", "experiment", "evaluation", "reproduction"]
     data_version: int
@@ -52,10 +50,8 @@ class Plan(Record):
         return self.ledger_length, self.data_version
 
 
-class Selection(Record):
+class Selection(Record, folder="runs/selections"):
     """The samples that a run uses."""
-
-    FOLDER: ClassVar[str] = "runs/selections"
 
     kind: str
     recipe: Json
@@ -73,30 +69,21 @@ class Selection(Record):
             yield from (feature_path(key), UnusableSample.key(key))
 
 
-class RunLease(Record):
+class RunLease(Record, folder="runs/under-way", rebuildable=True):
     """A run that has work to do. While it is young, `gc` keeps all that the run may need."""
-
-    FOLDER: ClassVar[str] = "runs/under-way"
-    REBUILDABLE: ClassVar[bool] = True
 
     state: RunState = Field(alias="ticket")
 
 
-class UnusableSample(Record):
+class UnusableSample(Record, folder="runs/unusable", rebuildable=True):
     """Stands in the feature cache for a sample whose file failed in extraction."""
-
-    FOLDER: ClassVar[str] = "runs/unusable"
-    REBUILDABLE: ClassVar[bool] = True
 
     reason: str
     crashed_in: str | None = None
     """For a hang or a crash, where the machine may be to blame: the one split that goes without it."""
 
 
-class SplitRecord(Record):
-    FOLDER: ClassVar[str] = "runs/partitions"
-    REBUILDABLE: ClassVar[bool] = True
-
+class SplitRecord(Record, folder="runs/partitions", rebuildable=True):
     split: Split
     left_out: list[Quarantined]
     """Samples that could not be extracted, and held-out copies of another sample."""
@@ -104,11 +91,8 @@ class SplitRecord(Record):
     """Pairs that show one performance."""
 
 
-class TrainedMember(Record):
+class TrainedMember(Record, folder="runs/members", rebuildable=True):
     """One finished member of one fit."""
-
-    FOLDER: ClassVar[str] = "runs/members"
-    REBUILDABLE: ClassVar[bool] = True
 
     files: BlobManifest
 
@@ -116,18 +100,13 @@ class TrainedMember(Record):
         yield from (BLOBS + sha256 for sha256 in self.files.values())
 
 
-class MetricHistory(Record):
+class MetricHistory(Record, folder="runs/curves", rebuildable=True):
     """A member's metrics by epoch, so far."""
-
-    FOLDER: ClassVar[str] = "runs/curves"
-    REBUILDABLE: ClassVar[bool] = True
 
     epochs: dict[int, dict[str, float]] = {}
 
 
-class TrainedModel(Record):
-    FOLDER: ClassVar[str] = "runs/trainings"
-
+class TrainedModel(Record, folder="runs/trainings"):
     plan: str
     selection: str
     split_key: str = Field(alias="partition")
@@ -150,19 +129,13 @@ class TrainedModel(Record):
         yield from selection.feature_paths(sport.recipe.from_stored(selection.recipe))
 
 
-class Evaluation(Record):
-    FOLDER: ClassVar[str] = "runs/evaluations"
-    REBUILDABLE: ClassVar[bool] = True
-
+class Evaluation(Record, folder="runs/evaluations", rebuildable=True):
     results: EvaluationResults = Field(alias="contest")
     metrics: dict[str, float]
     drift: dict[str, dict[str, float]]
     """For `train` and `test`, each competition's root-mean-square z-score against the training features."""
 
 
-class GateResult(Record):
-    FOLDER: ClassVar[str] = "runs/judgements"
-    REBUILDABLE: ClassVar[bool] = True
-
+class GateResult(Record, folder="runs/judgements", rebuildable=True):
     verdict: Verdict
     checks: list[Check]

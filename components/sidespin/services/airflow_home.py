@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from sidespin.orchestration.airflow import GPU_POOL
+from sidespin.orchestration import GPU_POOL
 from sidespin.services.process import LOOPBACK
 from sidespin.workspace import Workspace
 from sidespin_models.errors import InputError
@@ -51,6 +51,8 @@ def set_up() -> Mapping[str, Any]:
     from airflow.models.pool import Pool
     from airflow.utils.db import upgradedb
 
+    if os.environ["AIRFLOW_HOME"] != settings.AIRFLOW_HOME:
+        raise RuntimeError(f"This process already has an Airflow, in {settings.AIRFLOW_HOME}.")
     upgradedb()
     if Pool.get_pool(GPU_POOL) is None:
         Pool.create_or_update_pool(GPU_POOL, 1, "sidespin's steps on Ray", include_deferred=False)

@@ -10,13 +10,12 @@ import signal
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TextIO
 
 from sidespin.compute.session import ray_session
 from sidespin.data.ingestor import IngestResult
 from sidespin.data.versions import newest_version
-from sidespin.orchestration.airflow import dag_id
+from sidespin.orchestration import dag_id
 from sidespin.runs.state import RunState
 from sidespin.services.airflow_home import prepare_home, set_up
 from sidespin.signals import exit_on
@@ -34,9 +33,7 @@ class DagRunner:
 
     def ingest(self, sport: str) -> IngestResult:
         """What the competitions' tasks took in, together."""
-        results = [
-            IngestResult.model_validate(value) for value in self._run(sport, "ingest").get("ingest", [])
-        ]
+        results = list(map(IngestResult.model_validate, self._run(sport, "ingest").get("ingest", [])))
         return IngestResult(
             data_version=newest_version(self.workspace.store).number,
             changed=any(ingested.changed for ingested in results),
@@ -83,16 +80,8 @@ def dag_runner(workspace: Workspace) -> Iterator[DagRunner]:
     log = (home / "airflow.log").open("a", buffering=1)
     with workspace.lock("dag-runner"), _environment(environment), ray_session():
         with redirect_stdout(log):
-            dags = _load_dags(home)
+            dags = set_up()
         yield DagRunner(workspace, dags, log)
-
-
-def _load_dags(home: Path) -> Mapping[str, Any]:
-    from airflow import settings
-
-    if Path(settings.AIRFLOW_HOME) != home:
-        raise RuntimeError(f"This process already has an Airflow, in {settings.AIRFLOW_HOME}.")
-    return set_up()
 
 
 def _results(run: Any) -> dict[str, list[Any]]:

@@ -36,12 +36,7 @@ _say = partial(console.print, markup=False, emoji=False, soft_wrap=True)
 def up(workspace: Workspace, airflow_port: int = 8080, mlflow_port: int = 5000) -> None:
     """A registry that is a server has its own UI, so then only Airflow is started."""
     own_mlflow = not is_server(workspace.settings)
-    with (
-        suppress(SystemExit),
-        exit_on(*_STOP_SIGNALS),
-        _only_one(workspace),
-        ExitStack() as running,
-    ):
+    with suppress(SystemExit), exit_on(*_STOP_SIGNALS), _only_one(workspace), ExitStack() as running:
         _check_ports(
             {"--airflow-port": airflow_port} | ({"--mlflow-port": mlflow_port} if own_mlflow else {})
         )

@@ -44,5 +44,4 @@ STEPS = (
 )
 
 
-def step_named(name: str) -> Step:
-    return next(step for step in STEPS if step.name == name)
+STEPS_BY_NAME = {step.name: step for step in STEPS}

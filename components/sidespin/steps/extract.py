@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+from sidespin.compute.extraction import extract_on_ray
 from sidespin.data.dataset import quarantine
 from sidespin.evaluation.leakage import held_out_copies
 from sidespin.evaluation.splits import MIN_SAMPLES, split
@@ -60,19 +61,15 @@ def _fill(run: RunContext, recipe: Recipe, samples: Sequence[Sample]) -> int:
     missing = {name: sample for name, sample in wanted.items() if name not in settled}
     if not missing:
         return 0
-    from sidespin.compute.extraction import extract_on_ray
-
     log.info("Extracting %d of %d %ss.", len(missing), len(wanted), run.sport.noun)
     return extract_on_ray(run, recipe, missing)
 
 
 def _commit_split(run: RunContext) -> SplitRecord | None:
     """None if too few samples are left."""
-    samples, left_out = [], []
+    selected, samples, left_out = run.selection.samples, [], []
     unusable = set(UnusableSample.names(run.store))
-    for key, sample in zip(
-        feature_keys(run.recipe, run.selection.samples), run.selection.samples, strict=True
-    ):
+    for key, sample in zip(feature_keys(run.recipe, selected), selected, strict=True):
         if key in unusable:
             left_out.append(quarantine(sample, UnusableSample.load(run.store, key).reason))
         else:

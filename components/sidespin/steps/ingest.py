@@ -34,19 +34,15 @@ def look(settings: Settings, sport: str) -> list[str]:
         if path and not is_clutter(name):
             entries[name].append(entry)
     sources = {name: Source.of(inbox, f"{sport}/{name}/", found) for name, found in sorted(entries.items())}
-    source_states = SourceState.find_all(
+    states = SourceState.find_all(
         ingestor.store, [source_state_name(settings, sport, s) for s in sources.values()]
     )
     again = ingestor.second_chances()
     return [
         name
-        for (name, source), source_state in zip(sources.items(), source_states, strict=True)
+        for (name, source), state in zip(sources.items(), states, strict=True)
         if source.entries
-        and (
-            source_state is None
-            or source_state.stamp != source.stamp
-            or (source.name, source_state.snapshot) in again
-        )
+        and (state is None or state.stamp != source.stamp or (source.name, state.snapshot) in again)
     ]
 
 
@@ -59,21 +55,21 @@ def ingest(settings: Settings, sport: str, competitions: Sequence[str]) -> Inges
     newest = max((source.changed for source in sources), default=0.0)
     time.sleep(max(0.0, settings.schedule.settle_seconds - max(0.0, time.time() - newest)))
 
-    arrivals, source_states, waiting = {}, {}, []
+    arrivals, states, waiting = {}, {}, []
     for source in tracked(sources, "Ingesting"):
         name = source_state_name(settings, sport, source)
         earlier = SourceState.find(ingestor.store, name)
-        source_state = _finished_upload(settings, ingestor, source, earlier)
-        if source_state is None:
+        state = _finished_upload(settings, ingestor, source, earlier)
+        if state is None:
             log.info("%s is still being uploaded, and waits for the next look.", source.url)
             waiting.append(source.name)
             continue
-        source_states[name] = source_state
+        states[name] = state
         # Clearing files out of the inbox takes nothing out of the data.
-        news = source_state.adds_to(earlier) and source_state.snapshot != removed.get(source.name)
-        if news or (source.name, source_state.snapshot) in again:
-            arrivals[source.name] = source_state.snapshot
-    return _admit(ingestor, arrivals, source_states).model_copy(update={"waiting": waiting})
+        news = state.adds_to(earlier) and state.snapshot != removed.get(source.name)
+        if news or (source.name, state.snapshot) in again:
+            arrivals[source.name] = state.snapshot
+    return _admit(ingestor, arrivals, states).model_copy(update={"waiting": waiting})
 
 
 def add(settings: Settings, sport: str, locations: Sequence[str]) -> IngestResult:
@@ -83,7 +79,7 @@ def add(settings: Settings, sport: str, locations: Sequence[str]) -> IngestResul
     for name, count in Counter(source.name for source in sources).items():
         if count > 1:
             raise InputError(f"{count} of these folders are called {name}. Give each its own name.")
-    arrivals, source_states, refused = {}, {}, []
+    arrivals, states, refused = {}, {}, []
     for source in tracked(sources, "Ingesting"):
         try:
             # Before gigabytes are copied from a wrong folder.
@@ -92,13 +88,11 @@ def add(settings: Settings, sport: str, locations: Sequence[str]) -> IngestResul
             refused.append(str(error))
             continue
         name = source_state_name(settings, sport, source)
-        source_states[name] = take_snapshot(
-            ingestor.store, sport, source, SourceState.find(ingestor.store, name)
-        )
-        arrivals[source.name] = snapshot = source_states[name].snapshot
+        states[name] = take_snapshot(ingestor.store, sport, source, SourceState.find(ingestor.store, name))
+        arrivals[source.name] = snapshot = states[name].snapshot
         forget_file_faults(ingestor.store, ingestor.sport, ingestor.rules, snapshot)
         ingestor.validation(snapshot)
-    ingested = _admit(ingestor, arrivals, source_states)
+    ingested = _admit(ingestor, arrivals, states)
     if refused and arrivals:
         refused.append(f"The other folders were taken in, as data version {ingested.data_version}.")
     if refused:
@@ -139,17 +133,15 @@ def _finished_upload(
 ) -> SourceState | None:
     if source.listed_again().stamp != source.stamp:
         return None
-    source_state = take_snapshot(ingestor.store, ingestor.sport.name, source, earlier)
+    state = take_snapshot(ingestor.store, ingestor.sport.name, source, earlier)
     recent = time.time() - source.changed < settings.schedule.patience_seconds
-    incomplete = source_state.adds_to(earlier) and ingestor.validation(source_state.snapshot).lacks_files
-    return None if (incomplete and recent) or source.listed_again().stamp != source.stamp else source_state
+    incomplete = state.adds_to(earlier) and ingestor.validation(state.snapshot).lacks_files
+    return None if (incomplete and recent) or source.listed_again().stamp != source.stamp else state
 
 
-def _admit(
-    ingestor: Ingestor, arrivals: dict[str, str], source_states: dict[str, SourceState]
-) -> IngestResult:
-    """Receipts come last, so that after a crash the same folders are offered again."""
+def _admit(ingestor: Ingestor, arrivals: dict[str, str], states: dict[str, SourceState]) -> IngestResult:
+    """The folders' states are saved last, so that after a crash the same folders are offered again."""
     ingested = ingestor.admit(arrivals)
-    for name, source_state in source_states.items():
-        source_state.save(ingestor.store, name)
+    for name, state in states.items():
+        state.save(ingestor.store, name)
     return ingested

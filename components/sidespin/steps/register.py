@@ -5,8 +5,7 @@ from sidespin.notifications import notify
 from sidespin.registry.ledger import Candidate, Ledger, LedgerEntry, append, read_ledger
 from sidespin.registry.publishing import publish
 from sidespin.registry.tracking import Registry
-from sidespin.report.build import report_inputs
-from sidespin.report.inputs import ReportInputs
+from sidespin.report.inputs import ReportInputs, report_inputs
 from sidespin.report.page import render
 from sidespin.runs.context import RunContext
 from sidespin.runs.state import RunState

@@ -9,8 +9,8 @@ from sidespin.evaluation.splits import MIN_SAMPLES
 from sidespin.hashing import digest
 from sidespin.registry.ledger import read_ledger
 from sidespin.runs.context import RunContext
+from sidespin.runs.lineage import with_revisions
 from sidespin.runs.records import RunLease, Selection
-from sidespin.runs.revisions import with_revisions
 from sidespin.runs.state import RunState
 from sidespin.settings import Settings
 from sidespin.storage.keys import samples_key

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,14 +51,13 @@ class Store(ABC):
     @abstractmethod
     def download(self, key: str, path: Path) -> None: ...
 
-    @abstractmethod
     def local_copy(self, key: str) -> AbstractContextManager[Path]:
         """A local file to read until the block ends."""
+        return nullcontext(self.cached(key))
 
     @abstractmethod
     def cached(self, key: str) -> Path:
         """A local file to read for as long as needed. Only for keys whose content never changes."""
 
-    @abstractmethod
-    def evict(self, key: str) -> None:
+    def evict(self, key: str) -> None:  # noqa: B027
         """Drop this machine's copy, if the store is elsewhere."""

@@ -77,19 +77,12 @@ class LocalStore(Store):
     def download(self, key: str, path: Path) -> None:
         shutil.copyfile(self.cached(key), path)
 
-    @contextmanager
-    def local_copy(self, key: str) -> Iterator[Path]:
-        yield self.cached(key)
-
     def cached(self, key: str) -> Path:
         if not self.exists(key):
             raise InfrastructureError(
                 f"{self.url(key)} is missing. Restore it from a backup, or add it again."
             )
         return self.root / key
-
-    def evict(self, key: str) -> None:
-        pass
 
     @contextmanager
     def _draft(self, key: str) -> Iterator[Path]:

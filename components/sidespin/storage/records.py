@@ -23,10 +23,13 @@ class Record(BaseModel):
     )
 
     FOLDER: ClassVar[str]
-    REBUILDABLE: ClassVar[bool] = False
-    """Whether it only saves work, so that a damaged one is dropped and made again."""
+    REBUILDABLE: ClassVar[bool]
 
     format: Literal[1] = 1
+
+    def __init_subclass__(cls, folder: str, rebuildable: bool = False) -> None:
+        """A `rebuildable` record only saves work, so a damaged one is dropped and made again."""
+        cls.FOLDER, cls.REBUILDABLE = folder, rebuildable
 
     @classmethod
     def key(cls, name: str) -> str:
@@ -89,9 +92,7 @@ class Record(BaseModel):
         return self if self.create(store, name) else self.load(store, name)
 
 
-class Identity(Record):
-    FOLDER: ClassVar[str] = "identity"
-
+class Identity(Record, folder="identity"):
     name: str
 
 

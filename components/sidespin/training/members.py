@@ -1,7 +1,5 @@
 """Trains one member, resuming from its checkpoint in the store and committing it when it is finished."""
 
-from __future__ import annotations
-
 import hashlib
 import tempfile
 import time
@@ -9,20 +7,17 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sidespin.evaluation.splits import follows_column
 from sidespin.inference.bundle import FitName
+from sidespin.interface.samples import Sample
 from sidespin.runs.context import RunContext
 from sidespin.runs.records import CHECKPOINTS, MetricHistory, TrainedMember
 from sidespin.storage.blobs import DamagedBlob, fetch_files, store_files
 from sidespin.storage.feature_cache import checked_path
 from sidespin.storage.keys import feature_keys
 from sidespin_models.interface import TrainingData
-
-if TYPE_CHECKING:
-    from sidespin.interface.samples import Sample
-    from sidespin_models.training.context import TrainContext
+from sidespin_models.training.context import TrainContext
 
 _SECONDS_BETWEEN_CURVES = 2
 

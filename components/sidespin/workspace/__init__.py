@@ -21,6 +21,7 @@ from filelock import AcquireReturnProxy, FileLock
 from sidespin.data import dvc
 from sidespin.data.ingestor import IngestResult
 from sidespin.data.versions import newest_version
+from sidespin.interface.panels import write_csv
 from sidespin.interface.samples import Predicted
 from sidespin.interface.sport import Sport
 from sidespin.maintenance.status import SportStatus, sport_status
@@ -30,7 +31,6 @@ from sidespin.registry.ledger import LedgerEntry, read_ledger
 from sidespin.runs.state import RunState
 from sidespin.settings import Settings
 from sidespin.settings.load import read_settings
-from sidespin.sheets.export import write_csv
 from sidespin.sports import SPORTS, sport_named
 from sidespin.steps import ingest, pin
 from sidespin.storage import open_store

@@ -5,8 +5,8 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from sidespin.data.ingestor import IngestResult
-from sidespin.interface.checks import Verdict
 from sidespin.registry.ledger import LedgerEntry, Standing
+from sidespin.runs.state import RunSummary
 
 
 class RemoveResult(BaseModel, frozen=True):
@@ -14,20 +14,8 @@ class RemoveResult(BaseModel, frozen=True):
     data_version: int
 
 
-class VersionResult(BaseModel, frozen=True):
-    """How a run or an evaluation ended: the last `RunState`, without its names in the store."""
-
-    sport: str
-    extracted: int
-    outcome: str
-    message: str
-    version: int | None
-    verdict: Verdict | None
-    metrics: dict[str, float]
+class VersionResult(RunSummary, frozen=True):
     report: Path | None
-    report_url: str | None
-    mlflow_run: str | None
-    mlflow_url: str | None
     standing: Standing | None = Field(exclude=True)
 
 

@@ -1,14 +1,12 @@
 """What is known of an input file: its size, or what is wrong with it."""
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from sidespin_models.errors import InputError
 
 
-class MediaInfo(BaseModel):
+class MediaInfo(BaseModel, frozen=True):
     """A video's length, an array's shape, or why the file is unusable. Other stored keys are ignored."""
-
-    model_config = ConfigDict(frozen=True)
 
     problem: str | None = None
     seconds: float = 0.0

@@ -1,21 +1,18 @@
-"""The stroke models, as the pipeline sees them. Each function imports only what it needs."""
-
-from __future__ import annotations
+"""The stroke models, as the pipeline sees them."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
+import torch
 
 from sidespin_models.interface import Extractor, Features, TrainingData
+from sidespin_models.near_duplicates import find_near_duplicates
+from sidespin_models.strokes import ensemble
+from sidespin_models.strokes.networks.members import NETWORKS
 from sidespin_models.strokes.settings import StrokesRecipe
-
-if TYPE_CHECKING:
-    import torch
-
-    from sidespin_models.strokes.ensemble import StrokeEnsemble
-    from sidespin_models.training.context import TrainContext
+from sidespin_models.strokes.training.train import StrokeDataset, train_network, train_probes
+from sidespin_models.training.context import TrainContext
 
 PROBES = "probes"
 """The linear members take seconds, so they train as one."""
@@ -32,8 +29,6 @@ def extractor(recipe: StrokesRecipe, device: torch.device) -> Extractor:
 
 
 def near_duplicates(held_out: Sequence[Path], others: Sequence[Path]) -> list[tuple[int, int]]:
-    from sidespin_models.near_duplicates import find_near_duplicates
-
     return find_near_duplicates(held_out, others, scene_by_time, _DUPLICATE_CORRELATION)
 
 
@@ -52,9 +47,6 @@ def summary(features: Features) -> np.ndarray:
 
 
 def members(recipe: StrokesRecipe, data: TrainingData) -> list[str]:
-    from sidespin_models.strokes.networks.members import NETWORKS
-    from sidespin_models.strokes.training.train import StrokeDataset
-
     dataset = StrokeDataset(data)
     if len(dataset.config.labels) == 1:
         return [PROBES]
@@ -62,8 +54,6 @@ def members(recipe: StrokesRecipe, data: TrainingData) -> list[str]:
 
 
 def train(member: str, recipe: StrokesRecipe, data: TrainingData, context: TrainContext, out: Path) -> None:
-    from sidespin_models.strokes.training.train import train_network, train_probes
-
     if member != PROBES:
         train_network(member, recipe, data, context, out)
     elif context.is_rank_zero:
@@ -73,12 +63,8 @@ def train(member: str, recipe: StrokesRecipe, data: TrainingData, context: Train
 def assemble(
     members: Mapping[str, Path], recipe: StrokesRecipe, data: TrainingData, device: torch.device, out: Path
 ) -> None:
-    from sidespin_models.strokes import ensemble
-
     ensemble.assemble(members.values(), data, out)
 
 
-def load(folder: Path, recipe: StrokesRecipe, device: torch.device) -> StrokeEnsemble:
-    from sidespin_models.strokes.ensemble import StrokeEnsemble
-
-    return StrokeEnsemble(folder, recipe, device)
+def load(folder: Path, recipe: StrokesRecipe, device: torch.device) -> ensemble.StrokeEnsemble:
+    return ensemble.StrokeEnsemble(folder, recipe, device)

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from sidespin.registry.tracking import tracking_uri
-from sidespin.runs.revisions import named_weights
+from sidespin.runs.lineage import named_weights
 from sidespin.workspace import Workspace
 from sidespin_models.encoders.weights import weights_folder
 from tests.workspaces import SIDESPIN, sidespin, sidespin_json, tiny_workspace

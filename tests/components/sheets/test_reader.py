@@ -7,8 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sidespin.interface.panels import Table
-from sidespin.sheets.export import write_csv
+from sidespin.interface.panels import Table, write_csv
 from sidespin.sheets.grid import MAX_ROWS, MAX_SHEET_BYTES
 from sidespin.sheets.paths import MISSING_FILE
 from sidespin.sheets.reader import read_labels

@@ -11,8 +11,8 @@ from sidespin.evaluation.gate import served_fit
 from sidespin.orchestration.runner import run_steps
 from sidespin.registry.decisions import approve
 from sidespin.runs.context import RunContext
+from sidespin.runs.lineage import with_revisions
 from sidespin.runs.records import Evaluation
-from sidespin.runs.revisions import with_revisions
 from sidespin.steps.ingest import add, remove
 from sidespin.steps.pin import pin
 from sidespin.storage.keys import feature_keys

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 from torch import Tensor, nn
 
 from sidespin_models.errors import InputError
@@ -61,10 +61,8 @@ class Routine:
         return self.runs.float().unfold(0, window, stride or window).mean(-1)
 
 
-class FeatureLayout(BaseModel):
+class FeatureLayout(BaseModel, frozen=True):
     """The features that a model takes."""
-
-    model_config = ConfigDict(frozen=True)
 
     form: str
     tokens: int
@@ -162,10 +160,8 @@ class RoutineBatch:
         )
 
 
-class TrainingDomain(BaseModel):
+class TrainingDomain(BaseModel, frozen=True):
     """What a model was trained on. A routine outside it is scored with a warning."""
-
-    model_config = ConfigDict(frozen=True)
 
     layout: FeatureLayout
     scores: list[str]

@@ -2,7 +2,6 @@
 
 from typing import Self
 
-import timm
 import torch
 from torch import Tensor, nn
 
@@ -21,6 +20,8 @@ class SuperImage(StrokeNetwork):
 
     def __init__(self, settings: SuperImageSettings, taxonomy: Taxonomy, backbone: Backbone) -> None:
         super().__init__(taxonomy, settings.grid**2)
+        import timm  # It takes a second, which only a model with this member should cost.
+
         self.settings = settings
         resnet = None
         if model_type(backbone.folder) == TIMM:
