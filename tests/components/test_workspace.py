@@ -88,3 +88,13 @@ def test_gc_frees_nothing_in_a_dry_run_or_unconfirmed(workspace, monkeypatch):
     assert workspace.store.exists(key)
     assert workspace.gc().model_dump() == found.model_dump() | {"freed": True}
     assert not workspace.store.exists(key)
+
+
+def test_natural_slips_are_understood_or_explained(workspace, monkeypatch):
+    monkeypatch.setenv("HOME", str(workspace.folder.parent))
+    assert sidespin.open(f"~/{workspace.folder.name}").folder == workspace.folder
+    assert workspace.run("skating", "seed=1").outcome == "not_enough_data"
+    for paths in ((), (["a", "b"],)):
+        for method in (workspace.add, workspace.predict):
+            with pytest.raises(InputError, match="argument of its own"):
+                method("skating", *paths)

@@ -4,13 +4,15 @@ import logging
 import os
 import secrets
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from sidespin.settings import Settings
 
-_lifetimes: list[ExitStack] = []
+_lifetime, _lock = ExitStack(), threading.RLock()
+_sessions = 0
 
 _QUICK_AND_QUIET = {
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",
@@ -25,17 +27,22 @@ _LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME"
 
 @contextmanager
 def ray_session() -> Iterator[None]:
-    """A Ray that is started inside the block ends with the outermost such block."""
-    with ExitStack() as lifetime:
-        _lifetimes.append(lifetime)
-        lifetime.callback(_lifetimes.pop)
+    """A Ray that is started inside the block ends with the last such block, in whichever thread."""
+    global _sessions
+    with _lock:
+        _sessions += 1
+    try:
         yield
+    finally:
+        with _lock:
+            _sessions -= 1
+            if not _sessions:
+                _lifetime.close()
 
 
 def connect(settings: Settings) -> None:
     """Start the local Ray, or, inside a job, join the cluster that runs it. Call within `ray_session`."""
     local = settings.ray == "local"
-    lifetime = _lifetimes[0]
     if local and "RAY_AUTH_TOKEN" not in os.environ:
         # Workers get the user's own home back, where they would not find a token file.
         os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
@@ -43,13 +50,14 @@ def connect(settings: Settings) -> None:
         os.environ.setdefault(name, value)
     import ray
 
-    if ray.is_initialized():
-        return
-    if local:
-        _start(lifetime)
-    else:
-        ray.init(address="auto", logging_level=logging.ERROR)
-    lifetime.callback(ray.shutdown)
+    with _lock:
+        if ray.is_initialized():
+            return
+        if local:
+            _start(_lifetime)
+        else:
+            ray.init(address="auto", logging_level=logging.ERROR)
+        _lifetime.callback(ray.shutdown)
 
 
 def _start(lifetime: ExitStack) -> None:

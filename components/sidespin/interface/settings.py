@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import Field, ValidationInfo, model_validator
 
-from sidespin_models.recipe import Section
+from sidespin_models.recipe import STORED, Section
 
 
 class SplitSettings(Section):
@@ -16,8 +16,8 @@ class SplitSettings(Section):
 
     @model_validator(mode="after")
     def _ordered(self, info: ValidationInfo) -> Self:
-        # Only a user's settings are read with a context. A run that 0.1.0 stored must still open.
-        if info.context and self.min_test > self.max_test:
+        # A run that 0.1.0 stored must still open.
+        if info.context != STORED and self.min_test > self.max_test:
             raise ValueError(
                 f"min_test ({self.min_test}) is above max_test ({self.max_test}); raise max_test too"
             )

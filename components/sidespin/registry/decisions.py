@@ -16,6 +16,8 @@ from sidespin.storage import open_store
 from sidespin.storage.blobs import fetch_files, hash_files
 from sidespin_models.errors import InputError
 
+log = logging.getLogger(__name__)
+
 
 def approve(
     settings: Settings,
@@ -28,7 +30,7 @@ def approve(
     self_declared: bool = False,
     gate_key: str | None = None,
 ) -> LedgerEntry | None:
-    """Make a version the champion; None if it already is. `judgement` is the one that the approver saw."""
+    """Make a version the champion; None if it already is. `gate_key` is of the verdict the approver saw."""
     if override and not reason.strip():
         raise InputError("An override needs a reason for the record. Add --reason TEXT.")
     ledger = reconcile(settings, sport)
@@ -137,9 +139,6 @@ def _obstacle(ledger: Ledger, version: int, gate_key: str, override: bool) -> st
             f"To promote it all the same: `sidespin approve {name} --override --reason TEXT`."
         )
     return None
-
-
-log = logging.getLogger(__name__)
 
 
 def promote(settings: Settings, sport: str) -> Ledger:

@@ -92,7 +92,7 @@ class Ledger:
             known = (
                 f"The newest is {max(self.candidates)}" if self.candidates else "Make one with `sidespin run`"
             )
-            raise InputError(f"There is no {self.sport} version {version}. {known}.")
+            raise InputError(f"There is no {self.sport} version {version!r}. {known}.")
         return self.candidates[version]
 
     def version_of(self, training: str) -> int | None:

@@ -7,6 +7,9 @@ Raise a revision when a change to the code changes that step's results.
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
+from itertools import chain
+
+import yaml
 
 from sidespin.hashing import digest
 from sidespin.interface.samples import Sample
@@ -61,19 +64,18 @@ def gate_key(evaluation: str, policy: Section) -> str:
 
 
 @cache
-def first_settings() -> frozenset[str]:
-    """The settings that each sport had when it was first released, by dotted name. They are always hashed."""
-    return frozenset(files(__package__).joinpath("first_settings.txt").read_text().split())
+def first_settings() -> dict[str, list[str]]:
+    """By sport, the dotted names of the settings that its first release had. They are always hashed."""
+    return yaml.safe_load(files(__package__).joinpath("first_settings.yaml").read_text())
 
 
 def _hashed(value: object, path: str) -> object:
     """Settings as they are hashed: a later one is left out for as long as it changes nothing."""
     if not isinstance(value, Section):
         return value
-    paths = {name: f"{path}.{name}".lstrip(".") for name, _ in value}
-    later = {
-        name: field.default
-        for name, field in type(value).model_fields.items()
-        if paths[name] not in first_settings()
-    } | value.added_settings()
-    return {name: _hashed(each, paths[name]) for name, each in value if (name, each) not in later.items()}
+    first, fields = set(chain([""], *first_settings().values())), type(value).model_fields
+    paths = {name: f"{path}.{name}".lstrip(".") for name in fields}
+    # All that a later section came with is hashed, as its defaults may change.
+    unmarked = {name: fields[name].default for name in fields if path in first and paths[name] not in first}
+    without_effect = (unmarked | value.added_settings()).items()
+    return {name: _hashed(each, paths[name]) for name, each in value if (name, each) not in without_effect}

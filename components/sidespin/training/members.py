@@ -50,7 +50,11 @@ def member_name(run: RunContext, fit: FitName, member: str) -> str:
 
 
 def fetch_member(run: RunContext, fit: FitName, member: str, folder: Path) -> Path:
-    return fetch_files(run.store, TrainedMember.load(run.store, member_name(run, fit, member)).files, folder)
+    name = member_name(run, fit, member)
+    try:
+        return fetch_files(run.store, TrainedMember.load(run.store, name).files, folder)
+    except DamagedBlob as error:
+        raise DamagedBlob(f"The weights of {name} are damaged. Run again, which trains them anew.") from error
 
 
 def finish_member(run: RunContext, member: str, train: Callable[[FitName], None]) -> None:

@@ -76,7 +76,7 @@ class Workspace:
     @classmethod
     def open(cls, folder: str | Path | None = None) -> Self:
         """Open the folder; by default SIDESPIN_WORKSPACE, else the current one."""
-        folder = Path(folder or os.environ.get("SIDESPIN_WORKSPACE", ".")).resolve()
+        folder = Path(folder or os.environ.get("SIDESPIN_WORKSPACE", ".")).expanduser().resolve()
         if not (folder / SETTINGS_FILE).is_file():
             raise InputError(
                 f"{folder} is not a workspace: it has no {SETTINGS_FILE}. "
@@ -105,7 +105,7 @@ class Workspace:
     def add(self, sport: str, *folders: str | Path) -> IngestResult:
         """Ingest and validate competitions, from folders or s3:// prefixes."""
         try:
-            return ingest.add(self.settings, _known(sport), [os.fspath(folder) for folder in folders])
+            return ingest.add(self.settings, _known(sport), _paths(folders))
         finally:
             self.follow_data()  # The good folders are taken in even if another is refused.
 
@@ -124,6 +124,7 @@ class Workspace:
         on_ingested: Callable[[IngestResult], None] = lambda _: None,
     ) -> results.RunResult:
         """Take what is new in the inbox to a registered candidate. `overrides` are as in `["seed=1"]`."""
+        overrides = [overrides] if isinstance(overrides, str) else overrides
         with self._run_lock(_known(sport)):
             ingested = ingest.ingest(self.settings, sport, ingest.look(self.settings, sport))
             self.follow_data()
@@ -173,7 +174,7 @@ class Workspace:
         from sidespin.inference.predictor import Predictor
         from sidespin.inference.requests import file_request, folder_requests
 
-        rules, paths = sport_named(sport), [Path(file) for file in files]
+        rules, paths = sport_named(sport), [Path(file) for file in _paths(files)]
         defaults: Json = {"side": side} if side else {}
         requests = [
             folder_requests(rules, path, defaults)
@@ -299,6 +300,12 @@ class Workspace:
 
 def _known(sport: str) -> str:
     return sport_named(sport).name
+
+
+def _paths(given: Sequence[str | Path]) -> list[str]:
+    if not given or not all(isinstance(path, str | os.PathLike) for path in given):
+        raise InputError("Give one path or more, each as an argument of its own: write a list as *paths.")
+    return [os.path.expanduser(path) for path in given]  # noqa: PTH111 (Path would mangle s3://)
 
 
 def _export(sport: Sport, predicted: Sequence[Predicted], path: Path) -> None:

@@ -11,7 +11,7 @@ from sidespin.settings.load import described
 from sidespin.sports import SPORTS
 from sidespin.storage import keys
 from sidespin.workspace import Workspace
-from sidespin_models.recipe import Added
+from sidespin_models.recipe import Added, Section
 from sidespin_models.skating.settings import SkatingFeatures, SkatingRecipe
 
 SAMPLE = Sample(
@@ -70,12 +70,30 @@ def test_a_stored_recipe_keeps_its_preprocessing_and_keys_when_the_default_chang
 @pytest.mark.parametrize("sport", SPORTS.values(), ids=SPORTS)
 def test_every_later_setting_says_what_earlier_releases_did(sport):
     """Without the mark, a change of its default would change what stored models do."""
-    later = {name: field for name, field in described(sport.settings) if name not in keys.first_settings()}
+    first = keys.first_settings()[sport.name]
+    later = {name: field for name, field in described(sport.settings) if name not in first}
     marked = [name for name, field in later.items() if any(isinstance(m, Added) for m in field.metadata)]
-    assert [name for name in later if not name.startswith((*marked, "input_kind"))] == []
+    assert [name for name in later if not name.startswith(tuple(marked))] == []
 
 
-def test_no_first_setting_is_renamed_or_removed():
-    assert keys.first_settings() <= {
-        name for sport in SPORTS.values() for name, _ in described(sport.settings)
-    }
+@pytest.mark.parametrize("sport", SPORTS.values(), ids=SPORTS)
+def test_no_first_setting_is_renamed_or_removed(sport):
+    assert set(keys.first_settings()[sport.name]) <= {name for name, _ in described(sport.settings)}
+
+
+def test_the_defaults_of_a_later_section_may_change():
+    def release(size):
+        section = create_model("Later", __base__=Section, size=(int, size))
+        return recipe_with(Annotated[section | None, Added(before=None)], section())
+
+    first, second = release(256), release(128)
+    assert all_keys(second.from_stored(STORED)) == all_keys(SkatingRecipe())
+    assert all_keys(second.from_stored(first().model_dump(mode="json"))) == all_keys(first())
+    assert set(all_keys(second())).isdisjoint(all_keys(first()))
+
+
+def test_stored_settings_open_although_a_later_release_refuses_them():
+    settings, stored = SPORTS["skating"].settings, {"split": {"min_test": 8}}
+    assert settings.from_stored(stored).split.min_test == 8
+    with pytest.raises(ValueError, match="above max_test"):
+        settings.model_validate(stored)
