@@ -15,7 +15,7 @@ from sidespin.hashing import digest
 from sidespin.inference.bundle import local_device
 from sidespin.interface.samples import Sample, Scored
 from sidespin.sports.skating import SKATING, ScoreLimits, labels, metrics
-from sidespin_models.interface import TrainingData
+from sidespin_models.interface import Features, TrainingData
 from sidespin_models.skating import family
 from sidespin_models.skating.ensemble import CONFIG, SkatingEnsemble
 from sidespin_models.skating.settings import PROFILES, SkatingRecipe
@@ -65,6 +65,9 @@ class FisV:
 
     def _features(self, sample: Sample) -> Path:
         return self.work / "features" / f"{sample.content}.safetensors"
+
+    def features(self, sample: Sample) -> Features:
+        return load_features(self._features(sample))
 
     def fit(
         self,

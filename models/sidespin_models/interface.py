@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     import numpy as np
     import torch
 
+    from sidespin_models.input_checks import Concern
+    from sidespin_models.media.video import Video
     from sidespin_models.training.context import TrainContext
 
 Json: TypeAlias = dict[str, Any]
@@ -56,12 +58,16 @@ class Recording(Generic[CutT]):
     """Files that lie beside it, by role (`audio`, `pose`)."""
     cuts: Mapping[str, CutT]
     """By sample key."""
+    video: Video | None = None
+    """To be read in place of opening `path`, so that the caller decides how it is decoded."""
 
 
 @dataclass(frozen=True)
 class Extracted:
     key: str
     features: Features
+    observed: SparseModel | None = None
+    """Fields of the answer that only extraction knows, such as where the player is. They are not stored."""
 
 
 @dataclass(frozen=True)
@@ -107,6 +113,9 @@ class Model(Protocol):
 
         Raises InputError for features that this fit cannot take.
         """
+
+    def concerns(self, features: Features) -> list[Concern]:
+        """Why an answer for these features should not be believed. `predict` answers whatever they are."""
 
 
 class ModelFamily(Protocol):

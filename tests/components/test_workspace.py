@@ -66,7 +66,15 @@ def test_from_candidate_to_standings_in_silence(candidate, tmp_path, capfd):
     predicted = candidate.predict("skating", str(folder / "00.npy"), folder)
     assert len(predicted) == 1 + 8
     assert predicted[0].answer.scores.tes == pytest.approx(predicted[1].answer.scores.tes)
-    assert list(to_jsonable_python(predicted[0])) == ["video", "scores", "timeline", "warnings"]
+    assert list(to_jsonable_python(predicted[0])) == [
+        "video",
+        "scores",
+        "timeline",
+        "intervals",
+        "warnings",
+        "version",
+        "seen_in_training",
+    ]
     assert len((candidate.reports / "skating-cup-09.csv").read_text().splitlines()) == 1 + 8
     assert capfd.readouterr().out == ""
 

@@ -14,8 +14,12 @@ from sidespin.maintenance.gc import DAY, find_garbage
 from sidespin.maintenance.status import sport_status
 from sidespin.orchestration.runner import run_steps
 from sidespin.registry.decisions import approve, check_live, rollback
-from sidespin.steps.pin import pin_evaluation
+from sidespin.runs.context import RunContext
+from sidespin.steps.pin import pin, pin_evaluation
+from sidespin.storage.feature_cache import feature_path
+from sidespin.storage.keys import feature_keys
 from sidespin.workspace import Workspace
+from tests.shortcuts import registered_here
 from tests.workspaces import dvc_pull, sidespin_json
 
 HERE = Path(__file__).parent
@@ -60,13 +64,17 @@ def test_its_models_load_through_plain_mlflow_and_give_the_recorded_answers(
 
 
 @pytest.mark.parametrize("sport", ["skating", "strokes"])
-def test_nothing_in_it_is_extracted_or_trained_again(workspace, sport):
+def test_nothing_in_it_is_extracted_again(workspace, sport):
     def features():
         return {entry.key: entry.stamp for entry in workspace.store.entries("features/")}
 
     before = features()
-    run = sidespin_json(workspace, "run", sport)
-    assert (run["outcome"], run["version"]) == ("up_to_date", 1)
+    run = RunContext(
+        workspace.settings, run_steps(workspace.settings, pin(workspace.settings, sport), ["validate"])
+    )
+    wanted = {feature_path(key) for key in feature_keys(run.recipe, run.selection.samples)}
+    assert wanted <= before.keys() and len(wanted) == len(run.selection.samples)
+    assert run_steps(workspace.settings, run.state, ["extract"]).extracted == 0
     assert sidespin_json(workspace, "evaluate", sport, 1)["extracted"] == 0
     assert features() == before
 
@@ -100,3 +108,15 @@ def test_its_data_and_ledger_can_be_read_and_continued(workspace):
     )
     approve(workspace.settings, "skating", 2, by="ana", reason="a test", override=True)
     assert rollback(workspace.settings, "skating", None, by="ana").version == 1
+
+
+def test_a_run_gives_its_data_a_model_with_intervals_and_mlflow_names_each_version(workspace, monkeypatch):
+    assert registered_here(workspace).version == 3
+    workspace.republish("skating")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{workspace.settings.registry}/mlflow.db")
+    video = workspace.folder / "new" / "skating" / "00.npy"
+    for version in (1, 3):
+        model = mlflow.pyfunc.load_model(f"models:/sidespin-skating/{version}")
+        [item] = model.predict(pd.DataFrame({"video": [str(video)]}))
+        assert item == workspace.predict("skating", video, version=version)[0].as_json()
+        assert item["version"] == version and bool(item["intervals"]) is (version == 3)

@@ -162,15 +162,24 @@ def predict(
         Path | None,
         typer.Option(metavar="FILE", help="Also write .csv, a .png or .svg timeline, or MediaEval .xml."),
     ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Answer even what does not look like the sport.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Score new video or features. For a competition's folder, also write its standings or stroke list."""
 
     def show(predicted: list[Predicted]) -> None:
         _print(predicted, lambda: output.show_predictions(sport, predicted), as_json)
+        for error in dict.fromkeys(one.error for one in predicted if one.error):
+            output.print_error(error)
 
     # Shown before they are written, so that a wrong --out does not lose them.
-    _open(context).predict(sport, *files, version=version, side=side, out=out, on_scored=show)
+    predicted = _open(context).predict(
+        sport, *files, version=version, side=side, out=out, force=force, on_scored=show
+    )
+    if any(one.error for one in predicted):
+        raise typer.Exit(2)
 
 
 def approve(

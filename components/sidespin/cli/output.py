@@ -164,11 +164,16 @@ def show_history(sport: str, entries: Sequence[LedgerEntry]) -> None:
 
 
 def show_predictions(sport: str, predicted: Sequence[Predicted]) -> None:
-    table = _sport(sport).report.table(predicted)
-    print_table(table.header, table.rows)
+    rules = _sport(sport)
+    if answered := [one for one in predicted if one.answer]:
+        table = rules.report.table(answered, brief=True)
+        print_table(table.header, table.rows, f"{table.title}, by version {answered[0].version}")
+    if losses := [one.loss for one in answered if one.loss is not None]:
+        mean, count = sum(losses) / len(losses), f"{len(losses)} of {len(predicted)} {rules.noun}s"
+        say(f"Mean {rules.metrics.LOSS} against the sheet: {mean:.2f}, over {count}.")
     videos_by_warning: dict[str, list[str]] = {}
     for one in predicted:
-        for warning in one.answer.warnings:
+        for warning in one.answer.warnings if one.answer else []:
             videos_by_warning.setdefault(warning, []).append(one.video)
     for warning, (first, *others) in videos_by_warning.items():
         log.warning("%s%s: %s", first, f" and {len(others)} more" if others else "", warning)

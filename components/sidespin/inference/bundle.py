@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 FitName = Literal["measured", "refit"]
 MANIFEST = "bundle.json"
+VERSION_FILE = "version.txt"
+"""Lies beside the bundle in an MLflow model, whose loader is not told what version it loads."""
 
 
 class BundleManifest(BaseModel):
@@ -39,11 +41,13 @@ class Bundle:
 
     folder: Path
     manifest: BundleManifest
+    version: int | None = None
+    """Its number in the registry, where that is known."""
 
     @classmethod
-    def open(cls, folder: Path) -> Self:
+    def open(cls, folder: Path, version: int | None = None) -> Self:
         try:
-            return cls(folder, BundleManifest.model_validate_json((folder / MANIFEST).read_bytes()))
+            return cls(folder, BundleManifest.model_validate_json((folder / MANIFEST).read_bytes()), version)
         except ValidationError as error:
             raise InfrastructureError(
                 f"{folder / MANIFEST} is damaged, or was written by a later sidespin. Try upgrading."

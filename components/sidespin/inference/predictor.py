@@ -1,16 +1,23 @@
-"""Scores new video or features with a bundle's served fit."""
+"""Scores new video or features with a bundle's served fit, or says for each why it does not."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
+from sidespin.hashing import file_hash
 from sidespin.inference.bundle import Bundle, local_device
-from sidespin.inference.requests import Request, refuse
-from sidespin.interface.samples import Predicted, grouped
+from sidespin.inference.requests import Request
+from sidespin.interface.samples import Footage, Predicted, Scored, grouped
 from sidespin.progress import progress
 from sidespin_models.errors import InputError
-from sidespin_models.interface import ExtractionFailure, Extractor, Model, Recording
-from sidespin_models.media.inspection import inspect_files
+from sidespin_models.input_checks import Concern
+from sidespin_models.interface import Extracted, ExtractionFailure, Extractor, Model, Prediction, Recording
+from sidespin_models.media.info import MediaInfo, UnreadableFileError
+from sidespin_models.media.inspection import DecoderPool
+from sidespin_models.media.screening import ScreenedVideo
 from sidespin_models.recipe import VIDEO
 
 _PRECOMPUTED = (
@@ -19,59 +26,150 @@ _PRECOMPUTED = (
 )
 
 
+@dataclass
+class _Job:
+    """A request on its way to an answer or an error."""
+
+    request: Request
+    force: bool
+    error: str | None
+    answer: Prediction | None = None
+    seen: bool = False
+    warnings: list[str] = field(default_factory=list)
+    check_footage: Callable[[], list[Concern]] = list
+    """To be called once the features are extracted."""
+
+    def fail(self, reason: str) -> None:
+        self.error = f"{self.request.video}: {reason}"
+
+    def weigh(self, concerns: Sequence[Concern]) -> None:
+        self.warnings += [concern.message for concern in concerns]
+        refusals = [concern.message for concern in concerns if concern.refuses]
+        if refusals and not self.force:
+            self.fail(" ".join([*refusals, "To answer all the same, use --force."]))
+
+
 class Predictor:
-    """Loads the encoders and the model once, at the first good request. Threads may share it."""
+    """Loads the encoders and the model once, when they are first needed. Threads may share it."""
 
     def __init__(self, bundle: Bundle, device: str = "auto") -> None:
-        self.bundle = bundle
-        self.device = local_device(device)
+        self.bundle, self.sport = bundle, bundle.sport
+        self._device = device
+        self._learnt = grouped(bundle.manifest.seen[bundle.manifest.served], lambda footage: footage.md5)
         self._loading = threading.Lock()
         self._loaded: tuple[Extractor, Model] | None = None
 
-    def predict(self, requests: Sequence[Request]) -> list[Predicted]:
-        self._check(requests)
-        extractor, model = self._load()
-        answers = {}
-        with progress("Scoring", len(requests)) as show:
-            for result in extractor.extract(_recordings(requests)):
-                if isinstance(result, ExtractionFailure):
-                    raise InputError(result.reason)
-                index = int(result.key)
-                [answers[index]] = model.predict([(result.features, requests[index].details)])
-                show(len(answers), "")
-        return [Predicted(one.video, one.cut, one.details, answers[i]) for i, one in enumerate(requests)]
+    def predict(self, requests: Sequence[Request], force: bool = False) -> list[Predicted]:
+        """One item per request, in order. Bad input gets an `error`; faults of the machine are raised.
 
-    def _load(self) -> tuple[Extractor, Model]:
+        `force` answers input that does not look like the sport, with the reasons as warnings.
+        """
+        jobs = [_Job(request, force, request.problem) for request in requests]
+        if waiting := {str(index): job for index, job in enumerate(jobs) if not job.error}:
+            self._run(waiting)
+        return [self._predicted(job) for job in jobs]
+
+    def load(self) -> tuple[Extractor, Model]:
+        """A service may call this at its start, so that no request waits for it."""
         with self._loading:
             if self._loaded is None:
-                extractor = self.bundle.sport.family.extractor(self.bundle.recipe, self.device)
-                self._loaded = extractor, self.bundle.load(self.bundle.manifest.served, self.device)
+                device = local_device(self._device)
+                extractor = self.sport.family.extractor(self.bundle.recipe, device)
+                self._loaded = extractor, self.bundle.load(self.bundle.manifest.served, device)
             return self._loaded
 
-    def _check(self, requests: Sequence[Request]) -> None:
-        """Refuse bad files before any work is spent on the good ones."""
-        labels, wanted = self.bundle.sport.labels, self.bundle.manifest.kind
-        files = sorted({file for request in requests for file in request.files.values()})
-        media_info = dict(zip(files, inspect_files([(Path(file), file) for file in files]), strict=True))
-        refuse([f"{file}: {found.problem}" for file, found in media_info.items() if found.problem])
-        problems = []
-        for request in requests:
-            video, by_role = (
-                request.files["video"],
-                {role: media_info[f] for role, f in request.files.items()},
+    def _run(self, jobs: dict[str, _Job]) -> None:
+        by_file = grouped(jobs.items(), lambda entry: tuple(entry[1].request.files.items()))
+        with closing(DecoderPool()) as decoders, progress("Scoring", len(jobs)) as show:
+            if self.bundle.manifest.kind == VIDEO:
+                decoders.warm()
+            extractor, model = self.load()
+            recordings = (
+                found for group in by_file.values() for found in self._checked(dict(group), decoders)
             )
-            if problem := labels.check_against_media(request.cut, by_role):
-                problems.append(f"{video}: {problem}")
-            elif (kind := labels.kind(by_role)) != wanted:
-                remedy = "Give it the video." if wanted == VIDEO else _PRECOMPUTED
-                problems.append(f"{video} is {kind}, but this model takes {wanted}. {remedy}")
-        refuse(problems)
+            for done, result in enumerate(extractor.extract(recordings), 1):
+                job = jobs[result.key]
+                if isinstance(result, ExtractionFailure):
+                    job.error = result.reason
+                else:
+                    _answer(model, result, job)
+                job.check_footage = list  # Lets go of the video's thumbnails.
+                show(done, "")
+
+    def _checked(self, jobs: dict[str, _Job], decoders: DecoderPool) -> Iterator[Recording]:
+        """The recording of the jobs that share a file, with the cuts that are to be scored, if any are."""
+        first = next(iter(jobs.values())).request
+        paths = {role: Path(file) for role, file in first.files.items()}
+        media_info = {role: decoders.info(path, path.name) for role, path in paths.items()}
+        path, video = paths.pop("video"), None
+        md5 = file_hash(path, "md5")
+        for job in jobs.values():
+            span = self._span(job.request)
+            job.seen = any(map(Footage(md5, *span).repeats, self._learnt.get(md5, [])))
+            if problem := self._problem(job.request, media_info):
+                job.fail(problem)
+            elif self.bundle.manifest.kind == VIDEO:
+                try:
+                    video = video or ScreenedVideo(path, first.video, self.sport.footage, decoders)
+                    job.weigh(video.concerns_before(video.span(*span)))
+                    job.check_footage = partial(video.concerns_after, video.span(*span))
+                except UnreadableFileError as error:
+                    job.fail(error.problem)
+        if cuts := {key: job.request.cut for key, job in jobs.items() if not job.error}:
+            yield Recording(path, first.video, paths, cuts, video)
+
+    def _span(self, request: Request) -> tuple[float, float | None]:
+        start, end = (getattr(request.cut, column) for column in self.sport.span)
+        return start, end
+
+    def _problem(self, request: Request, media_info: dict[str, MediaInfo]) -> str | None:
+        """Why the files cannot be scored even by force, if they cannot."""
+        labels, wanted = self.sport.labels, self.bundle.manifest.kind
+        for role, info in media_info.items():
+            if info.problem:
+                return (
+                    info.problem if role == "video" else f"{Path(request.files[role]).name}: {info.problem}"
+                )
+        if problem := labels.check_against_media(request.cut, media_info):
+            return problem
+        if (kind := labels.kind(media_info)) != wanted:
+            remedy = "Give it the video." if wanted == VIDEO else _PRECOMPUTED
+            return f"This is {kind}, but the model takes {wanted}. {remedy}"
+        return None
+
+    def _predicted(self, job: _Job) -> Predicted:
+        request, answer = job.request, job.answer
+        predicted: Predicted = Predicted(
+            request.video,
+            request.cut,
+            request.details,
+            None,
+            self.bundle.version,
+            job.seen,
+            job.error,
+            request.marks,
+        )
+        if answer is None:
+            return predicted
+        warnings = [*job.warnings, *answer.warnings]
+        if job.seen:
+            warnings.append(
+                f"The model was trained on this {self.sport.noun}, so the answer may only repeat its label."
+            )
+        predicted = replace(predicted, answer=answer.model_copy(update={"warnings": warnings}))
+        if request.marks is None:
+            return predicted
+        scored = Scored("", request.video, "", request.cut, request.marks, request.details, answer)
+        return replace(predicted, loss=float(self.sport.metrics.losses([scored])[0]))
 
 
-def _recordings(requests: Sequence[Request]) -> list[Recording]:
-    """One for each file, whose cuts are keyed by their requests' indices."""
-    recordings = []
-    for video, indices in grouped(range(len(requests)), lambda i: requests[i].files["video"]).items():
-        sidecars = {role: Path(file) for role, file in requests[indices[0]].files.items() if role != "video"}
-        recordings.append(Recording(Path(video), video, sidecars, {str(i): requests[i].cut for i in indices}))
-    return recordings
+def _answer(model: Model, extracted: Extracted, job: _Job) -> None:
+    try:
+        job.weigh(job.check_footage())
+        if not job.error:
+            job.weigh(model.concerns(extracted.features))
+        if not job.error:
+            [answer] = model.predict([(extracted.features, job.request.details)])
+            job.answer = answer.model_copy(update=dict(extracted.observed or {}))
+    except InputError as error:
+        job.fail(str(error))

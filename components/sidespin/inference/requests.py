@@ -1,17 +1,16 @@
 """Turns what a user asks to have scored into requests. Sheets, the command line and MLflow share it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sidespin.interface.columns import Row
+from sidespin.interface.columns import Folder, Row
 from sidespin.interface.sport import Sport
 from sidespin.sheets.reader import read_values
 from sidespin.storage.sources import Source
 from sidespin_models.errors import InputError
 from sidespin_models.interface import SparseModel
-
-_MOST_PROBLEMS_SHOWN = 10
 
 
 @dataclass(frozen=True)
@@ -22,63 +21,85 @@ class Request:
     """Local paths by role."""
     cut: SparseModel
     details: SparseModel
+    marks: SparseModel | None = None
+    """The targets, where a sheet gives them. They are shown beside the answer, and never reach the model."""
+    problem: str | None = None
+    """Why it cannot be answered. It keeps its place among the others."""
+
+
+def path_requests(sport: Sport, path: Path, defaults: Mapping[str, object]) -> list[Request]:
+    """For a file, or for each row of a competition's folder. Raises InputError only for wrong defaults."""
+    if problem := _problem(sport, _read(sport, "The request", defaults)):
+        raise InputError(problem)
+    if not path.is_dir():
+        return [file_request(sport, {**defaults, "video": str(path)})]
+    try:
+        return folder_requests(sport, path, defaults)
+    except InputError as error:
+        return [Request(str(path), {}, sport.cut(), sport.details(), problem=f"{path}: {error}")]
 
 
 def file_request(sport: Sport, values: Mapping[str, object]) -> Request:
     """For one file, named by `values["video"]`. The other values may be spelt as in a sheet."""
     video = str(values.get("video", ""))
-    path = Path(video)
-    if not path.is_file():
-        raise InputError(
-            f"There is no file {video}. Name a video, a features file or a competition's folder."
-        )
-    row = _read(sport, video, values)
-    _check(sport, [row])
+    path, row = Path(video), _read(sport, video, values)
+    if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises for a name that is too long.
+        problem = f"There is no file {video}. Name a video, a features file or a competition's folder."
+        return replace(_request(sport, video, row, {}), problem=problem)
     return _request(sport, video, row, sport.files_by_role(str(path), map(str, path.parent.iterdir())))
 
 
 def folder_requests(sport: Sport, folder: Path, defaults: Mapping[str, object]) -> list[Request]:
     """For each row of a competition's sheet, which need not have scores or labels."""
     listing, default = Source.at(str(folder)).folder(), _read(sport, str(folder), defaults)
-    rows = [
-        Row(f"{folder}: {row.where}", default.values | row.values, row.problem)
-        for row in sport.labels.read(listing, labelled=False).rows
-    ]
-    _check(sport, [default] if default.problem else rows)
+    rows, marks = sport.labels.read(listing, labelled=False).rows, _marks(sport, listing)
     requests, names = [], listing.files
     for row in rows:
-        files = sport.files_by_role(row.values["video"], names)
-        requests.append(
-            _request(sport, files["video"], row, {role: str(folder / file) for role, file in files.items()})
+        video = row.values.get("video", "")
+        # The path of a row with a problem is as it was typed, and must not be opened.
+        files = {} if row.problem else sport.files_by_role(video, names)
+        completed = Row(f"{folder}: {row.where}", default.values | row.values, row.problem or default.problem)
+        request = _request(
+            sport, video, completed, {role: str(folder / file) for role, file in files.items()}
         )
+        requests.append(replace(request, marks=marks.get((row.where, video))))
     return requests
 
 
-def refuse(problems: Sequence[str]) -> None:
-    """Raise one InputError for all the problems, if there are any."""
-    if problems:
-        more = len(problems) - _MOST_PROBLEMS_SHOWN
-        raise InputError(
-            "\n".join(problems[:_MOST_PROBLEMS_SHOWN]) + (f"\nAnd {more} more." if more > 0 else "")
-        )
+def _marks(sport: Sport, listing: Folder) -> dict[tuple[str, str], SparseModel]:
+    """The targets of the rows that have them, by the row's place and video."""
+    try:
+        rows = sport.labels.read(listing, labelled=True).rows
+    except InputError:
+        return {}
+    return {
+        (row.where, row.values["video"]): sport.targets(**sport.values(row, "target"))
+        for row in rows
+        if not row.problem
+    }
 
 
 def _read(sport: Sport, where: str, values: Mapping[str, object]) -> Row:
-    return read_values(where, values, [c for c in sport.labels.COLUMNS if c.role in ("cut", "detail")])
+    try:
+        return read_values(where, values, [c for c in sport.labels.COLUMNS if c.role in ("cut", "detail")])
+    except InputError as error:
+        return Row(where, {}, str(error).removeprefix(f"{where}: "))
 
 
-def _check(sport: Sport, rows: Sequence[Row]) -> None:
+def _problem(sport: Sport, row: Row) -> str | None:
     # The settings bound only targets, of which a request has none.
     rules = sport.labels.rules(sport.settings().labels)
-    problems = []
-    for row in rows:
-        values = row.values | sport.labels.derive(row.values)
-        broken = (rule.reason.format_map(values) for rule in rules if not rule.allows(values))
-        if problem := row.problem or next(broken, None):
-            problems.append(f"{row.where}: {problem}")
-    refuse(problems)
+    values = row.values | sport.labels.derive(row.values)
+    broken = (rule.reason.format_map(values) for rule in rules if not rule.allows(values))
+    problem = row.problem or next(broken, None)
+    return f"{row.where}: {problem}" if problem else None
 
 
 def _request(sport: Sport, video: str, row: Row, files: Mapping[str, str]) -> Request:
-    cut, details = sport.values(row, "cut"), sport.values(row, "detail")
-    return Request(video, files, sport.cut(**cut), sport.details(**details))
+    cut, details = sport.cut(**sport.values(row, "cut")), sport.details(**sport.values(row, "detail"))
+    closed = [
+        f"{file} may not be read. Change its permissions."
+        for file in files.values()
+        if not os.access(file, os.R_OK)
+    ]
+    return Request(video, files, cut, details, problem=_problem(sport, row) or next(iter(closed), None))

@@ -14,6 +14,9 @@ from sidespin_models.interface import CutT, DetailsT, Json, PredictionT, Targets
 T = TypeVar("T")
 K = TypeVar("K")
 
+REMARK_COLUMNS = ("version", "seen_in_training", "warnings", "error")
+"""They end every sport's table of predictions."""
+
 
 class Sample(BaseModel, frozen=True):
     """As it is stored, the same for every sport. `Sport.parse` gives it the sport's types."""
@@ -81,17 +84,41 @@ class Scored(Labelled[CutT, TargetsT, DetailsT], Generic[CutT, TargetsT, Details
 
 
 @pydantic.dataclasses.dataclass(frozen=True)
-class Predicted(Generic[CutT, DetailsT, PredictionT]):
-    """One answer of `predict`, with the row that asked for it."""
+class Predicted(Generic[CutT, TargetsT, DetailsT, PredictionT]):
+    """One item of `predict`: the row that asked for it, and either an answer or an error."""
 
     video: str
     cut: CutT
     details: DetailsT
-    answer: PredictionT
+    answer: PredictionT | None
+    version: int | None = None
+    seen_in_training: bool = False
+    """Whether the served fit has learnt this stretch of this very file."""
+    error: str | None = None
+    marks: TargetsT | None = None
+    """The judges' scores or the label, where the sheet gives them."""
+    loss: float | None = None
+    """The answer's, against the marks."""
 
     @pydantic.model_serializer
     def as_json(self) -> Json:
-        return {"video": self.video, **self.cut.model_dump(), **self.answer.model_dump()}
+        asked = {"video": self.video, **self.cut.model_dump()}
+        outcome = self.answer.model_dump(mode="json") if self.answer else {"error": self.error}
+        compared = {"marks": self.marks.model_dump(), "loss": self.loss} if self.marks else {}
+        # What was asked leads, and an answer does not overwrite it.
+        return (
+            asked
+            | outcome
+            | asked
+            | {"version": self.version, "seen_in_training": self.seen_in_training}
+            | compared
+        )
+
+    def remarks(self) -> Json:
+        """The cells of `REMARK_COLUMNS`."""
+        warnings = " ".join(self.answer.warnings) if self.answer else ""
+        cells = self.version, "yes" if self.seen_in_training else "no", warnings, self.error
+        return dict(zip(REMARK_COLUMNS, cells, strict=True))
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:

@@ -14,7 +14,7 @@ from sidespin.interface.panels import Panel, Table
 from sidespin.interface.samples import Labelled, Predicted, Sample, Scored
 from sidespin.interface.settings import SportSettings
 from sidespin_models.interface import Example, Json, ModelFamily, Prediction, SparseModel
-from sidespin_models.media.info import MediaInfo
+from sidespin_models.media.info import FootageRules, MediaInfo
 from sidespin_models.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -93,11 +93,11 @@ class Report(Protocol):
     def panels(self, challenger: Sequence[Scored]) -> Sequence[Panel]:
         """The sport's own part of the report."""
 
-    def table(self, predicted: Sequence[Predicted]) -> Table:
-        """Standings or a stroke list, for the terminal and for CSV."""
+    def table(self, predicted: Sequence[Predicted], brief: bool = False) -> Table:
+        """Standings or a stroke list, with a row for each item. `brief` is for the terminal."""
 
     def export(self, predicted: Sequence[Predicted], path: Path) -> None:
-        """Write the sport's own format that the suffix names. Raises InputError if it has none such."""
+        """Write the sport's own format that the suffix names, or raise InputError. Errors are left out."""
 
 
 class Synthetic(Protocol):
@@ -126,6 +126,8 @@ class Sport:
     """The column that names who performs."""
     span: tuple[str, str]
     """The columns at which a cut starts and ends."""
+    footage: FootageRules
+    """What `predict` takes for one sample."""
     sidecars: Mapping[str, str]
     """By role, the ending that replaces a video's extension."""
     cut: type[SparseModel]

@@ -112,4 +112,4 @@ def fetch_bundle(settings: Settings, sport: str, version: int | None, folder: Pa
         )
         raise InputError(f"There is no {sport} champion yet. {remedy}.")
     training = TrainedModel.load(store, ledger.candidate(version).training)
-    return Bundle.open(fetch_files(store, training.bundle, folder))
+    return Bundle.open(fetch_files(store, training.bundle, folder), version)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import mlflow.pyfunc
 from mlflow.models import Model, ModelSignature
-from mlflow.types import ColSpec, Schema
+from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 from mlflow.types.schema import AnyType
 
 from sidespin.inference.bundle import Bundle
@@ -35,7 +35,11 @@ def save_model(bundle: Path, lineage: dict[str, str], out: Path) -> None:
             loader_module="sidespin.registry.pyfunc",
             data_path=str(bundle),
             mlflow_model=Model(),
-            signature=ModelSignature(Schema(inputs), Schema([ColSpec(AnyType())])),
+            signature=ModelSignature(
+                Schema(inputs),
+                Schema([ColSpec(AnyType())]),
+                ParamSchema([ParamSpec("force", "boolean", False)]),
+            ),
             # sidespin itself is left out: MLflow would ask a package index for it.
             pip_requirements=[
                 f"{name}=={version.partition('+')[0]}" for name, version in library_versions().items()
@@ -60,6 +64,7 @@ def republish(settings: Settings, sport: str) -> list[int]:
     ledger, created = read_ledger(store, sport), []
     for version, candidate in tracked(sorted(ledger.candidates.items()), "Publishing"):
         if version in registry.versions_of(candidate.training):
+            registry.write_version(candidate.training, version)  # Those of 0.1.0 lack it.
             continue
         # MLflow only counts upwards, so a number that the ledger skips has to be used up.
         while (number := publish(store, registry, candidate.training)) < version:
@@ -70,6 +75,7 @@ def republish(settings: Settings, sport: str) -> list[int]:
                 f"MLflow has already used the number {version} of {registry.name}. Delete that registered "
                 "model there, and republish again: the store holds every version."
             )
+        registry.write_version(candidate.training, version)
         mlflow_run, report = registry.run_of(candidate.training), Path(candidate.report).name
         registry.log_metrics(mlflow_run, {0: candidate.metrics})
         registry.log_report(mlflow_run, report, store.read(candidate.report) or b"")

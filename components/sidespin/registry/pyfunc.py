@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from sidespin.inference.bundle import Bundle
+from sidespin.inference.bundle import VERSION_FILE, Bundle
 from sidespin.inference.predictor import Predictor
 from sidespin.inference.requests import file_request
 from sidespin_models.interface import Json
@@ -19,9 +19,11 @@ class PyfuncModel:
     def predict(self, model_input: pd.DataFrame, params: Json | None = None) -> list[Json]:
         sport = self.predictor.bundle.sport
         requests = [file_request(sport, row.dropna().to_dict()) for _, row in model_input.iterrows()]
-        return [predicted.as_json() for predicted in self.predictor.predict(requests)]
+        force = bool((params or {}).get("force"))
+        return [predicted.as_json() for predicted in self.predictor.predict(requests, force)]
 
 
 def _load_pyfunc(data_path: str) -> PyfuncModel:
     """MLflow calls this by name."""
-    return PyfuncModel(Bundle.open(Path(data_path)))
+    file = Path(data_path).with_name(VERSION_FILE)
+    return PyfuncModel(Bundle.open(Path(data_path), int(file.read_text()) if file.exists() else None))

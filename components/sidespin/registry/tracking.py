@@ -14,6 +14,7 @@ from filelock import FileLock
 from mlflow import MlflowClient, MlflowException
 from mlflow.entities import Metric, Param
 
+from sidespin.inference.bundle import VERSION_FILE
 from sidespin.settings import Settings
 from sidespin.storage import open_store
 from sidespin.storage.records import identity_of
@@ -114,6 +115,12 @@ class Registry:
         for version in set(self.versions_of(training)) - {keep}:
             with self._client() as client, _tolerating("RESOURCE_DOES_NOT_EXIST"):
                 client.delete_model_version(self.name, str(version))
+
+    def write_version(self, training: str, version: int) -> None:
+        """Put the number among the model's files, for its answers to name."""
+        run_id = self.run_of(training)
+        with self._client() as client:
+            client.log_text(run_id, str(version), f"model/data/{VERSION_FILE}")
 
     def show_verdict(self, version: int, verdict: str, gate_key: str, why: str, report: str | None) -> None:
         """An approval of the earlier verdict does not carry over."""

@@ -24,6 +24,7 @@ from sidespin.storage import keys, open_store
 from sidespin.storage.base import ObjectInfo, Store
 from sidespin.storage.feature_cache import read_features
 from sidespin.storage.records import Reference
+from sidespin_models.errors import InputError
 from sidespin_models.interface import Model
 from sidespin_models.recipe import Recipe
 
@@ -92,7 +93,14 @@ class RunContext:
         """A model's answers for samples whose features are cached."""
         features = (read_features(self.store, key) for key in keys.feature_keys(recipe, samples))
         details = (self.sport.parse(sample).details for sample in samples)
-        return self.sport.scored(samples, model.predict(zip(features, details, strict=True)))
+        try:
+            return self.sport.scored(samples, model.predict(zip(features, details, strict=True)))
+        except InputError as error:
+            if len(samples) == 1:
+                raise InputError(f"{samples[0].competition}/{samples[0].video}: {error}") from None
+            for sample in samples:  # Alone, the one at fault is named.
+                self.predict(model, recipe, [sample])
+            raise
 
     def champion_recipes(self) -> Iterator[Recipe]:
         """Each champion sees the test set through its own preprocessing, if it takes this kind of input."""

@@ -36,6 +36,7 @@ def register(settings: Settings, state: RunState) -> RunState:
 
     version = ledger.version_of(run.training_key) or version
     registry.delete_other_versions(run.training_key, keep=version)
+    registry.write_version(run.training_key, version)
     return state.updated(
         outcome="registered", message=" ".join(reasons), **ledger.candidate(version).result(version)
     )

@@ -168,23 +168,25 @@ class Workspace:
         version: int | None = None,
         side: Literal["left", "right"] | None = None,
         out: str | Path | None = None,
+        force: bool = False,
         on_scored: Callable[[list[Predicted]], None] = lambda _: None,
     ) -> list[Predicted]:
-        """Score videos, features or competitions. Without `out`, a competition's table goes to `reports`."""
+        """Score videos, features or competitions. Without `out`, a competition's table goes to `reports`.
+
+        An input that is bad, or is not the sport, gets an item with an `error`. `force` answers the latter.
+        """
         from sidespin.inference.predictor import Predictor
-        from sidespin.inference.requests import file_request, folder_requests
+        from sidespin.inference.requests import path_requests
 
         rules, paths = sport_named(sport), [Path(file) for file in _paths(files)]
-        defaults: Json = {"side": side} if side else {}
-        requests = [
-            folder_requests(rules, path, defaults)
-            if path.is_dir()
-            else [file_request(rules, defaults | {"video": str(path)})]
-            for path in paths
-        ]
+        requests = [path_requests(rules, path, {"side": side} if side else {}) for path in paths]
         with tempfile.TemporaryDirectory(prefix="sidespin-") as scratch:
-            bundle = fetch_bundle(self.settings, sport, version, Path(scratch))
-            predicted = Predictor(bundle, self.settings.compute.device).predict([*chain(*requests)])
+            try:
+                bundle = fetch_bundle(self.settings, sport, version, Path(scratch))
+            except InputError as error:
+                problems = [request.problem for request in chain(*requests) if request.problem]
+                raise InputError("\n".join([*problems[:1], str(error)])) from None
+            predicted = Predictor(bundle, self.settings.compute.device).predict([*chain(*requests)], force)
         on_scored(predicted)
         if out:
             _export(rules, predicted, Path(out))
@@ -192,7 +194,7 @@ class Workspace:
         remaining = iter(predicted)
         for path, asked in zip(paths, requests, strict=True):
             own = list(islice(remaining, len(asked)))
-            if path.is_dir():
+            if path.is_dir() and any(request.files for request in asked):
                 _export(rules, own, self.reports / f"{sport}-{path.resolve().name}.csv")
         return predicted
 

@@ -49,6 +49,24 @@ def sound_windows(video: Video, starts: np.ndarray, seconds: float, end: float) 
             yield np.pad(kept[:length], (0, max(0, length - len(kept))))
 
 
+def damaged_share(video: Video, start: float, end: float) -> float:
+    """The share of the sound's packets between these times that cannot be decoded."""
+    origin, failed = video.timeline.origin, []
+    with open_container(video.path, video.name) as container:
+        stream = sound_stream(container)
+        assert stream and stream.time_base
+        if start > 2:
+            container.seek(round((origin + start - 2) * av.time_base))
+        for packet in demux(container, stream):
+            time = float((packet.pts or 0) * stream.time_base) - origin
+            if time > end:
+                break
+            fails = decode_tolerantly(stream, packet) is None
+            if time > start:
+                failed.append(fails)
+    return float(np.mean(failed)) if failed else 0.0
+
+
 def _silence(samples: int) -> Iterator[np.ndarray]:
     for done in range(0, samples, SAMPLE_RATE):
         yield np.zeros(min(SAMPLE_RATE, samples - done), np.float32)
@@ -64,7 +82,8 @@ def _placed_blocks(video: Video, start: float) -> Generator[tuple[int, np.ndarra
         if start > 2:
             # Sound may be stored a little ahead of its picture, and a decoder needs a run-up.
             container.seek(round((zero - 2) * av.time_base))
-        frames = (frame for packet in demux(container, stream) for frame in decode_tolerantly(stream, packet))
+        packets = demux(container, stream)
+        frames = (frame for packet in packets for frame in decode_tolerantly(stream, packet) or [])
         try:
             for frame in _mono(frames):
                 if frame.time is not None:

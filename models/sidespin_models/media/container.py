@@ -93,12 +93,12 @@ def demux(container: InputContainer, *streams: Stream) -> Iterator[av.Packet]:
         yield from container.demux(*streams)
 
 
-def decode_tolerantly(stream: av.VideoStream | av.AudioStream, packet: av.Packet) -> list:
-    """A damaged packet gives no frames, and the decoder goes on with the next."""
+def decode_tolerantly(stream: av.VideoStream | av.AudioStream, packet: av.Packet) -> list | None:
+    """A damaged packet gives None, and the decoder goes on with the next."""
     try:
         return stream.decode(packet)
     except av.FFmpegError:
-        return []
+        return None
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """What is known of an input file: its size, or what is wrong with it."""
 
+from typing import Literal
+
 from pydantic import BaseModel
 
 from sidespin_models.errors import InputError
@@ -13,6 +15,19 @@ class MediaInfo(BaseModel, frozen=True):
     frames: int = 0
     shape: tuple[int, ...] | None = None
     """Set for `.npy` files alone."""
+
+
+class FootageRules(BaseModel, frozen=True):
+    """What one sample of a sport looks like in a video."""
+
+    noun: str
+    unit: Literal["seconds", "frames"]
+    """Of a cut's start and end."""
+    shortest_seconds: float
+    longest_seconds: float
+    fewest_frames: int = 4
+    sound: bool = False
+    """Whether the models listen."""
 
 
 class UnreadableFileError(InputError):

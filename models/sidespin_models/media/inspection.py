@@ -1,21 +1,23 @@
 """Checks input files cheaply, and opens arrays. Video goes to a child process, which it may hang or crash."""
 
+import io
 import json
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from tokenize import TokenError
+from typing import Any
 
 import numpy as np
 
-from sidespin_models.errors import InfrastructureError
+from sidespin_models.errors import InfrastructureError, SidespinError
 from sidespin_models.media.info import MediaInfo, UnreadableFileError
 
 PATIENCE = 120.0
-"""Seconds allowed for a video, plus one for each megabyte."""
+"""Seconds allowed for each reply about a video, plus one for each megabyte of it."""
 
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
 _BLOCK = 1 << 22
@@ -23,63 +25,101 @@ _BLOCK = 1 << 22
 
 def inspect_files(files: Sequence[tuple[Path, str]]) -> list[MediaInfo]:
     """The info on each (path, user's name), in order. Faults of the machine are raised."""
-    with closing(_Inspector()) as inspector:
-        return [
-            _array_info(path, name) if is_array(name) else inspector.video_info(path, name)
-            for path, name in files
-        ]
+    with closing(DecoderPool()) as decoders:
+        return [decoders.info(path, name) for path, name in files]
 
 
-def _array_info(path: Path, name: str) -> MediaInfo:
-    try:
-        return MediaInfo(shape=open_array(path, name).shape)
-    except UnreadableFileError as error:
-        return MediaInfo(problem=error.problem)
+class DecoderPool:
+    """Child processes that decode, one for each thread that asks at a time.
 
-
-class _Inspector:
-    """Keeps one child for many videos, and starts another when a video ends it.
-
+    A video that crashes or hangs its child is an UnreadableFileError, and the next gets another child.
     It uses `subprocess` because `multiprocessing` refuses to start from a daemonic process.
     """
 
     def __init__(self) -> None:
-        self._child: subprocess.Popen[str] | None = None
+        self._children: list[subprocess.Popen[bytes]] = []
+        self._idle: list[subprocess.Popen[bytes]] = []
 
-    def video_info(self, path: Path, name: str) -> MediaInfo:
-        request = {"path": str(path.absolute()), "timeout": PATIENCE + path.stat().st_size / 1e6}
-        child = self._child = self._child or subprocess.Popen(
+    def warm(self) -> None:
+        """Start a child, which gets ready while the caller does other work."""
+        self._idle.append(self._start())
+
+    def info(self, path: Path, name: str) -> MediaInfo:
+        try:
+            if is_array(name):
+                return MediaInfo(shape=open_array(path, name).shape)
+            [(reply, _)] = self._ask(path, name, {"task": "info"})
+        except UnreadableFileError as error:
+            return MediaInfo(problem=error.problem)
+        return MediaInfo(**reply["info"])
+
+    def pictures(
+        self, path: Path, name: str, numbers: list[int], short_side: int | None
+    ) -> Generator[tuple[np.ndarray, bool]]:
+        """What `Video.frames` gives, and whether each frame is damaged."""
+        task = {"task": "pictures", "numbers": numbers, "short_side": short_side}
+        if numbers:
+            with closing(self._ask(path, name, task)) as replies:
+                for reply, pixels in replies:
+                    yield np.frombuffer(pixels, np.uint8).reshape(reply["shape"]), reply["damaged"]
+
+    def damaged_sound(self, path: Path, name: str, start: float, end: float) -> float:
+        [(reply, _)] = self._ask(path, name, {"task": "sound", "start": start, "end": end})
+        return reply["share"]
+
+    def close(self) -> None:
+        for child in self._children:
+            child.kill()
+            child.communicate()
+        self._children, self._idle = [], []
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        child = subprocess.Popen(
             [sys.executable, "-P", "-m", "sidespin_models.media.inspection_child"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            encoding="utf-8",
             start_new_session=True,  # Ctrl-C is for the parent, which then ends the child.
         )
-        assert child.stdin and child.stdout
+        self._children.append(child)
+        return child
+
+    def _ask(self, path: Path, name: str, task: Mapping[str, object]) -> Generator[tuple[Any, bytearray]]:
+        """Each reply, with the bytes that follow it. A child that is left in mid-answer is not used again."""
+        request = {**task, "path": str(path.absolute()), "timeout": PATIENCE + path.stat().st_size / 1e6}
+        try:
+            child = self._idle.pop()
+        except IndexError:
+            child = self._start()
+        assert child.stdin and isinstance(child.stdout, io.BufferedReader)
         with suppress(BrokenPipeError):
-            print(json.dumps(request), file=child.stdin, flush=True)
-        if line := child.stdout.readline():
+            child.stdin.write(json.dumps(request).encode() + b"\n")
+            child.stdin.flush()
+        while (line := child.stdout.readline()).endswith(b"\n"):
             reply = json.loads(line)
+            payload = bytearray(reply["bytes"])
+            if child.stdout.readinto(payload) < len(payload):
+                break
+            if reply["last"]:
+                self._idle.append(child)
             if "fault" in reply:
                 raise InfrastructureError(f"Could not read {name}: {reply['fault']}. Check the disk.")
-            return MediaInfo(**reply)
+            if "problem" in reply:
+                raise UnreadableFileError(name, reply["problem"])
+            yield reply, payload
+            if reply["last"]:
+                return
+        raise _cause_of_end(child.wait(), name)
 
-        status = child.wait()
-        self.close()
-        if status == -signal.SIGALRM:
-            return MediaInfo(problem="The video makes the decoder hang. Export it again, as H.264.")
-        if -status in _CRASHES:
-            return MediaInfo(problem="The video crashes the decoder. Export it again, as H.264.")
-        raise InfrastructureError(
-            f"The process that was checking {name} ended with status {status}. "
-            "Check that the machine has memory to spare, and try again."
-        )
 
-    def close(self) -> None:
-        if self._child:
-            self._child.kill()
-            self._child.communicate()
-        self._child = None
+def _cause_of_end(status: int, name: str) -> SidespinError:
+    if status == -signal.SIGALRM:
+        return UnreadableFileError(name, "The video makes the decoder hang. Export it again, as H.264.")
+    if -status in _CRASHES:
+        return UnreadableFileError(name, "The video crashes the decoder. Export it again, as H.264.")
+    return InfrastructureError(
+        f"The process that was decoding {name} ended with status {status}. "
+        "Check that the machine has memory to spare, and try again."
+    )
 
 
 def is_array(name: str) -> bool:

@@ -1,22 +1,38 @@
-"""The child process of `inspection`: answers each line of JSON on stdin with one on stdout."""
+"""The child process of `inspection`: answers each line of JSON on stdin with replies on stdout.
+
+A reply is a line of JSON, which says how many bytes follow it and whether it is the last.
+"""
 
 import json
 import os
 import signal
 import sys
 import threading
+from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from queue import SimpleQueue
+from typing import Any
 
-from sidespin_models.media.audio import sound_blocks
+from sidespin_models.media.audio import damaged_share, sound_blocks
 from sidespin_models.media.info import MediaInfo, UnreadableFileError
 from sidespin_models.media.video import Video
+
+
+@lru_cache(maxsize=1)
+def _open(path: Path, modified: int) -> Video:
+    """Requests about one file come together, and opening it reads all of it."""
+    return Video(path, path.name)
+
+
+def _video(path: Path) -> Video:
+    return _open(path, path.stat().st_mtime_ns)
 
 
 def video_info(path: Path) -> MediaInfo:
     """Read every packet, and decode the start, a keyframe in the middle, the end and a second of sound."""
     try:
-        video = Video(path, path.name)
+        video = _video(path)
         timeline = video.timeline
         middle = timeline.keyframes[len(timeline.keyframes) // 2] * timeline.tick - timeline.origin
         list(video.frames_at([middle, video.seconds], short_side=32))
@@ -24,6 +40,27 @@ def video_info(path: Path) -> MediaInfo:
     except UnreadableFileError as error:
         return MediaInfo(problem=error.problem)
     return MediaInfo(seconds=video.seconds, frames=video.frame_count)
+
+
+def _replies(request: dict[str, Any]) -> Iterator[tuple[dict[str, object], bytes]]:
+    path = Path(request["path"])
+    try:
+        if request["task"] == "info":
+            yield {"info": video_info(path).model_dump()}, b""
+        elif request["task"] == "sound":
+            yield {"share": damaged_share(_video(path), request["start"], request["end"])}, b""
+        else:
+            video, numbers = _video(path), request["numbers"]
+            for number, picture in zip(numbers, video.frames(numbers, request["short_side"]), strict=False):
+                damaged = video.timeline.pts[number] in video.damaged
+                yield (
+                    {"shape": picture.shape, "damaged": damaged, "last": number == numbers[-1]},
+                    picture.tobytes(),
+                )
+    except UnreadableFileError as error:
+        yield {"problem": error.problem}, b""
+    except OSError as error:
+        yield {"fault": error.strerror}, b""
 
 
 def _listen(requests: SimpleQueue[str]) -> None:
@@ -41,12 +78,13 @@ def main() -> None:
     while True:
         request = json.loads(requests.get())
         signal.setitimer(signal.ITIMER_REAL, request["timeout"])
-        try:
-            reply = video_info(Path(request["path"])).model_dump()
-        except OSError as error:
-            reply = {"fault": error.strerror}
+        for reply, payload in _replies(request):
+            signal.setitimer(signal.ITIMER_REAL, 0)  # The parent may take its time to read.
+            header = json.dumps({"last": True, "bytes": len(payload)} | reply)
+            sys.stdout.buffer.writelines([header.encode() + b"\n", payload])
+            sys.stdout.buffer.flush()
+            signal.setitimer(signal.ITIMER_REAL, request["timeout"])
         signal.setitimer(signal.ITIMER_REAL, 0)
-        print(json.dumps(reply), flush=True)
 
 
 if __name__ == "__main__":

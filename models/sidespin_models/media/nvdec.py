@@ -40,7 +40,8 @@ def suits_gpu(video: Video) -> bool:
     """Progressive 8-bit 4:2:0 H.264 and HEVC, which is most footage."""
     frame = video.first_frame
     return (
-        video.codec in ("h264", "hevc")
+        video.IN_PROCESS
+        and video.codec in ("h264", "hevc")
         and frame.format.name in ("yuv420p", "yuvj420p")
         and _luma_shares(frame) is not None
         and not (frame.interlaced_frame or video.timeline.decode_order or is_high_dynamic_range(frame))

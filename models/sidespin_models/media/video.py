@@ -10,6 +10,7 @@ from typing import Self, TypeAlias, TypeVar
 import av
 import numpy as np
 from av.container import InputContainer
+from av.video.frame import PictureType
 from av.video.reformatter import ColorPrimaries, Colorspace, ColorTrc, Interpolation, VideoReformatter
 from numpy.typing import ArrayLike
 
@@ -129,9 +130,14 @@ class Video:
     Times are seconds from the first frame. Raises UnreadableFileError if the file is at fault.
     """
 
+    IN_PROCESS = True
+    """Whether its frames may be decoded in this process, and so on the GPU."""
+
     def __init__(self, path: Path, name: str) -> None:
         self.path = path
         self.name = name
+        self.damaged: set[int] = set()
+        """The pts of the frames so far decoded that have a fault, or are built on one that has."""
         with open_container(path, name) as container:
             stream = picture_stream(container, name)
             if max(stream.width, stream.height) > MAX_SIDE:
@@ -222,13 +228,22 @@ class Video:
         if not stream.codec_context.is_open:
             stream.thread_type = "AUTO"
             stream.thread_count = threads
-        counted = iter(self.timeline.pts)
+        counted, spreading, older = iter(self.timeline.pts), False, 0
         for packet in packets:
             if skipping and packet.pts is not None:
                 stream.codec_context.skip_frame = "DEFAULT" if is_among(packet.pts, needed) else "NONREF"
-            for frame in decode_tolerantly(stream, packet):
+            frames = decode_tolerantly(stream, packet)
+            if frames is None:
+                # The frames that the decoder holds back for reordering are older than the fault.
+                spreading, older = True, stream.codec_context.reorder_depth
+            for frame in frames or []:
+                # Damage lasts until a keyframe, except that little is built on a B-frame.
+                spreading, older = spreading and (older > 0 or not frame.key_frame), older - 1
+                spreading |= frame.is_corrupt and frame.pict_type != PictureType.B
                 timestamp = next(counted, None) if self.timeline.decode_order else frame.pts
                 if timestamp is not None and is_among(timestamp, self.timeline.pts):
+                    if spreading or frame.is_corrupt:
+                        self.damaged.add(int(timestamp))
                     yield timestamp, frame
 
     def _nearest(self, timestamp: int, candidates: list[tuple[int, Frame]]) -> Frame:

@@ -10,8 +10,10 @@ from safetensors.torch import load_file, save_file
 
 from sidespin_models.interface import Extractor, Features, TrainingData
 from sidespin_models.near_duplicates import find_near_duplicates
+from sidespin_models.novelty import NoveltyDetector
 from sidespin_models.skating.ensemble import WEIGHTS, SkatingConfig, SkatingEnsemble
-from sidespin_models.skating.features.dataset import Routine, RoutineDataset
+from sidespin_models.skating.features.dataset import TOTALS, Routine, RoutineDataset
+from sidespin_models.skating.intervals import blended_errors, half_widths
 from sidespin_models.skating.settings import SkatingRecipe
 from sidespin_models.skating.training.train import train_mixer
 from sidespin_models.training.context import TrainContext
@@ -59,12 +61,30 @@ def assemble(
 ) -> None:
     """The ridge regression is solved here. It has nothing to tune, so it learns from validation too."""
     domain = RoutineDataset(data.train, recipe.model).domain
-    ensemble = SkatingEnsemble(SkatingConfig(settings=recipe.model, domain=domain))
+    competitions = sorted({example.competition for example in data.train})
+    ensemble = SkatingEnsemble(SkatingConfig(settings=recipe.model, domain=domain, competitions=competitions))
     for mixer, name in zip(ensemble.mixers, sorted(members), strict=True):
         mixer.load_state_dict(load_file(members[name] / WEIGHTS))
+    ensemble.to(device).eval()
+    dataset = RoutineDataset([*data.train, *data.validation], recipe.model, domain)
+
+    errors = _mixer_errors(
+        SkatingEnsemble.load(data.measured, device) if data.measured else ensemble, dataset
+    )
     if ensemble.ridge:
-        ensemble.ridge.to(device).fit(RoutineDataset([*data.train, *data.validation], recipe.model, domain))
+        errors = blended_errors(ensemble.ridge.fit(dataset).numpy(), errors, ensemble.ridge_share)
+    ensemble.config.half_widths = half_widths(dataset.examples, errors)
+    ensemble.novelty = NoveltyDetector.fit(dataset.examples, lambda row: dataset[row].steps())
     ensemble.save(out)
+
+
+def _mixer_errors(ensemble: SkatingEnsemble, dataset: RoutineDataset) -> np.ndarray:
+    """`[routines, 2]`, NaN for the competitions that this ensemble's Mixers were trained on."""
+    errors, learnt = np.full((len(dataset), len(TOTALS)), np.nan), set(ensemble.config.competitions)
+    if rows := [row for row, example in enumerate(dataset.examples) if example.competition not in learnt]:
+        scores = ensemble.mixer_scores(ensemble.config.domain.layout.conform(dataset[row]) for row in rows)
+        errors[rows] = (scores - dataset.scores[rows, : len(TOTALS)]).numpy()
+    return errors
 
 
 def load(folder: Path, recipe: SkatingRecipe, device: torch.device) -> SkatingEnsemble:

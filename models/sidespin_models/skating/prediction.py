@@ -16,8 +16,19 @@ class ClipScores(BaseModel, frozen=True):
     pcs: float
 
 
+class ScoreIntervals(BaseModel, frozen=True):
+    """Each is `(low, high)`, and holds the judges' score for about 80% of new routines."""
+
+    tes: tuple[float, float]
+    pcs: tuple[float, float]
+    total: tuple[float, float]
+    """Of TES + PCS, before deductions."""
+
+
 class RoutinePrediction(Prediction, frozen=True):
     scores: RoutineScores
     timeline: list[ClipScores] = []
     """Adds up to `scores`. The baseline has none."""
+    intervals: ScoreIntervals | None = None
+    """None from the baseline, from a model of 0.1.0, and from one that had no competition to hold out."""
     warnings: list[str] = []

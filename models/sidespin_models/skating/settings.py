@@ -90,7 +90,7 @@ class SkatingModel(Section):
 
 
 class SkatingRecipe(Recipe):
-    TRAINING_REVISION: ClassVar[int] = 1
+    TRAINING_REVISION: ClassVar[int] = 2
 
     features: SkatingFeatures | None = Field(SkatingFeatures(), description="The frozen encoders.")
     model: SkatingModel = Field(SkatingModel(), description="What is trained on the features.")

@@ -12,13 +12,16 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from sidespin_models.errors import InputError
+from sidespin_models.input_checks import Concern
 from sidespin_models.interface import Features, TrainingData
+from sidespin_models.novelty import NoveltyDetector
 from sidespin_models.strokes.networks import members
 from sidespin_models.strokes.prediction import StrokePrediction
 from sidespin_models.strokes.sample import StrokeDetails
 from sidespin_models.strokes.settings import PAPER_ENSEMBLES, StrokesRecipe
 from sidespin_models.strokes.training.pooling import CalibratedPooling, most_confident
 from sidespin_models.strokes.training.train import HELD_OUT, StrokeDataset
+from sidespin_models.training.dataset import load_features
 
 _CONFIG = "ensemble.json"
 _LONGEST_STROKE_SECONDS = 10
@@ -44,6 +47,16 @@ def assemble(trained: Iterable[Path], data: TrainingData, out: Path) -> None:
         shutil.copytree(folder, out / name, ignore=shutil.ignore_patterns(HELD_OUT), dirs_exist_ok=True)
     config = EnsembleConfig(labels=dataset.config.labels, pooling=pooling)
     (out / _CONFIG).write_text(config.model_dump_json(indent=2), encoding="utf-8")
+    examples = dataset.examples
+    if novelty := NoveltyDetector.fit(
+        examples, lambda row: appearance(load_features(examples[row].features))
+    ):
+        novelty.save(out)
+
+
+def appearance(clip: Features) -> Tensor:
+    """The player as filmed, `[frames, width]`."""
+    return torch.tensor(clip["appearance"][:, 0, 0]).float()
 
 
 class StrokeEnsemble:
@@ -52,6 +65,7 @@ class StrokeEnsemble:
         self.labels, self.pooling = config.labels, config.pooling
         self.rule = recipe.model.rule
         self.device = device
+        self.novelty = NoveltyDetector.load(folder)
         self.members = {
             name: members.load_member(name, recipe, folder / name).to(device) for name in self.pooling.members
         }
@@ -62,6 +76,11 @@ class StrokeEnsemble:
         while some := list(islice(clips, members.BATCH_SIZE)):
             answers += self._answer(some)
         return answers
+
+    def concerns(self, features: Features) -> list[Concern]:
+        if self.novelty is None:
+            return []
+        return self.novelty.concerns(appearance(features), suspect=features["nobody_found"].item())
 
     def _answer(self, clips: list[Features]) -> list[StrokePrediction]:
         if any("body" not in clip for clip in clips):

@@ -114,7 +114,7 @@ class StrokeModel(Section):
 
 
 class StrokesRecipe(Recipe):
-    TRAINING_REVISION: ClassVar[int] = 1
+    TRAINING_REVISION: ClassVar[int] = 2
 
     features: StrokeFeatures = Field(StrokeFeatures(), description="What is extracted from each clip.")
     model: StrokeModel = Field(StrokeModel(), description="The members, and how they are joined.")

@@ -78,11 +78,13 @@ def test_plain_mlflow_answers_as_predict_does(demo, sport):
 
 def test_the_champion_scores_real_footage_and_awkward_files(demo, realdata, tmp_path):
     videos = [realdata / "footage" / "skating-axel-1080p.mp4", *sorted((realdata / "awkward").iterdir())]
-    answers = sidespin_json(demo.workspace, "predict", "skating", *videos)
+    refused = sidespin_json(demo.workspace, "predict", "skating", *videos, status=2)
+    assert all("--force" in item["error"] for item in refused)  # The champion knows only drawn skaters.
+    answers = sidespin_json(demo.workspace, "predict", "skating", *videos, "--force")
     assert [answer["video"] for answer in answers] == list(map(str, videos))
     for answer in answers:
         assert sum(clip["tes"] for clip in answer["timeline"]) == pytest.approx(
             answer["scores"]["tes"], abs=0.1
         )
-    sidespin(demo.workspace, "predict", "skating", videos[0], "--out", tmp_path / "timeline.png")
+    sidespin(demo.workspace, "predict", "skating", videos[0], "--force", "--out", tmp_path / "timeline.png")
     assert (tmp_path / "timeline.png").read_bytes().startswith(b"\x89PNG")

@@ -1,6 +1,7 @@
 """Requests through plain MLflow, to the models that 0.1.0 registered and to the same ones saved today."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import mlflow
+import numpy as np
 import pandas as pd
 import pytest
 from mlflow.models import Model
@@ -15,7 +17,7 @@ from mlflow.pyfunc.scoring_server import invocations
 
 from sidespin import progress
 from sidespin.inference.bundle import Bundle
-from sidespin.inference.requests import folder_requests
+from sidespin.inference.requests import folder_requests, path_requests
 from sidespin.registry.publishing import save_model
 from sidespin.sports import SPORTS
 from sidespin_models.errors import InputError
@@ -74,7 +76,10 @@ def test_cut_and_whole_clips_mix_in_a_batch(models, clip):
     rows = {"video": clip, "begin": 0, "end": 10}, {"video": clip}
     cut, whole = predict(models["strokes"], *rows)
     assert [cut, whole] == [predict(models["strokes"], row)[0] for row in rows]
-    assert list(cut) == ["video", "begin", "end", "label", "probabilities", "members", "warnings"]
+    assert (
+        " ".join(cut)
+        == "video begin end label probabilities members side box warnings version seen_in_training"
+    )
     assert type(cut["end"]) is int and "end" not in whole
 
 
@@ -89,17 +94,31 @@ def test_cut_and_whole_clips_mix_in_a_batch(models, clip):
     ],
 )
 def test_a_wrong_row_is_refused_by_its_file(models, clip, values, message):
-    with pytest.raises(InputError, match=rf"synthetic-01-01\.mp4: .*{message}"):
-        predict(models["strokes"], {"video": clip} | values)
+    [item] = predict(models["strokes"], {"video": clip} | values)
+    assert re.search(rf"synthetic-01-01\.mp4: .*{message}", item["error"]) and "label" not in item
 
 
 def test_the_isus_wording_is_understood(models, routine):
     [plain] = predict(models["skating"], {"video": routine, "discipline": "women", "segment": "short"})
     assert predict(models["skating"], {"video": routine, "discipline": "Ladies", "segment": "SP"}) == [plain]
-    with pytest.raises(InputError, match="segment 'gala' is not one of short, free"):
-        predict(models["skating"], {"video": routine, "segment": "gala"})
-    with pytest.raises(InputError, match="end must be at least a second after start"):
-        predict(models["skating"], {"video": routine, "start": 9.0, "end": 3.0})
+    rows = (
+        {"video": routine, "segment": "gala"},
+        {"video": routine, "start": 9.0, "end": 3.0},
+        {"video": routine},
+    )
+    gala, backwards, good = predict(models["skating"], *rows)
+    assert "segment 'gala' is not one of short, free" in gala["error"]
+    assert "end must be at least a second after start" in backwards["error"]
+    assert good == plain
+
+
+def test_force_is_a_parameter_of_a_model_saved_today(folders, tmp_path):
+    save_model(next(folders["skating"].glob("data/*")), {}, tmp_path / "model")
+    model = mlflow.pyfunc.load_model(str(tmp_path / "model"))
+    np.save(tmp_path / "frozen.npy", np.ones((48, 12)))
+    table = pd.DataFrame({"video": [str(tmp_path / "frozen.npy")]})
+    assert "never change" in model.predict(table)[0]["error"]
+    assert "never change" in model.predict(table, params={"force": True})[0]["warnings"][0]
 
 
 def test_a_model_saved_today_takes_a_sheets_text_and_a_servers_json(folders, routine, tmp_path):
@@ -114,8 +133,8 @@ def test_a_model_saved_today_takes_a_sheets_text_and_a_servers_json(folders, rou
         json.dumps({"dataframe_records": rows}), "application/json", model, model.metadata.get_input_schema()
     )
     assert json.loads(reply.response)["predictions"] == predict(model, {"video": routine}) * 3
-    with pytest.raises(InputError, match="end must be at least a second after start"):
-        predict(model, {"video": routine, "start": "1:30", "end": 90})
+    [item] = predict(model, {"video": routine, "start": "1:30", "end": 90})
+    assert "end must be at least a second after start" in item["error"]
 
 
 def test_a_sheet_and_its_defaults_are_read_by_the_same_rules(tmp_path):
@@ -124,10 +143,10 @@ def test_a_sheet_and_its_defaults_are_read_by_the_same_rules(tmp_path):
     requests = folder_requests(SPORTS["strokes"], tmp_path, {"side": "R"})
     assert [request.cut.side for request in requests] == ["right", "left"]
     with pytest.raises(InputError, match="side 'banana'"):
-        folder_requests(SPORTS["strokes"], tmp_path, {"side": "banana"})
+        path_requests(SPORTS["strokes"], tmp_path, {"side": "banana"})
     (tmp_path / "labels.csv").write_text("video,begin,end\na.mp4,9,3\n")
-    with pytest.raises(InputError, match=r"labels\.csv line 2: give both begin and a later end"):
-        folder_requests(SPORTS["strokes"], tmp_path, {})
+    [request] = folder_requests(SPORTS["strokes"], tmp_path, {})
+    assert "labels.csv line 2: give both begin and a later end" in request.problem
 
 
 @pytest.mark.parametrize(("sport", "pattern"), [("skating", "*.npy"), ("strokes", "*.mp4")])

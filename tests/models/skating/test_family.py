@@ -82,7 +82,13 @@ def test_concurrent_predictions_equal_sequential_ones(fit):
 
 def test_the_saved_config_keeps_its_keys(fit, tmp_path):
     fit.save(tmp_path)
-    assert list(json.loads((tmp_path / "model.json").read_text())) == ["format", "settings", "experience"]
+    assert list(json.loads((tmp_path / "model.json").read_text())) == [
+        "format",
+        "settings",
+        "experience",
+        "competitions",
+        "half_widths",
+    ]
 
 
 def test_details_change_warnings_but_never_scores(fit):

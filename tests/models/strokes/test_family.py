@@ -14,6 +14,7 @@ from benchmarks.speed.strokes_weights import random_videomae
 from benchmarks.strokes_crossval import fit, predict
 from sidespin_models.errors import InputError
 from sidespin_models.interface import TrainingData
+from sidespin_models.skating import synthetic as skating
 from sidespin_models.strokes import family
 from sidespin_models.strokes.networks import members
 from sidespin_models.strokes.networks.multi_task import Convolutions3d
@@ -21,7 +22,7 @@ from sidespin_models.strokes.sample import StrokeDetails, StrokeTargets
 from sidespin_models.strokes.taxonomy import split
 from sidespin_models.training.context import TrainContext
 from sidespin_models.training.dataset import load_features
-from tests.models.strokes.sample_strokes import CPU, accuracy, sample_recipe
+from tests.models.strokes.sample_strokes import CPU, accuracy, recording, sample_recipe
 from tests.models.threads import at_once, repeated_during
 from tests.models.training.workers import run_in_subgroup
 
@@ -88,6 +89,14 @@ def test_an_answer_does_not_depend_on_its_batch(model, unseen, tmp_path):
         [alone] = predict(model, [mixed[row]])
         for member, distribution in alone.members.items():
             assert distribution == pytest.approx(together[row].members[member], abs=1e-4)
+
+
+def test_new_strokes_raise_no_refusal_and_other_footage_does(model, unseen, stroke_extractor, tmp_path):
+    assert not any(c.refuses for example in unseen for c in model.concerns(load_features(example.features)))
+    skating.render(tmp_path, 1)
+    [routine] = stroke_extractor.extract([recording(tmp_path / "synthetic-01-1.mp4", pose=False)])
+    [concern] = model.concerns(routine.features)
+    assert concern.refuses and "unlike anything in training" in concern.message
 
 
 def test_concurrent_predictions_equal_sequential_ones(model, unseen):

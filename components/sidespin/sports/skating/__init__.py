@@ -6,6 +6,7 @@ from pydantic import Field
 
 from sidespin.interface.settings import SportSettings
 from sidespin.interface.sport import Parts, Sport
+from sidespin_models.media.info import FootageRules
 from sidespin_models.recipe import Section
 from sidespin_models.skating.prediction import RoutinePrediction
 from sidespin_models.skating.sample import RoutineCut, RoutineDetails, RoutineScores
@@ -36,6 +37,9 @@ SKATING = Sport(
     noun="routine",
     athlete="skater",
     span=("start", "end"),
+    footage=FootageRules(
+        noun="routine", unit="seconds", shortest_seconds=0.9, longest_seconds=900, sound=True
+    ),
     sidecars={"audio": ".audio.npy"},
     cut=RoutineCut,
     targets=RoutineScores,

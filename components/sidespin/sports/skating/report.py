@@ -5,15 +5,19 @@ from pathlib import Path
 from typing import TypeAlias
 
 from sidespin.interface.panels import Panel, Table
-from sidespin.interface.samples import Predicted, grouped
+from sidespin.interface.samples import REMARK_COLUMNS, Predicted, grouped
 from sidespin.sports.skating.metrics import ScoredRoutine, event_of
 from sidespin_models.errors import InputError
+from sidespin_models.interface import Json
 from sidespin_models.skating.prediction import RoutinePrediction
 from sidespin_models.skating.sample import RoutineCut, RoutineDetails, RoutineScores
 
-PredictedRoutine: TypeAlias = Predicted[RoutineCut, RoutineDetails, RoutinePrediction]
+PredictedRoutine: TypeAlias = Predicted[RoutineCut, RoutineScores, RoutineDetails, RoutinePrediction]
 
 COLUMNS = ("discipline", "segment", "place", "skater", "video", "start", "tes", "pcs", "deductions", "total")
+TOTAL_INTERVAL = ("total_low", "total_high")
+PART_INTERVALS = ("tes_low", "tes_high", "pcs_low", "pcs_high")
+MARK_COLUMNS = ("judged_tes", "judged_pcs", "total_error")
 MAX_TIMELINES = 100
 """More would make a picture too tall to open."""
 
@@ -40,7 +44,7 @@ def panels(challenger: Sequence[ScoredRoutine]) -> Sequence[Panel]:
         Panel(
             "Timelines",
             "What each clip adds to the score, for the routines with the smallest, the median and the "
-            "largest error. A dip is where the model takes points away, as for a fall.",
+            "largest error. It shows how the model adds up its score, not the elements that were skated.",
             plots.timelines(_typical(challenger)),
         ),
     ]
@@ -90,16 +94,36 @@ def _typical(scored: Sequence[ScoredRoutine]) -> list[tuple[str, RoutinePredicti
     return [(f"{_name(one)}, {one.competition}", one.answer, one.targets) for one in chosen]
 
 
-def table(predicted: Sequence[PredictedRoutine]) -> Table:
+def table(predicted: Sequence[PredictedRoutine], brief: bool = False) -> Table:
+    """Routines without an answer come last in their event, with no place."""
     rows = []
     for _, event in sorted(grouped(predicted, lambda one: event_of(one.details)).items()):
-        totals = [_total(one.answer.scores, one.details) for one in event]
-        for one, total, place in sorted(
-            zip(event, totals, _places(totals), strict=True), key=lambda row: row[2]
-        ):
-            given = one.details.model_dump() | one.cut.model_dump() | one.answer.scores.model_dump()
-            rows.append(given | {"video": one.video, "total": total, "place": place})
-    return Table.of(COLUMNS, rows, "Predicted standings")
+        answered = [_row(one) for one in event if one.answer]
+        for row, place in zip(answered, _places([row["total"] for row in answered]), strict=True):
+            row["place"] = place
+        rows += sorted(answered, key=lambda row: row["place"]) + [
+            _row(one) for one in event if not one.answer
+        ]
+    rest = MARK_COLUMNS if brief else (*PART_INTERVALS, *MARK_COLUMNS, *REMARK_COLUMNS)
+    return Table.of((*COLUMNS, *TOTAL_INTERVAL, *rest), rows, "Predicted standings")
+
+
+def _row(one: PredictedRoutine) -> Json:
+    row = one.details.model_dump() | one.cut.model_dump() | one.remarks()
+    row |= {"video": one.video, "place": None, "tes": None, "pcs": None, "total": None}
+    if one.marks:
+        row |= {"judged_tes": one.marks.tes, "judged_pcs": one.marks.pcs}
+    if not one.answer:
+        return row
+    scores, intervals = one.answer.scores, one.answer.intervals
+    row |= {"tes": scores.tes, "pcs": scores.pcs, "total": _total(scores, one.details)}
+    if one.marks:
+        row["total_error"] = row["total"] - _total(one.marks, one.details)
+    if intervals:
+        row |= zip(PART_INTERVALS, (*intervals.tes, *intervals.pcs), strict=True)
+        deductions = abs(one.details.deductions or 0)
+        row |= zip(TOTAL_INTERVAL, (end - deductions for end in intervals.total), strict=True)
+    return row
 
 
 def export(predicted: Sequence[PredictedRoutine], path: Path) -> None:
@@ -107,11 +131,12 @@ def export(predicted: Sequence[PredictedRoutine], path: Path) -> None:
         raise InputError(
             f"{path.name}: end the name in .png or .svg for timelines, or in .csv for standings."
         )
-    if not 0 < len(predicted) <= MAX_TIMELINES:
+    timelines = [(_name(routine), routine.answer, None) for routine in predicted if routine.answer]
+    if not 0 < len(timelines) <= MAX_TIMELINES:
         raise InputError(
-            f"{path.name}: a picture holds 1 to {MAX_TIMELINES} timelines, not {len(predicted)}."
+            f"{path.name}: a picture holds 1 to {MAX_TIMELINES} timelines, not {len(timelines)}."
         )
     from sidespin.interface.plotting import save
     from sidespin.sports.skating import plots
 
-    save(plots.timelines([(_name(routine), routine.answer, None) for routine in predicted]), path)
+    save(plots.timelines(timelines), path)

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from sidespin.interface.settings import SportSettings
 from sidespin.interface.sport import Parts, Sport
+from sidespin_models.media.info import FootageRules
 from sidespin_models.recipe import Section
 from sidespin_models.strokes.prediction import StrokePrediction
 from sidespin_models.strokes.sample import StrokeCut, StrokeDetails, StrokeTargets
@@ -36,6 +37,7 @@ STROKES = Sport(
     noun="stroke",
     athlete="player",
     span=("begin", "end"),
+    footage=FootageRules(noun="stroke", unit="frames", shortest_seconds=0.1, longest_seconds=30),
     sidecars={"pose": ".pose.npy"},
     cut=StrokeCut,
     targets=StrokeTargets,

@@ -5,16 +5,27 @@ from pathlib import Path, PurePath
 from typing import TypeAlias
 
 from sidespin.interface.panels import Panel, Table
-from sidespin.interface.samples import Predicted
+from sidespin.interface.samples import REMARK_COLUMNS, Predicted
 from sidespin.sports.strokes.mediaeval import ActionEntry, ClipEntry, write_actions, write_clips
 from sidespin.sports.strokes.metrics import Classifications, ScoredStroke
 from sidespin_models.errors import InputError
 from sidespin_models.strokes.prediction import StrokePrediction
-from sidespin_models.strokes.sample import StrokeCut, StrokeDetails
+from sidespin_models.strokes.sample import StrokeCut, StrokeDetails, StrokeTargets
 
-PredictedStroke: TypeAlias = Predicted[StrokeCut, StrokeDetails, StrokePrediction]
+PredictedStroke: TypeAlias = Predicted[StrokeCut, StrokeTargets, StrokeDetails, StrokePrediction]
 
-COLUMNS = ("video", "begin", "end", "side", "player", "label", "probability")
+COLUMNS = (
+    "video",
+    "begin",
+    "end",
+    "side",
+    "player",
+    "label",
+    "probability",
+    "judged_side",
+    "true_label",
+    "correct",
+)
 MEMBER_TITLES = {
     "super_image": "Super image (run 01)",
     "multi_task": "Multi-task (run 02)",
@@ -72,12 +83,19 @@ def _member_table(members: dict[str, Classifications]) -> Table:
     return Table(["Member", "Clips", *(titles[metric] for metric in shown)], rows)
 
 
-def table(predicted: Sequence[PredictedStroke]) -> Table:
+def table(predicted: Sequence[PredictedStroke], brief: bool = False) -> Table:
     rows = []
     for one in predicted:
-        answer = {"video": one.video, "label": one.answer.label, "probability": one.answer.confidence}
-        rows.append(one.details.model_dump() | one.cut.model_dump() | answer)
-    return Table.of(COLUMNS, rows, "Strokes")
+        row = one.details.model_dump() | one.cut.model_dump() | one.remarks()
+        row |= {"video": one.video, "label": None, "probability": None}
+        if one.marks:
+            row["true_label"] = one.marks.label
+        if answer := one.answer:
+            row |= {"label": answer.label, "probability": answer.confidence, "judged_side": answer.side}
+            if one.marks:
+                row["correct"] = "yes" if answer.label == one.marks.label else "no"
+        rows.append(row)
+    return Table.of(COLUMNS if brief else (*COLUMNS, *REMARK_COLUMNS), rows, "Strokes")
 
 
 def export(predicted: Sequence[PredictedStroke], path: Path) -> None:
@@ -87,18 +105,19 @@ def export(predicted: Sequence[PredictedStroke], path: Path) -> None:
     """
     if path.suffix.lower() != ".xml":
         raise InputError(f"{path.name}: end the name in .xml for MediaEval's format, or in .csv for a list.")
-    ranges = [(one, one.cut.end) for one in predicted if one.cut.end is not None]
-    if 0 < len(ranges) < len(predicted):
+    named = [(one, one.answer.label) for one in predicted if one.answer]
+    ranges = [(one, one.cut.end, label) for one, label in named if one.cut.end is not None]
+    if 0 < len(ranges) < len(named):
         raise InputError("MediaEval's XML holds whole clips or frame ranges, not both. Write a .csv file.")
-    videos = {stroke.video for stroke in predicted}
+    videos = {stroke.video for stroke, _ in named}
     if len({PurePath(video).stem for video in videos}) < len(videos):
         raise InputError("MediaEval's XML knows videos by name, and two share theirs. Write a .csv file.")
     if not ranges:
-        write_clips([ClipEntry(PurePath(clip.video).name, clip.answer.label) for clip in predicted], path)
+        write_clips([ClipEntry(PurePath(clip.video).name, label) for clip, label in named], path)
         return
     actions: dict[str, list[ActionEntry]] = {}
-    for stroke, end in ranges:
-        action = ActionEntry(stroke.cut.begin, end, stroke.answer.label)
+    for stroke, end, label in ranges:
+        action = ActionEntry(stroke.cut.begin, end, label)
         actions.setdefault(PurePath(stroke.video).stem, []).append(action)
     if len(actions) > 1 and path.is_file():
         raise InputError(f"{path} is a file, and these videos need a folder of files. Choose another name.")

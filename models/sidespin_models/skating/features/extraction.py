@@ -44,6 +44,9 @@ CLIP_SECONDS = CLIP_FRAMES / FRAME_RATE
 _GPU_READERS = 14
 _CPU_READERS = 2
 
+# One such value in precomputed features would drown all others in training.
+_LARGEST_VALUE, _OUTLIER_FACTOR = 1e12, 1e5
+
 
 @dataclass(frozen=True)
 class ClipGrid:
@@ -157,7 +160,7 @@ class SkatingExtractor:
                 for key, cut in recording.cuts.items():
                     yield _or_failure(key, _read_array(key, recording, cut))
             else:
-                video = opener.submit(Video, recording.path, recording.name)
+                video = opener.submit(_open, recording)
                 for key, cut in recording.cuts.items():
                     yield _or_failure(key, self._read_video(key, video, cut, self._settings))
 
@@ -182,6 +185,10 @@ class SkatingExtractor:
         yield routine
 
 
+def _open(recording: Recording) -> Video:
+    return recording.video or Video(recording.path, recording.name)
+
+
 def _read_array(key: str, recording: Recording, cut: RoutineCut) -> _Reader:
     """float32 `video` [clips, dim] or [clips, tokens, dim], and `audio` [clips, dim] if it lies beside it."""
     if not is_array(recording.name):
@@ -195,7 +202,15 @@ def _read_array(key: str, recording: Recording, cut: RoutineCut) -> _Reader:
         arrays["audio"] = open_array(path, f"{recording.name[: -len('.npy')]}.audio.npy")
     if problem := cut.features_problem(arrays["video"].shape, arrays["audio"].shape if path else None):
         raise UnreadableFileError(recording.name, problem)
-    yield Extracted(key, {role: np.array(array, np.float32, order="C") for role, array in arrays.items()})
+    features = {role: np.array(array, np.float32, order="C") for role, array in arrays.items()}
+    for role, values in features.items():
+        sizes = np.abs(values[values != 0])
+        if sizes.size and sizes.max() > min(_LARGEST_VALUE, _OUTLIER_FACTOR * float(np.quantile(sizes, 0.9))):
+            problem = (
+                f"The {role} features hold the value {sizes.max():.3g}, far too large. Compute them again."
+            )
+            raise UnreadableFileError(recording.name, problem)
+    yield Extracted(key, features)
 
 
 def _or_failure(key: str, reader: _Reader) -> _Reader:

@@ -11,7 +11,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
-from sidespin_models.skating.features.dataset import Routine, RoutineDataset, Standardiser, TrainingDomain
+from sidespin_models.skating.features.dataset import (
+    TOTALS,
+    Routine,
+    RoutineDataset,
+    Standardiser,
+    TrainingDomain,
+)
 from sidespin_models.skating.settings import RidgeSettings
 
 VARIANCES = {"look": 1.0, "pairs": 0.4, "change": 0.3, "order": 0.2, "course": 0.15, "sound": 0.5}
@@ -24,6 +30,8 @@ LENGTH_SCALE = 2.0
 CHANGE_LAG = 3
 WAVES = 3
 MAX_STRETCH = 1.2
+LEAST_HISTORY = 0.25
+"""The share of the routines that must precede a competition for its errors to speak for the whole fit."""
 
 
 class Ridge(nn.Module):
@@ -96,7 +104,10 @@ class Ridge(nn.Module):
             points += _share_out(torch.einsum("tp,pqs,tq->ts", left, grid, right) / len(left), clips)
         return points
 
-    def fit(self, dataset: RoutineDataset) -> None:
+    def fit(self, dataset: RoutineDataset) -> Tensor:
+        """Returns each routine's errors when only earlier competitions are learnt: `[routines, 2]`, of TES
+        and PCS. They are NaN for the first competitions.
+        """
         self._find_axes(dataset)
         design = torch.empty(len(dataset), len(self.coefficients))
         for row, routine in zip(design, dataset, strict=True):
@@ -107,16 +118,20 @@ class Ridge(nn.Module):
         design.mul_(scale)
 
         kernel = (design @ design.T).double()
+        errors, order = [], _competition_numbers(dataset)
         for column, scores in enumerate(dataset.scores.double().T):
             known, duals = scores.isfinite(), torch.zeros_like(scores)
             weights = dataset.weights[known].double() / dataset.weights[known].mean()
             mean = (weights * scores[known]).mean()
-            duals[known] = _duals(
-                kernel[known][:, known], scores[known] - mean, self.settings.penalty / weights
-            )
+            # The 1 is a constant statistic, which lets the intercept leave the mean.
+            system = kernel[known][:, known] + 1 + (self.settings.penalty / weights).diag()
+            duals[known], stretch = _duals(system, scores[known] - mean)
+            if column < len(TOTALS):
+                errors.append(stretch * _forecasts(system, scores - mean, order) + mean - scores)
             coefficients = duals.float() @ design * scale
             self.coefficients[:, column] = coefficients
             self.intercept[column] = mean + duals.sum() - centre @ coefficients
+        return torch.stack(errors, dim=1)
 
     def _find_axes(self, dataset: RoutineDataset) -> None:
         self.video.measure(routine.steps() for routine in dataset)
@@ -141,13 +156,35 @@ class Ridge(nn.Module):
         return torch.cat(scales)
 
 
-def _duals(kernel: Tensor, scores: Tensor, penalties: Tensor) -> Tensor:
-    """Each routine's dual coefficient, stretched as far as leaving one out shows too much shrinkage."""
-    # The 1 is a constant statistic, which lets the intercept leave the mean.
-    inverse = torch.linalg.inv(kernel + 1 + penalties.diag())
+def _duals(system: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
+    """Each routine's dual coefficient, and the stretch in it: as far as leaving one out shows shrinkage."""
+    inverse = torch.linalg.inv(system)
     duals = inverse @ scores
     left_out = scores - duals / inverse.diag()
-    return duals * (left_out @ scores / (left_out @ left_out + 1e-9)).clamp(1, MAX_STRETCH)
+    stretch = (left_out @ scores / (left_out @ left_out + 1e-9)).clamp(1, MAX_STRETCH)
+    return duals * stretch, stretch
+
+
+def _competition_numbers(dataset: RoutineDataset) -> Tensor:
+    """`[routines]`: 0 for those of the oldest competition, and so on."""
+    by_date = sorted(dataset.examples, key=lambda example: (example.date, example.competition))
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(e.competition for e in by_date))}
+    return torch.tensor([numbers[example.competition] for example in dataset.examples])
+
+
+def _forecasts(system: Tensor, scores: Tensor, competitions: Tensor) -> Tensor:
+    """Each routine's score as predicted from the competitions before its own.
+
+    In date order, the Cholesky factor's leading rows are the factor of the earlier routines alone, so one
+    factorisation gives the forecasts of every competition.
+    """
+    competitions, order = competitions.sort(stable=True)
+    factor = torch.linalg.cholesky_ex(system[order][:, order]).L
+    innovations = torch.linalg.solve_triangular(factor, scores[order, None], upper=False)[:, 0]
+    earlier = competitions[:, None] > competitions
+    forecasts = factor.mul_(earlier) @ innovations
+    forecasts[earlier.sum(1) < LEAST_HISTORY * len(order)] = torch.nan
+    return forecasts[order.argsort()]
 
 
 def _share_out(points: Tensor, clips: int) -> Tensor:

@@ -49,7 +49,7 @@ def read_clips(recording: Recording, settings: StrokeFeatures) -> Generator[Deco
 
 
 def _read(recording: Recording, settings: StrokeFeatures) -> Generator[DecodedClip | ExtractionFailure]:
-    video = Video(recording.path, recording.name)
+    video = recording.video or Video(recording.path, recording.name)
     poses = _pose_file(recording, video) if "pose" in recording.sidecars else None
     clips = []
     for key, cut in recording.cuts.items():

@@ -48,6 +48,7 @@ from sidespin_models.strokes.features.detection import (
     holds,
 )
 from sidespin_models.strokes.features.skeleton import PoseEstimator
+from sidespin_models.strokes.prediction import JudgedPlayer
 from sidespin_models.strokes.settings import StrokeFeatures
 
 _SCENE_SIZE = (18, 32)
@@ -89,7 +90,8 @@ class StrokeExtractor:
 
     def _extract_clip(self, clip: DecodedClip) -> Extracted:
         with self._encoding:
-            return Extracted(clip.key, self._features(clip))
+            boxes, pose = self.locate(clip)
+            return Extracted(clip.key, self._features(clip, boxes, pose), _judged_player(clip, boxes))
 
     def locate(self, clip: DecodedClip) -> tuple[np.ndarray | None, np.ndarray | None]:
         """The player's boxes `[frames, 4]` and pose `[frames, 17, 2]` in pixels, where there are any."""
@@ -122,9 +124,8 @@ class StrokeExtractor:
         found = self._estimator([clip.frames[index] for index in distinct], boxes[distinct])
         return skeleton.resample(found, clip.shown_at[distinct], clip.times)
 
-    def _features(self, clip: DecodedClip) -> Features:
+    def _features(self, clip: DecodedClip, boxes: np.ndarray | None, pose: np.ndarray | None) -> Features:
         settings, (height, width) = self._settings, clip.frames[0].shape[:2]
-        boxes, pose = self.locate(clip)
         if boxes is None:
             framing = Framing.whole(len(clip.frames), height, width)
         else:
@@ -159,6 +160,17 @@ class StrokeExtractor:
         ]
         size = (self._settings.hand_size, self._settings.hand_size)
         return torch.cat([resize(square, size) for square in squares], dim=2)
+
+
+def _judged_player(clip: DecodedClip, boxes: np.ndarray | None) -> JudgedPlayer:
+    if boxes is None:
+        return JudgedPlayer(side=None, box=None)
+    height, width = clip.frames[0].shape[:2]
+    left, top, right, bottom = (
+        (boxes[len(boxes) // 2] / (width, height, width, height)).clip(0, 1).round(3).tolist()
+    )
+    half = "left" if left + right < 1 else "right"
+    return JudgedPlayer(side=clip.side or half, box=(left, top, right, bottom))
 
 
 def _thumbnails(clip: DecodedClip) -> Tensor:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
@@ -5,6 +6,7 @@ import pytest
 from sidespin.interface.samples import Predicted
 from sidespin.sports.skating import SKATING, report
 from sidespin_models.errors import InputError
+from sidespin_models.skating.prediction import ScoreIntervals
 from tests.components.sports.answers import routine_answer, routines
 
 
@@ -21,7 +23,8 @@ def test_each_event_is_ranked_by_itself():
             scored("b", 60.0, segment="free"),
             scored("c", 31.0, segment="short", deductions=-2.0),
             scored("d", 30.0, segment="short"),
-        ]
+        ],
+        brief=True,
     )
     assert table.header == ["segment", "place", "video", "tes", "pcs", "deductions", "total"]
     assert [(row[1], row[2], row[-1]) for row in table.rows] == [
@@ -30,6 +33,22 @@ def test_each_event_is_ranked_by_itself():
         (1, "d", 50),
         (3, "c", 49),
     ]
+
+
+def test_intervals_marks_and_remarks_follow_the_first_columns_and_errors_come_last():
+    plain = scored("a", 30.0, deductions=1.0)
+    intervals = ScoreIntervals(tes=(25, 35), pcs=(18, 22), total=(44, 56))
+    answer = plain.answer.model_copy(update={"intervals": intervals, "warnings": ["Short.", "Silent."]})
+    answered = replace(plain, answer=answer, version=3, marks=SKATING.targets(tes=33, pcs=19))
+    table = report.table([replace(scored("b", 0.0), answer=None, error="Blank."), answered])
+    first, last = (dict(zip(table.header, row, strict=True)) for row in table.rows)
+    assert list(first.items()) == [
+        *{"place": 1, "video": "a", "tes": 30, "pcs": 20, "deductions": 1, "total": 49}.items(),
+        *{"total_low": 43, "total_high": 55, "tes_low": 25, "tes_high": 35, "pcs_low": 18}.items(),
+        *{"pcs_high": 22, "judged_tes": 33, "judged_pcs": 19, "total_error": -2, "version": 3}.items(),
+        *{"seen_in_training": "no", "warnings": "Short. Silent.", "error": None}.items(),
+    ]
+    assert (last["place"], last["total"], last["error"]) == (None, None, "Blank.")
 
 
 def test_a_perfect_model_has_the_judges_standings():

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from sidespin.interface.samples import Predicted
@@ -17,9 +19,12 @@ def entries(path):
 
 
 def test_the_stroke_list_has_the_columns_in_use():
-    table = report.table([named("a.mp4", side="left"), named("b.mp4")])
-    assert table.header == ["video", "side", "label", "probability"]
-    assert table.rows == [["a.mp4", "left", "Forehand", 0.75], ["b.mp4", None, "Forehand", 0.75]]
+    marked = replace(named("a.mp4", side="left"), marks=STROKES.targets(label="Backhand"))
+    strokes = [marked, replace(named("b.mp4"), answer=None, error="Blank.")]
+    table = report.table(strokes, brief=True)
+    assert table.header == ["video", "side", "label", "probability", "judged_side", "true_label", "correct"]
+    assert table.rows == [["a.mp4", "left", "Forehand", 0.75, None, "Backhand", "no"], ["b.mp4", *[None] * 6]]
+    assert report.table(strokes).header == [*table.header, "version", "seen_in_training", "warnings", "error"]
 
 
 def test_the_xml_layout_fits_the_input(tmp_path):

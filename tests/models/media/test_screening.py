@@ -1,0 +1,117 @@
+import signal
+from contextlib import closing
+
+import numpy as np
+import psutil
+import pytest
+
+from benchmarks.junk import VIDEOS, write_junk_videos
+from sidespin_models.media import inspection
+from sidespin_models.media.info import FootageRules, UnreadableFileError
+from sidespin_models.media.inspection import DecoderPool
+from sidespin_models.media.screening import ScreenedVideo
+from sidespin_models.media.video import Video
+from sidespin_models.media.writer import write_video
+from tests.models.media.footage import damage, film
+
+RULES = FootageRules(noun="stroke", unit="frames", shortest_seconds=0.1, longest_seconds=30, sound=True)
+REASONS = {
+    "blank": ("black", "white", "dark grain", "fade", "black from halfway"),
+    "noise": ("static", "coarse noise"),
+    "test card": ("colour bars", "moving test card"),
+    "frozen": ("frozen", "frozen with grain"),
+    "loop": ("looped",),
+}
+
+
+def scene(count):
+    """A small figure that crosses a still hall, filmed from a tripod."""
+    pictures = np.tile(np.linspace(60, 200, 128).astype(np.uint8)[:, None], (count, 96, 1, 3))
+    for picture, left in zip(pictures, np.linspace(0, 120, count).astype(int), strict=True):
+        picture[40:60, left : left + 6] = 10
+    return pictures
+
+
+@pytest.fixture(scope="module")
+def decoders():
+    with closing(DecoderPool()) as pool:
+        yield pool
+
+
+@pytest.fixture(scope="module")
+def good(tmp_path_factory):
+    path = tmp_path_factory.mktemp("good") / "good.mp4"
+    write_video(path, scene(60), sound=np.random.default_rng(0).normal(0, 0.1, 38_400))
+    return path
+
+
+@pytest.fixture(scope="module")
+def junk(good):
+    return write_junk_videos(good, good.parent)
+
+
+def concerns(decoders, path, begin=0, end=None, rules=RULES):
+    video = ScreenedVideo(path, path.name, rules, decoders)
+    span = video.span(begin, end)
+    before = video.concerns_before(span)
+    list(video.frames(span[::2], 96))
+    return before + video.concerns_after(span)
+
+
+def test_the_child_gives_the_frames_that_this_process_would(decoders, good):
+    numbers = [0, 7, 7, 30, 59]
+    given = list(ScreenedVideo(good, "a", RULES, decoders).frames(numbers, 48))
+    np.testing.assert_array_equal(given, list(Video(good, "a").frames(numbers, 48)))
+    assert concerns(decoders, good) == []
+
+
+@pytest.mark.parametrize("kind", VIDEOS)
+def test_junk_is_refused_for_what_it_is(decoders, junk, kind):
+    [concern] = concerns(decoders, junk[kind])
+    [reason] = [reason for reason, kinds in REASONS.items() if kind in kinds]
+    assert concern.refuses and reason in concern.message
+
+
+def test_a_cut_is_judged_by_its_own_frames(decoders, junk):
+    assert concerns(decoders, junk["black from halfway"], 0, 30) == []
+    [concern] = concerns(decoders, junk["black from halfway"], 0, 36)
+    assert not concern.refuses and "blank for 17%" in concern.message
+
+
+def test_a_cut_may_be_too_short_or_too_long(decoders, good):
+    assert "With 1 frame (0.04 s), it is too short" in concerns(decoders, good, 5, 6)[0].message
+    [concern] = concerns(decoders, good, rules=RULES.model_copy(update={"longest_seconds": 2}))
+    assert concern.refuses and "too long for one stroke" in concern.message
+
+
+def test_damage_lasts_until_a_keyframe_and_much_of_it_is_refused(decoders, tmp_path):
+    path = damage(film(tmp_path / "a.mp4", list(scene(400))), [26])
+    [glitch] = concerns(decoders, path)
+    assert not glitch.refuses and "of the picture is damaged" in glitch.message
+    assert concerns(decoders, path, 25, 75)[0].refuses
+    assert concerns(decoders, path, 100, 200) == []
+
+
+@pytest.mark.parametrize(("sent", "problem"), [(signal.SIGSEGV, "crashes"), (signal.SIGALRM, "hang")])
+def test_a_decoder_that_ends_in_mid_video_costs_that_video(good, sent, problem):
+    others = set(psutil.Process().children())
+    with closing(DecoderPool()) as pool:
+        frames = ScreenedVideo(good, "good.mp4", RULES, pool).frames(range(60))
+        next(frames)
+        [child] = set(psutil.Process().children()) - others
+        child.send_signal(sent)
+        with pytest.raises(UnreadableFileError, match=rf"good\.mp4: .*{problem}"):
+            list(frames)
+        assert concerns(pool, good) == []
+
+
+def test_a_slow_reader_is_not_taken_for_a_hang(good, monkeypatch):
+    monkeypatch.setattr(inspection, "PATIENCE", 2.0)
+    others = set(psutil.Process().children())
+    with closing(DecoderPool()) as pool:
+        frames = ScreenedVideo(good, "good.mp4", RULES, pool).frames(range(60))
+        next(frames)
+        [child] = set(psutil.Process().children()) - others
+        with pytest.raises(psutil.TimeoutExpired):
+            child.wait(2.5)
+        assert len(list(frames)) == 59
