@@ -76,10 +76,13 @@ def add(
     context: typer.Context,
     sport: SportName,
     folders: Annotated[list[str], typer.Argument(metavar="FOLDER...", help="Folders or s3:// prefixes.")],
+    date: Annotated[str | None, typer.Option(metavar="YYYY-MM-DD", help="For rows without one.")] = None,
+    discipline: Annotated[str | None, typer.Option(help="For rows without one, such as women.")] = None,
+    segment: Annotated[str | None, typer.Option(help="For rows without one: short or free.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Ingest and validate competitions. One of the same name is replaced."""
-    result = _open(context).add(sport, *folders)
+    result = _open(context).add(sport, *folders, date=date, discipline=discipline, segment=segment)
     _print(result, lambda: output.show_ingest_result(sport, result), as_json)
 
 
@@ -156,7 +159,8 @@ def predict(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Videos, features or competitions.")],
     version: Annotated[int | None, typer.Option(metavar="N", help="By default the champion.")] = None,
     side: Annotated[
-        Literal["left", "right"] | None, typer.Option(help="Which player, when two are in view.")
+        Literal["left", "right", "near", "far"] | None,
+        typer.Option(help="Which player, when two are in view."),
     ] = None,
     out: Annotated[
         Path | None,

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from sidespin.data.validation import UNDATED, Validation, validated
+from sidespin.data.validation import UNDATED, Validation, date_problem, validated
 from sidespin.data.versions import CompetitionEntry
 from sidespin.hashing import digest
 from sidespin.interface.samples import Quarantined, Sample
@@ -32,6 +32,7 @@ def load_dataset(
     samples: list[Sample] = []
     quarantined: list[Quarantined] = []
     held_back = {}
+    media_info = []
     for name, found in zip(order, Validation.find_all(store, names), strict=True):
         validation = found or validated(store, sport, settings, competitions[name].snapshot)
         if validation.unreadable:
@@ -40,12 +41,15 @@ def load_dataset(
             held_back[name] = f"{name} has no labelled rows. Fill in its sheet, or use `sidespin predict`."
         quarantined += validation.quarantined
         for sample in validation.samples:
+            media_info.append({role: validation.media_info[md5] for role, md5 in sample.files.items()})
             undated = sample.date == UNDATED
             samples.append(
                 sample.model_copy(update={"date": competitions[name].first_added}) if undated else sample
             )
 
-    reasons = _duplicates(samples) | sport.labels.review(map(sport.parse, samples), settings)
+    parsed = [sport.parse(sample) for sample in samples]
+    reasons = sport.labels.review_files(parsed, media_info) | _impossible_dates(samples)
+    reasons |= _duplicates(samples) | sport.labels.review(parsed, settings)
     quarantined += [quarantine(samples[index], reason) for index, reason in sorted(reasons.items())]
     samples = [sample for index, sample in enumerate(samples) if index not in reasons]
     held_back |= _mostly_bad(samples, quarantined)
@@ -56,6 +60,15 @@ def load_dataset(
 
 def quarantine(sample: Sample, reason: str) -> Quarantined:
     return Quarantined(competition=sample.competition, video=sample.video, where=sample.where, reason=reason)
+
+
+def _impossible_dates(samples: list[Sample]) -> dict[int, str]:
+    """Judged at each use, as a validation is kept for longer than a day."""
+    dates = {
+        index: sample.details["date"] for index, sample in enumerate(samples) if "date" in sample.details
+    }
+    problems = {date: date_problem(date) for date in set(dates.values())}
+    return {index: problem for index, date in dates.items() if (problem := problems[date])}
 
 
 def _duplicates(samples: list[Sample]) -> dict[int, str]:
@@ -74,8 +87,10 @@ def _duplicates(samples: list[Sample]) -> dict[int, str]:
 def _mostly_bad(samples: list[Sample], quarantined: list[Quarantined]) -> dict[str, str]:
     good = Counter(sample.competition for sample in samples)
     bad = Counter(row.competition for row in quarantined)
+    examples = {row.competition: row for row in reversed(quarantined)}
     return {
-        name: f"{count} of the {count + good[name]} rows of {name} are bad. Correct them and add it again."
+        name: f"{count} of the {count + good[name]} rows of {name} are bad, such as {examples[name].where}: "
+        f"{examples[name].reason} Then add it again."
         for name, count in bad.items()
         if count > good[name]
     }

@@ -118,7 +118,10 @@ class Ingestor:
             validation = self.validation(entry.snapshot)
             warnings += validation.warnings
             if validation.samples[0].date == UNDATED:
-                warnings.append(f"{name} has no date column, so it counts as held on {entry.first_added}.")
+                warnings.append(
+                    f"{name} has no date column, so it counts as held on {entry.first_added}, and the newest "
+                    "competitions are the test set. If it is older, add it again with --date."
+                )
         removed = {name: snapshot for name, snapshot in before.removed.items() if name not in admitted}
         sport_data = SportData(competitions=present | admitted, removed=removed)
         return sport_data, IngestResult(

@@ -1,11 +1,12 @@
 """Copies a competition into the DVC remote, and remembers what was seen where."""
 
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
 
 from sidespin.data.dvc import StoredFile, object_key
-from sidespin.data.versions import Snapshot
+from sidespin.data.versions import Snapshot, newest_version
 from sidespin.hashing import digest, file_hash
 from sidespin.settings import Settings
 from sidespin.storage.base import ObjectInfo, Store
@@ -55,3 +56,15 @@ def _copy_in(store: Store, source: Source, entry: ObjectInfo) -> StoredFile:
         file = StoredFile(md5=file_hash(copy, "md5"), size=copy.stat().st_size)
         store.upload(object_key(file.md5), copy)
     return file
+
+
+def with_defaults(store: Store, sport: str, name: str, defaults: Mapping[str, str]) -> str:
+    """The snapshot of that name with these defaults, and those that its competition was added with before."""
+    snapshot = Snapshot.load(store, name)
+    if entry := newest_version(store).of(sport).competitions.get(snapshot.competition):
+        defaults = Snapshot.load(store, entry.snapshot).defaults | dict(defaults)
+    if not defaults:
+        return name
+    snapshot = snapshot.model_copy(update={"defaults": dict(defaults)})
+    snapshot.save(store, digest(snapshot))
+    return digest(snapshot)

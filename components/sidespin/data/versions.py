@@ -3,7 +3,7 @@
 import datetime
 from collections.abc import Callable, Iterator
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from sidespin.data import dvc
 from sidespin.storage.base import Store
@@ -17,6 +17,8 @@ class Snapshot(Record, folder="data/snapshots"):
     sport: str
     competition: str
     files: dict[str, dvc.StoredFile]
+    defaults: dict[str, str] = Field({}, exclude_if=lambda defaults: not defaults)
+    """What `add` was told of the rows that do not say, by column."""
 
     def references(self, store: Store) -> Iterator[Reference]:
         yield from (dvc.object_key(file.md5) for file in self.files.values())

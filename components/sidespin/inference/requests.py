@@ -1,16 +1,18 @@
 """Turns what a user asks to have scored into requests. Sheets, the command line and MLflow share it."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sidespin.interface.columns import Folder, Row
+from sidespin.interface.columns import Folder, Row, Sheet
 from sidespin.interface.sport import Sport
 from sidespin.sheets.reader import read_values
 from sidespin.storage.sources import Source
 from sidespin_models.errors import InputError
 from sidespin_models.interface import SparseModel
+from sidespin_models.media.info import MediaInfo
+from sidespin_models.media.inspection import inspect_files
 
 
 @dataclass(frozen=True)
@@ -45,19 +47,21 @@ def file_request(sport: Sport, values: Mapping[str, object]) -> Request:
     path, row = Path(video), _read(sport, video, values)
     if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises for a name that is too long.
         problem = f"There is no file {video}. Name a video, a features file or a competition's folder."
+        [row] = _placed(sport, Sheet([replace(row, problem=problem)]), Path())
         return replace(_request(sport, video, row, {}), problem=problem)
+    [row] = _placed(sport, Sheet([replace(row, values=row.values | {"video": video})]), Path())
     return _request(sport, video, row, sport.files_by_role(str(path), map(str, path.parent.iterdir())))
 
 
 def folder_requests(sport: Sport, folder: Path, defaults: Mapping[str, object]) -> list[Request]:
     """For each row of a competition's sheet, which need not have scores or labels."""
     listing, default = Source.at(str(folder)).folder(), _read(sport, str(folder), defaults)
-    rows, marks = sport.labels.read(listing, labelled=False).rows, _marks(sport, listing)
-    requests, names = [], listing.files
-    for row in rows:
-        video = row.values.get("video", "")
+    rows, marks = _placed(sport, sport.labels.read(listing, labelled=False), folder), _marks(sport, listing)
+    requests = []
+    for row, roles in zip(rows, sport.files_of(rows, listing.files), strict=True):
+        video = roles["video"]
         # The path of a row with a problem is as it was typed, and must not be opened.
-        files = {} if row.problem else sport.files_by_role(video, names)
+        files = {} if row.problem else roles
         completed = Row(f"{folder}: {row.where}", default.values | row.values, row.problem or default.problem)
         request = _request(
             sport, video, completed, {role: str(folder / file) for role, file in files.items()}
@@ -80,10 +84,21 @@ def _marks(sport: Sport, listing: Folder) -> dict[tuple[str, str], SparseModel]:
 
 
 def _read(sport: Sport, where: str, values: Mapping[str, object]) -> Row:
+    columns = [column for column in sport.labels.COLUMNS if column.role in ("cut", "detail", "aid")]
     try:
-        return read_values(where, values, [c for c in sport.labels.COLUMNS if c.role in ("cut", "detail")])
+        return read_values(where, values, columns)
     except InputError as error:
         return Row(where, {}, str(error).removeprefix(f"{where}: "))
+
+
+def _placed(sport: Sport, sheet: Sheet, folder: Path) -> Sequence[Row]:
+    """The rows with their cuts in the sport's unit. Their files lie in `folder`."""
+
+    def inspect(videos: Iterable[str]) -> dict[str, MediaInfo]:
+        names = [name for name in videos if os.access(folder / name, os.R_OK)]
+        return dict(zip(names, inspect_files([(folder / name, name) for name in names]), strict=True))
+
+    return sport.labels.place(sheet, inspect).rows
 
 
 def _problem(sport: Sport, row: Row) -> str | None:

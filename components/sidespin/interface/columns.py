@@ -1,28 +1,67 @@
 """The columns a sheet may have, and the rows read from it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Literal, Protocol, TypeAlias
 
 from sidespin_models.interface import Json
+from sidespin_models.media.info import MediaInfo
+
+Inspect: TypeAlias = Callable[[Iterable[str]], Mapping[str, MediaInfo]]
+"""Gives the info on the files that rows name."""
 
 
 @dataclass(frozen=True)
 class Column:
     name: str
-    kind: Literal["text", "path", "number", "integer", "date", "time", "choice"]
-    """Dates are read as ISO text, times as seconds, paths as relative and with forward slashes."""
-    role: Literal["file", "cut", "target", "detail"]
-    """Which file, which part of it, what is predicted, or what else is known."""
+    kind: Literal["text", "path", "number", "integer", "date", "time", "position", "choice"]
+    """Dates are read as ISO text, times as seconds, paths as relative and with forward slashes.
+
+    A position may be a frame or a time: it is an int unless it is written with a fraction or as `mm:ss`.
+    """
+    role: Literal["file", "cut", "target", "detail", "aid"]
+    """Which file, which part of it, what is predicted, or what else is known. An aid helps to place or check
+    a row, and is not kept.
+    """
     required: bool = False
     aliases: tuple[str, ...] = ()
     """Other headers that mean the same. Case, spacing and punctuation never matter."""
     choices: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """For a choice: each value, with its other spellings."""
+    fallbacks: tuple[str, ...] = ()
+    """Headers that may also mean something else. If the column is absent, the first one found stands in."""
+    titles: "ChoiceTitles | None" = None
 
 
-VIDEO_COLUMN = Column("video", "path", "file", required=True, aliases=("file", "filename", "video file"))
+@dataclass(frozen=True)
+class ChoiceTitles:
+    """For a choice that may be named within a title, as `free` is in "Junior Men Free Skating"."""
+
+    also_in: str
+    """Another column whose titles may name it."""
+    neutral: tuple[str, ...]
+    """Words of true titles that name none of the choices."""
+
+
+VIDEO_COLUMN = Column(
+    "video", "path", "file", required=True, aliases=("file", "filename", "video file"),
+    fallbacks=(
+        "media file", "media file path", "media file name", "video path", "video name", "file path", "path",
+        "clip", "video id", "clip id", "id", "number",
+    ),
+)  # fmt: skip
+# As ELAN and BORIS call them. BORIS's "Start time" is a time of day, so it comes after its "Start (s)".
+START_TIMES = (
+    "start (s)", "begin (s)", "start sec", "start secs", "start seconds", "begin sec", "begin seconds",
+    "start time (s)", "begin time (s)", "start time (sec)", "start time (seconds)", "begin time - ss.msec",
+    "begin time - hh:mm:ss.ms", "start (mm:ss)", "start time", "begin time", "time start", "t start",
+)  # fmt: skip
+END_TIMES = (
+    "end (s)", "stop (s)", "end sec", "end secs", "end seconds", "stop sec", "stop seconds",
+    "end time (s)", "stop time (s)", "end time (sec)", "end time (seconds)", "end time - ss.msec",
+    "end time - hh:mm:ss.ms", "end (mm:ss)", "end time", "stop time", "time end", "t end",
+)  # fmt: skip
 DATE_COLUMN = Column("date", "date", "detail")
 SPLIT_COLUMN = Column(
     "split",
@@ -40,12 +79,16 @@ class Row:
     """By column name. Empty and unreadable cells are absent."""
     problem: str | None = None
     """Why the row cannot be used, with the remedy."""
+    sidecars: Mapping[str, str] = field(default_factory=dict)
+    """By role, the files that a layout keeps apart from the video."""
 
 
 @dataclass(frozen=True)
 class Sheet:
     rows: Sequence[Row]
     warnings: Sequence[str] = ()
+    unused: Sequence[str] = ()
+    """The titles of the columns that were not read."""
 
 
 class Folder(Protocol):

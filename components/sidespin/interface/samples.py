@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
 import pydantic
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from sidespin_models.interface import CutT, DetailsT, Json, PredictionT, TargetsT
 
@@ -35,6 +35,8 @@ class Sample(BaseModel, frozen=True):
     cut: Json
     targets: Json
     details: Json
+    reading: int = Field(1, exclude_if=lambda reading: reading == 1)
+    """The highest of its files' `MediaInfo.reading`."""
 
     def footage(self, span: tuple[str, str]) -> "Footage":
         """`span` names the columns at which a cut starts and ends."""

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 from sidespin.interface.checks import Check
-from sidespin.interface.columns import Column, Folder, Row, Rule, Sheet
+from sidespin.interface.columns import Column, Folder, Inspect, Row, Rule, Sheet
 from sidespin.interface.panels import Panel, Table
 from sidespin.interface.samples import Labelled, Predicted, Sample, Scored
 from sidespin.interface.settings import SportSettings
@@ -31,6 +31,9 @@ class Labels(Protocol):
     def read(self, folder: Folder, labelled: bool) -> Sheet:
         """The folder's rows, with targets required if `labelled`. Raises InputError without a sheet."""
 
+    def place(self, sheet: Sheet, inspect: Inspect) -> Sheet:
+        """The sheet with each row's cut in the sport's own unit, which may take a look at the videos."""
+
     def derive(self, values: Json) -> Json:
         """Extra values of a row for the rules to judge. They are not kept."""
 
@@ -44,6 +47,11 @@ class Labels(Protocol):
 
     def review(self, samples: Iterable[Labelled], settings: Any) -> dict[int, str]:
         """Reasons, by index, against samples that look wrong only beside all the sport's others."""
+
+    def review_files(
+        self, samples: Sequence[Labelled], media_info: Sequence[Mapping[str, MediaInfo]]
+    ) -> dict[int, str]:
+        """As `review`, against samples whose files (given for each, by role) must not be trained on."""
 
 
 @dataclass(frozen=True)
@@ -184,6 +192,21 @@ class Sport:
 
     def files_by_role(self, video: str, files: Iterable[str]) -> dict[str, str]:
         """The video, and the sidecars that lie beside it."""
-        stem = video.removesuffix(PurePosixPath(video).suffix)
-        beside = {file[len(stem) :].lower(): file for file in files if file.startswith(stem)}
-        return {"video": video} | {role: beside[end] for role, end in self.sidecars.items() if end in beside}
+        return self.files_of([Row("", {"video": video})], files)[0]
+
+    def files_of(self, rows: Sequence[Row], files: Iterable[str]) -> list[dict[str, str]]:
+        """For each row, its video and its sidecars by role."""
+        beside: dict[str, dict[str, str]] = {}
+        for file in files:
+            for role, ending in self.sidecars.items():
+                if file.lower().endswith(ending):
+                    beside.setdefault(file[: -len(ending)], {})[role] = file
+        videos = [row.values.get("video", "") for row in rows]
+        return [
+            {
+                "video": video,
+                **beside.get(video.removesuffix(PurePosixPath(video).suffix), {}),
+                **row.sidecars,
+            }
+            for video, row in zip(videos, rows, strict=True)
+        ]

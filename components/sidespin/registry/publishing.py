@@ -26,7 +26,7 @@ from sidespin_models.errors import InputError
 def save_model(bundle: Path, lineage: dict[str, str], out: Path) -> None:
     columns = Bundle.open(bundle).sport.labels.COLUMNS
     # The loader reads values as a sheet's cells, so a time may be 90, 90.0 or "1:30".
-    optional = [column.name for column in columns if column.role in ("cut", "detail")]
+    optional = [column.name for column in columns if column.role in ("cut", "detail", "aid")]
     inputs = [ColSpec("string", "video"), *(ColSpec(AnyType(), name, required=False) for name in optional)]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*input example")  # An example would have to be a video.

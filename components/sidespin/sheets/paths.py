@@ -9,6 +9,12 @@ from pathlib import PurePosixPath, PureWindowsPath
 MISSING_FILE = "no such file"
 """Begins the problem of a row whose file is not in the folder, perhaps because it is yet to arrive."""
 NEIGHBOURS = 15
+VIDEO_SUFFIXES = (
+    ".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".f4v", ".mkv", ".webm", ".avi", ".divx",
+    ".ts", ".mts", ".m2ts", ".m2t", ".tod", ".mpg", ".mpeg", ".m2p", ".vob", ".mod", ".mxf",
+    ".asf", ".wmv", ".flv", ".ogv", ".ogg", ".ogm", ".dv", ".dif",
+)  # fmt: skip
+_ELAN_SUFFIX = ".eaf"
 
 
 class FileIndex:
@@ -20,9 +26,30 @@ class FileIndex:
             self._by_spelling.setdefault(fold(file), []).append(file)
         self._spellings = sorted(self._by_spelling)
         self._by_stem = {PurePosixPath(spelling).stem: spelling for spelling in self._spellings}
+        self._by_id: dict[str, list[str]] = {}
+        for file in files:
+            path = PurePosixPath(fold(file))
+            if path.suffix in (*VIDEO_SUFFIXES, ".npy"):
+                for name in {path.stem, str(path.with_suffix(""))}:
+                    self._by_id.setdefault(name, []).append(file)
 
     def __contains__(self, typed: str) -> bool:
-        return fold(PureWindowsPath(typed).as_posix()) in self._by_spelling
+        return bool(self._matches(PureWindowsPath(typed).as_posix()))
+
+    def _matches(self, relative: str) -> list[str]:
+        """An id is a video's name without its extension. ELAN names its own file, called as the video is."""
+        spelling = fold(relative)
+        named = self._by_id.get(spelling.removesuffix(_ELAN_SUFFIX), [])
+        exact = self._by_spelling.get(spelling, [])
+        return named or exact if spelling.endswith(_ELAN_SUFFIX) else exact or named
+
+    def resolve_by_name(self, typed: str) -> str:
+        """As `resolve`, for tools that write where the file lay on the annotator's computer."""
+        path = PureWindowsPath(typed)
+        if typed in self:
+            return self.resolve(typed)
+        named = [file for file in self._matches(path.stem) if fold(file).endswith(fold(path.name))]
+        return named[0] if len(named) == 1 else self.resolve(path.name)
 
     def resolve(self, typed: str) -> str:
         """The folder's own entry for a path. Raises ValueError with the row's problem."""
@@ -33,7 +60,7 @@ class FileIndex:
                 "Put the file in the folder, and give its path from there"
             )
         relative = path.as_posix()
-        matches = self._by_spelling.get(fold(relative), [])
+        matches = self._matches(relative)
         if relative in matches:
             return relative
         if len(matches) > 1:

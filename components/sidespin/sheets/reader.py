@@ -1,9 +1,12 @@
 """Finds a competition's label sheet and turns its lines, or a request's values, into rows."""
 
+import re
 import statistics
 import textwrap
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from sidespin.interface.columns import Column, Folder, Row, Sheet
 from sidespin.sheets.grid import (
@@ -19,12 +22,21 @@ from sidespin.sheets.grid import (
     squash,
 )
 from sidespin.sheets.paths import FileIndex
-from sidespin.sheets.values import AmbiguousDate, Conventions, date_orders, is_empty, text_of
+from sidespin.sheets.values import (
+    AmbiguousDate,
+    Conventions,
+    choice_in_title,
+    date_orders,
+    is_empty,
+    spelt_choice,
+    text_of,
+)
 from sidespin_models.errors import InputError
 from sidespin_models.interface import Json
 
 SHEET_NAMES = ("labels.csv", "labels.xlsx")
 SUMMARIES = ("total", "totals", "sum", "average", "mean")
+LEGENDS = ("legend", "legende", "leyenda", "legenda", "key", "abbreviations")
 SPREADSHEETS = (".csv", ".tsv", ".xls", ".xlsx", ".xlsm", ".ods", ".numbers")
 
 
@@ -51,14 +63,15 @@ def read_labels(folder: Folder, columns: Sequence[Column], labelled: bool) -> Sh
     file = find_sheet(folder)
     if file is None:
         others = [other for other in folder.files if other.casefold().endswith(SPREADSHEETS)]
-        remedy = f"If {others[0]} holds the labels, save it under that name" if others else "Add one"
+        remedy = f"If {others[0]} holds the labels, save it in one of those forms" if others else "Add one"
         raise InputError(f"{folder.name} has no labels.csv or labels.xlsx. {remedy}, beside the videos.")
     content = folder.read(file, MAX_SHEET_BYTES)
     titles = Titles(columns, labelled)
     grid = (_open_csv if file.casefold().endswith(".csv") else _open_workbook)(file, content, titles)
     if grid is None:
         raise InputError(f"{file} is empty. It needs a header with {', '.join(titles.required)}, then rows.")
-    grid.header.check()
+    grid.header.check(grid.lines)
+    grid = replace(grid, header=_without_false_friends(grid))
     sheet = _RowReader(grid, titles, FileIndex(folder.files), labelled).read()
     if not sheet.rows:
         raise InputError(f"{file} has no labels below its header. Add a row for each video.")
@@ -95,6 +108,24 @@ def _open_workbook(file: str, content: bytes, titles: Titles) -> _Grid | None:
     return max(grids.values(), key=lambda grid: grid.header.fit, default=None)
 
 
+def _without_false_friends(grid: _Grid) -> Header:
+    """A column called `program` is the segment only if it mostly holds segments, and not, say, the music."""
+    header, conventions = grid.header, Conventions.of(grid.header, grid.lines, grid.delimiter)
+
+    def mostly_readable(index: int, column: Column) -> bool:
+        below = grid.lines[grid.lines.index(header.parts[-1]) + 1 :]
+        cells = Counter(line.cell(index) for line in below if not is_empty(line.cell(index), column))
+        readable = 0
+        for cell, count in cells.items():
+            with suppress(ValueError):
+                conventions.read(text_of(cell), column)
+                readable += count
+        return 2 * readable >= cells.total()
+
+    false = {index for index in header.fallbacks if not mostly_readable(index, header.columns[index])}
+    return replace(header, columns={i: column for i, column in header.columns.items() if i not in false})
+
+
 class _RowReader:
     def __init__(self, grid: _Grid, titles: Titles, listing: FileIndex, labelled: bool) -> None:
         self._grid = grid
@@ -107,33 +138,46 @@ class _RowReader:
         self._columns = dict(sorted(wanted, key=lambda entry: entry[1].role != "file"))
         self._usual_width = statistics.median_high(len(line.cells) for line in grid.lines if any(line.cells))
         self._file_index = next(iter(self._columns))
+        from_a_tool = self._file_index in grid.header.fallbacks
+        self._resolve = listing.resolve_by_name if from_a_tool else listing.resolve
+        self._has_scores = any(c.required and c.kind == "number" for c in grid.header.columns.values())
 
     def read(self) -> Sheet:
         header = self._grid.header
         rows, skipped = [], []
-        above_header = True
+        above_header, in_legend = True, False
         for line in self._grid.lines:
             names_a_file = text_of(line.cell(self._file_index)) in self._listing
             if not names_a_file and self._is_header(line):
-                above_header = above_header and line != header.line
-            elif names_a_file or not (above_header or self._is_filler(line)):
+                above_header, in_legend = above_header and line != header.parts[0], False
+            elif names_a_file:
                 rows.append(self._row(line))
-            elif any(line.cells) and not above_header:
+                in_legend = False
+            elif above_header or not any(line.cells):
+                continue
+            elif in_legend or squash("".join(map(text_of, line.cells))) in LEGENDS:
+                in_legend = True
                 skipped.append(line.where)
+            elif self._is_filler(line) or self._is_note(line):
+                skipped.append(line.where)
+            else:
+                rows.append(self._row(line))
         warnings = []
         if header.unknown:
             warnings.append(f"{header.line.where}: these columns are not used: {', '.join(header.unknown)}.")
         if skipped:
             others = f" and {len(skipped) - 1} more like it" if len(skipped) > 1 else ""
-            warnings.append(f"Skipped {skipped[0]}{others}, holding only an id, a note or a sum.")
-        return Sheet(rows, warnings)
+            warnings.append(f"Skipped {skipped[0]}{others}, holding only an id, a note, a legend or a sum.")
+        return Sheet(rows, warnings, header.unknown)
 
     def _is_header(self, line: GridRow) -> bool:
         """Sheets that were pasted together repeat their header."""
         header, other = self._grid.header, self._titles.read(line)
+        if any(line.cells == part.cells for part in header.parts):
+            return True
         if other.fit < header.fit and (other.missing or len(other.columns) < 2):
             return False
-        if other.columns != header.columns:
+        if other.columns != self._titles.read(header.parts[0]).columns:
             raise InputError(
                 f"{line.where} is a second header, unlike that of {header.line.where}. "
                 "Put all the rows under one header."
@@ -149,11 +193,20 @@ class _RowReader:
             return self._labelled and sum(cell != "" for cell in line.cells) == 1
         return not filled or (filled == [0] and self._columns[0].role == "detail")
 
+    def _is_note(self, line: GridRow) -> bool:
+        """Among scores, a line with neither a number nor a file's name, such as a withdrawn skater's."""
+        file = text_of(line.cell(self._file_index))
+        numbers = (line.cell(i) for i, c in self._grid.header.columns.items() if c.kind == "number")
+        return (
+            self._has_scores
+            and (not squash(file) or file in self._titles)
+            and not any(isinstance(cell, Broken) or re.search(r"\d", text_of(cell)) for cell in numbers)
+        )
+
     def _row(self, line: GridRow) -> Row:
         cells = [(column, line.cell(index)) for index, column in self._columns.items()]
-        return _read_cells(
-            line.where, cells, self._conventions, self._listing.resolve, self._raggedness(line)
-        )
+        row = _read_cells(line.where, cells, self._conventions, self._resolve, self._raggedness(line))
+        return _with_named_in_titles(row, cells, self._titles.columns)
 
     def _raggedness(self, line: GridRow) -> list[str]:
         """A delimiter inside an unquoted value shifts every later cell. Absent last cells are just empty."""
@@ -170,7 +223,18 @@ class _RowReader:
 def read_values(where: str, given: Mapping[str, object], columns: Sequence[Column]) -> Row:
     """Values by column name, as a program or a command line gives them, read as a line of a CSV file is."""
     cells = [(column, str(given[column.name])) for column in columns if column.name in given]
-    return _read_cells(where, cells, Conventions(".", date_orders([])), str)
+    row = _read_cells(where, cells, Conventions(".", date_orders([])), str)
+    return _with_named_in_titles(row, cells, columns)
+
+
+def _with_named_in_titles(row: Row, cells: Sequence[tuple[Column, Cell]], columns: Sequence[Column]) -> Row:
+    """A segment called "Ladies Short Program" also gives the discipline."""
+    named = {}
+    sources = {column.titles.also_in: column for column in columns if column.titles}
+    for other, cell in cells:
+        if (column := sources.get(other.name)) and not spelt_choice(text_of(cell), other):
+            named[column.name] = choice_in_title(text_of(cell), column)
+    return replace(row, values={name: value for name, value in named.items() if value} | row.values)
 
 
 def _read_cells(
@@ -182,7 +246,11 @@ def _read_cells(
 ) -> Row:
     values: Json = {}
     problems = []
+    merged: dict[str, tuple[Column, Cell]] = {}
     for column, cell in cells:
+        if column.name not in merged or is_empty(merged[column.name][1], column):
+            merged[column.name] = column, cell
+    for column, cell in merged.values():
         if isinstance(cell, Broken):
             problems.append(f"{column.name} {cell.reason}")
         elif is_empty(cell, column):
@@ -196,7 +264,8 @@ def _read_cells(
                 problems.append(str(error))
         else:
             try:
-                values[column.name] = conventions.read(cell, column)
+                if (value := conventions.read(cell, column)) is not None:
+                    values[column.name] = value
             except ValueError as error:
                 problems.append(f"{column.name} '{textwrap.shorten(text_of(cell), 80)}' {error}")
             except AmbiguousDate as readings:

@@ -10,6 +10,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 from sidespin.interface.columns import Column
@@ -65,6 +66,11 @@ def read_seconds(cell: str | float, mark: str | None) -> float:
     return read_number(cell, mark)
 
 
+def read_position(cell: str | float, mark: str | None) -> float:
+    number = read_seconds(cell, mark)
+    return int(number) if number.is_integer() and ":" not in str(cell) else number
+
+
 def _number_readings(text: str) -> dict[str, float]:
     """The value under each decimal mark that makes the text a number."""
     text = unicodedata.normalize("NFKC", text).translate(TYPOGRAPHIC)
@@ -85,7 +91,7 @@ MONTHS = (
 )  # fmt: skip
 TIME_OF_DAY = re.compile(r"[t ,]+\d{1,2}:\d\d.*")
 FILLER = re.compile(r"(?<=\d)(st|nd|rd|th)\b|\b(of|(mon|tue|wed|thu|fri|sat|sun)[a-z]*)\b|[年月日년월일]")
-YEARS = range(1900, 2100)
+YEARS = range(1000, 10_000)
 
 
 class AmbiguousDate(Exception):
@@ -153,7 +159,7 @@ def _full_year(digits: str) -> int:
     return year
 
 
-NUMERALS = {"number": read_number, "integer": read_integer, "time": read_seconds}
+NUMERALS = {"number": read_number, "integer": read_integer, "time": read_seconds, "position": read_position}
 NO_VALUE = {"-", "--", "\N{EN DASH}", "\N{EM DASH}", "n/a", "#n/a", "na", "nan", "null", "none", "\\n"}
 INVISIBLE = dict.fromkeys(map(ord, "\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}\N{WORD JOINER}"))
 
@@ -189,20 +195,50 @@ class Conventions:
         mark = decimal_mark(cells(*NUMERALS), usual="." if delimiter == "," else None)
         return cls(mark, date_orders(map(text_of, cells("date"))))
 
-    def read(self, cell: str | float, column: Column) -> str | float:
-        """Raises ValueError with the end of a sentence about the cell."""
+    def read(self, cell: str | float, column: Column) -> str | float | None:
+        """None for a title that names no choice. Raises ValueError with the end of a sentence."""
         text = " ".join(unicodedata.normalize("NFC", text_of(cell)).split())
         if column.kind in NUMERALS:
             return NUMERALS[column.kind](cell if isinstance(cell, float) else text, self.mark)
         if column.kind == "date":
             return read_date(text, self.orders)
         if column.kind == "choice":
-            return _read_choice(text, column)
+            return read_choice(text, column)
         return text
 
 
-def _read_choice(text: str, column: Column) -> str:
-    for value, spellings in column.choices.items():
-        if squash(text) in map(squash, (value, *spellings)):
-            return value
+def read_choice(text: str, column: Column) -> str | None:
+    """None for a true title that names none of the choices."""
+    if value := spelt_choice(text, column) or choice_in_title(text, column):
+        return value
+    if column.titles and not _named_in(text, column) and _holds(text, column.titles.neutral):
+        return None
     raise ValueError(f"is not one of {', '.join(column.choices)}")
+
+
+def spelt_choice(text: str, column: Column) -> str | None:
+    wanted = squash(text)
+    return next(
+        (value for value, others in column.choices.items() if wanted in map(squash, (value, *others))), None
+    )
+
+
+def choice_in_title(text: str, column: Column) -> str | None:
+    named = _named_in(text, column) if column.titles else []
+    return named[0] if len(named) == 1 else None
+
+
+def _named_in(text: str, column: Column) -> list[str]:
+    return [value for value, spellings in column.choices.items() if _holds(text, (value, *spellings))]
+
+
+def _holds(text: str, phrases: Iterable[str]) -> bool:
+    """As whole words, so that "Women" does not hold "men"."""
+    title = _words(text)
+    return any(_words(phrase) in title for phrase in phrases)
+
+
+@lru_cache(maxsize=1024)
+def _words(text: str) -> str:
+    words = map(squash, re.split(r"[-_/,.:()\s]", text))
+    return f" {' '.join(filter(None, words))} "

@@ -7,8 +7,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from sidespin.data.ingestor import HeldBack, Ingestor, IngestResult
-from sidespin.data.snapshots import SourceState, source_state_name, take_snapshot
-from sidespin.data.validation import forget_file_faults
+from sidespin.data.snapshots import SourceState, source_state_name, take_snapshot, with_defaults
+from sidespin.data.validation import forget_file_faults, read_defaults
 from sidespin.data.versions import DataVersion, SportData, change_data, newest_version
 from sidespin.progress import tracked
 from sidespin.settings import Settings
@@ -72,9 +72,10 @@ def ingest(settings: Settings, sport: str, competitions: Sequence[str]) -> Inges
     return _admit(ingestor, arrivals, states).model_copy(update={"waiting": waiting})
 
 
-def add(settings: Settings, sport: str, locations: Sequence[str]) -> IngestResult:
-    """Take competitions from folders or S3 prefixes, now."""
+def add(settings: Settings, sport: str, locations: Sequence[str], **details: str) -> IngestResult:
+    """Take competitions from folders or S3 prefixes, now. `details` hold for rows that lack them."""
     ingestor = ingestor_for(settings, sport)
+    defaults = read_defaults(ingestor.sport, details)
     sources = list({source.url: source for source in map(Source.at, locations)}.values())
     for name, count in Counter(source.name for source in sources).items():
         if count > 1:
@@ -85,11 +86,12 @@ def add(settings: Settings, sport: str, locations: Sequence[str]) -> IngestResul
             # Before gigabytes are copied from a wrong folder.
             ingestor.sport.labels.read(source.folder(), labelled=True)
         except InputError as error:
-            refused.append(str(error))
+            refused.append(f"{source.url}: {error}")
             continue
         name = source_state_name(settings, sport, source)
         states[name] = take_snapshot(ingestor.store, sport, source, SourceState.find(ingestor.store, name))
-        arrivals[source.name] = snapshot = states[name].snapshot
+        snapshot = with_defaults(ingestor.store, sport, states[name].snapshot, defaults)
+        arrivals[source.name] = snapshot
         forget_file_faults(ingestor.store, ingestor.sport, ingestor.rules, snapshot)
         ingestor.validation(snapshot)
     ingested = _admit(ingestor, arrivals, states)

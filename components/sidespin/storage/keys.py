@@ -15,16 +15,27 @@ from sidespin.hashing import digest
 from sidespin.interface.samples import Sample
 from sidespin_models.recipe import Recipe, Section
 
-VALIDATION_REVISION = 1
+VALIDATION_REVISION = 2
 SPLIT_REVISION = 1
 EVALUATION_REVISION = 1
 GATE_REVISION = 1
 
-_SAMPLE_FIELDS = {"competition", "date", "video", "content", "files", "kind", "cut", "targets", "details"}
+_SAMPLE_FIELDS = {
+    "competition",
+    "date",
+    "video",
+    "content",
+    "files",
+    "kind",
+    "cut",
+    "targets",
+    "details",
+    "reading",
+}
 
 
-def inspection_key(md5: str, is_array: bool) -> str:
-    return digest(md5, is_array, VALIDATION_REVISION)
+def inspection_key(md5: str, is_array: bool, is_pose_file: bool) -> str:
+    return digest(md5, is_array, is_pose_file, VALIDATION_REVISION)
 
 
 def validation_key(snapshot: str, rules: Section, labels_revision: int) -> str:
@@ -43,7 +54,10 @@ def extraction_key(recipe: Recipe) -> str:
 def feature_keys(recipe: Recipe, samples: Sequence[Sample]) -> list[str]:
     """Each sample's features, as this recipe extracts them."""
     extraction = extraction_key(recipe)
-    return [digest(extraction, sample.files, sample.cut) for sample in samples]
+    return [
+        digest(extraction, sample.files, sample.cut, *([sample.reading] if sample.reading > 1 else []))
+        for sample in samples
+    ]
 
 
 def split_key(sport: str, samples: str, recipe: Recipe, settings: Section) -> str:

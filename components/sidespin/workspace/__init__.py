@@ -5,6 +5,7 @@ What needs MLflow or PyTorch is imported inside its method, so that Airflow pars
 
 from __future__ import annotations
 
+import datetime
 import getpass
 import logging
 import os
@@ -102,10 +103,22 @@ class Workspace:
         workspace.follow_data()
         return workspace
 
-    def add(self, sport: str, *folders: str | Path) -> IngestResult:
-        """Ingest and validate competitions, from folders or s3:// prefixes."""
+    def add(
+        self,
+        sport: str,
+        *folders: str | Path,
+        date: datetime.date | str | None = None,
+        discipline: str | None = None,
+        segment: str | None = None,
+    ) -> IngestResult:
+        """Ingest and validate competitions, from folders or s3:// prefixes.
+
+        `date`, `discipline` and `segment` hold for the rows that lack them.
+        """
+        given = {"date": date, "discipline": discipline, "segment": segment}
+        details = {name: str(value) for name, value in given.items() if value is not None}
         try:
-            return ingest.add(self.settings, _known(sport), _paths(folders))
+            return ingest.add(self.settings, _known(sport), _paths(folders), **details)
         finally:
             self.follow_data()  # The good folders are taken in even if another is refused.
 
@@ -166,7 +179,7 @@ class Workspace:
         sport: str,
         *files: str | Path,
         version: int | None = None,
-        side: Literal["left", "right"] | None = None,
+        side: Literal["left", "right", "near", "far"] | None = None,
         out: str | Path | None = None,
         force: bool = False,
         on_scored: Callable[[list[Predicted]], None] = lambda _: None,

@@ -55,7 +55,7 @@ def damaged_share(video: Video, start: float, end: float) -> float:
     with open_container(video.path, video.name) as container:
         stream = sound_stream(container)
         assert stream and stream.time_base
-        if start > 2:
+        if start > 2 and not video.timeline.spliced:
             container.seek(round((origin + start - 2) * av.time_base))
         for packet in demux(container, stream):
             time = float((packet.pts or 0) * stream.time_base) - origin
@@ -79,7 +79,7 @@ def _placed_blocks(video: Video, start: float) -> Generator[tuple[int, np.ndarra
         stream = sound_stream(container)
         if stream is None:
             return
-        if start > 2:
+        if start > 2 and not video.timeline.spliced:
             # Sound may be stored a little ahead of its picture, and a decoder needs a run-up.
             container.seek(round((zero - 2) * av.time_base))
         packets = demux(container, stream)

@@ -5,10 +5,12 @@ FFmpeg gets to see that one file and nothing else.
 
 import errno
 import io
+import math
 from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import av
@@ -33,8 +35,13 @@ MAX_GAP_SECONDS = 10
 # Matroska rounds timestamps to milliseconds, which must not turn a frame into the one before it.
 _ROUNDING = 1e-3
 _MISSING_SECONDS = 0.5
+_VP8_SHOWN = 0x10
 _DECLARE_LENGTH = ("matroska,webm", "avi", "flv", "mxf")
 _TOO_LONG = f"The video is longer than {MAX_HOURS} hours. Split it into shorter files."
+_JUMPS_BACK = (
+    "The video's clock jumps back, as when recordings are joined end to end. "
+    "Encode it again with: ffmpeg -i IN OUT.mp4"
+)
 _TRUNCATED = "The video is truncated: it ends before its header says it does. Copy it again."
 
 
@@ -105,7 +112,7 @@ def decode_tolerantly(stream: av.VideoStream | av.AudioStream, packet: av.Packet
 class Timeline:
     name: str
     pts: np.ndarray
-    """[frames] int64, increasing, in the stream's ticks."""
+    """[frames] int64, in order, in the stream's ticks. Neighbours may be equal."""
     keyframes: np.ndarray
     """The pts at which decoding can begin."""
     tick: float
@@ -114,6 +121,19 @@ class Timeline:
     """From the start of the first frame to the end of the last."""
     decode_order: bool
     """An AVI with B-frames numbers them in the order stored, so they are counted from the start instead."""
+    spliced: bool = False
+    """An edit plays several pieces. Their timestamps may overlap, so frames are counted from the start."""
+    reading: int = 1
+    """See `MediaInfo.reading`."""
+
+    @cached_property
+    def _begins(self) -> np.ndarray:
+        """[frames], in ticks from the first. Frames that share a timestamp share its time on screen."""
+        ticks = self.pts - self.pts[0]
+        distinct, firsts = np.unique(ticks, return_index=True)
+        if len(distinct) == len(ticks):
+            return ticks
+        return np.interp(range(len(ticks)), [*firsts, len(ticks)], [*distinct, self.seconds / self.tick])
 
     @property
     def origin(self) -> float:
@@ -123,14 +143,13 @@ class Timeline:
     def times(self, numbers: ArrayLike) -> np.ndarray:
         """When these frames begin, in seconds from the first. One past the last frame is the video's end."""
         numbers = np.asarray(numbers, dtype=np.int64)
-        begins = (self.pts.take(numbers, mode="clip") - self.pts[0]) * self.tick
+        begins = self._begins.take(numbers, mode="clip") * self.tick
         return np.where(numbers < len(self.pts), begins, self.seconds)
 
     def numbers(self, times: ArrayLike) -> np.ndarray:
         """The frames on screen at these times. Outside the video, its first or last frame."""
         times = np.clip(np.asarray(times, dtype=np.float64), 0, self.seconds)
-        ticks = np.floor((times + _ROUNDING) / self.tick).astype(np.int64)
-        numbers = np.searchsorted(self.pts, self.pts[0] + ticks, side="right") - 1
+        numbers = np.searchsorted(self._begins, (times + _ROUNDING) / self.tick, side="right") - 1
         begins = self.times(numbers)
         if (frozen := begins[times - begins > MAX_GAP_SECONDS]).size:
             raise UnreadableFileError(
@@ -140,11 +159,19 @@ class Timeline:
             )
         return numbers
 
-    def sections(self, wanted: np.ndarray) -> list[tuple[int, np.ndarray]]:
-        """Split increasing pts where seeking beats decoding on: each part with its first keyframe."""
+    def clock(self) -> list[tuple[int, float]]:
+        """See `MediaInfo.clock`."""
+        times = self.times(np.arange(len(self.pts) + 1))
+        changes = np.flatnonzero(np.abs(np.diff(times, 2)) > 1.5 * _ROUNDING) + 1
+        numbers = np.unique(np.r_[changes, 0 : len(self.pts) : 1000, len(self.pts)])
+        return list(zip(numbers.tolist(), times[numbers].round(6).tolist(), strict=True))
+
+    def sections(self, numbers: np.ndarray) -> list[tuple[int, np.ndarray]]:
+        """Split increasing frame numbers where seeking beats decoding on: each part with its keyframe."""
+        wanted = self.pts[numbers]
         keyframes = self.keyframes[np.searchsorted(self.keyframes, wanted, side="right") - 1]
         jumps = np.flatnonzero((keyframes[1:] - wanted[:-1]) * self.tick > 1.0) + 1
-        return list(zip(keyframes[np.r_[0, jumps]].tolist(), np.split(wanted, jumps), strict=True))
+        return list(zip(keyframes[np.r_[0, jumps]].tolist(), np.split(numbers, jumps), strict=True))
 
 
 def is_among(timestamp: int, increasing: np.ndarray) -> bool:
@@ -167,43 +194,57 @@ def scan_timeline(container: InputContainer, stream: av.VideoStream, name: str) 
     if _index_passes_end(container, stream):
         raise UnreadableFileError(name, _TRUNCATED)
 
-    pts, keyframes = array("q"), array("q")
+    pts, keyframes, hidden = array("q"), array("q"), array("q")
     ends: dict[int, int] = {}
+    shown_end = latest_keyframe = -math.inf
     for packet in demux(container):
         timestamp = pts_of(packet, decode_order)
         if timestamp is None or not packet.size:
             continue
-        index = packet.stream_index
-        ends[index] = max(ends.get(index, timestamp), timestamp + (packet.duration or 0))
+        index, end = packet.stream_index, timestamp + (packet.duration or 0)
+        ends[index] = max(ends.get(index, timestamp), end)
         if index != stream.index:
             continue
         if packet.is_keyframe:
-            if keyframes and timestamp < keyframes[-1]:
-                raise UnreadableFileError(
-                    name,
-                    "The video's clock jumps back, as when recordings are joined end to end. "
-                    "Rewrite it with: ffmpeg -i IN -c copy OUT.mkv",
-                )
             keyframes.append(timestamp)
-        # A recording may begin between keyframes, and an edit may hide the frames that follow the first.
-        if keyframes and timestamp >= keyframes[0] and not packet.is_discard:
+        if packet.is_discard:
+            hidden.append(timestamp)
+            continue
+        if packet.is_keyframe:
+            if timestamp < latest_keyframe:
+                raise UnreadableFileError(name, _JUMPS_BACK)
+            latest_keyframe = timestamp
+        # A recording may begin between keyframes.
+        if keyframes and timestamp >= keyframes[0] and _gives_picture(stream, packet):
             pts.append(timestamp)
-    shown = np.unique(_without_strays(np.asarray(pts), MAX_GAP_SECONDS / tick))
+            shown_end = max(shown_end, end)
+    shown = np.sort(_without_strays(np.asarray(pts), MAX_GAP_SECONDS / tick))
     if not shown.size:
         raise UnreadableFileError(name, "The video holds no complete picture. Copy or export it again.")
 
     found = max(float(end * (container.streams[index].time_base or 0)) for index, end in ends.items())
     if declared - found > _MISSING_SECONDS and container.format.name in _DECLARE_LENGTH:
         raise UnreadableFileError(name, _TRUNCATED)
-    last_seconds = float(ends[stream.index] - shown[-1]) * tick
+    last_seconds = float(shown_end - shown[-1]) * tick
     if not 0 < last_seconds < MAX_GAP_SECONDS:
         last_seconds = 1 / float(stream.guessed_rate or 25)
     seconds = float(shown[-1] - shown[0]) * tick + last_seconds
     if seconds > MAX_HOURS * 3600:
         raise UnreadableFileError(name, _TOO_LONG)
-    return Timeline(
-        name, shown, np.asarray(keyframes[:1] if decode_order else keyframes), tick, seconds, decode_order
-    )
+
+    repeated = shown[1:][np.diff(shown) == 0]
+    spliced = any(shown[0] <= timestamp <= shown[-1] for timestamp in hidden)
+    hides_end = shown_end < ends[stream.index] < shown[-1] + MAX_GAP_SECONDS / tick
+    # From a keyframe that shares its timestamp, the frames that do could not be counted.
+    later = np.asarray(keyframes[1:], np.int64)
+    later = later[:0] if decode_order or spliced else later[~np.isin(later, repeated) & (later <= shown[-1])]
+    reading = 2 if repeated.size or hides_end else 1
+    return Timeline(name, shown, np.r_[keyframes[0], later], tick, seconds, decode_order, spliced, reading)
+
+
+def _gives_picture(stream: av.VideoStream, packet: av.Packet) -> bool:
+    """VP8 stores frames that are only predicted from in packets of their own."""
+    return stream.codec_context.name != "vp8" or bool(bytes(packet)[0] & _VP8_SHOWN)
 
 
 def _without_strays(pts: np.ndarray, gap: float) -> np.ndarray:

@@ -15,6 +15,15 @@ class MediaInfo(BaseModel, frozen=True):
     frames: int = 0
     shape: tuple[int, ...] | None = None
     """Set for `.npy` files alone."""
+    size: tuple[int, int] | None = None
+    """The width and height of a video as shown, or how far a pose file's keypoints reach if in pixels."""
+    clock: list[tuple[int, float]] = []
+    """Frame numbers with the seconds at which they begin, up to the end. The rate is even in between."""
+    usual_peak: float = 0.0
+    highest_peak: float = 0.0
+    """The median and the highest of the greatest magnitudes in an array's rows, rows of zeros aside."""
+    reading: int = 1
+    """2 for a file that 0.1.0 read otherwise, so that the features which it stored are not used."""
 
 
 class FootageRules(BaseModel, frozen=True):

@@ -15,18 +15,30 @@ import numpy as np
 
 from sidespin_models.errors import InfrastructureError, SidespinError
 from sidespin_models.media.info import MediaInfo, UnreadableFileError
+from sidespin_models.media.poses import is_pose_file, pose_info
 
 PATIENCE = 120.0
 """Seconds allowed for each reply about a video, plus one for each megabyte of it."""
 
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
 _BLOCK = 1 << 22
+_OTHER_ARRAYS = (".npz", ".pt", ".pth", ".pkl", ".pickle", ".h5", ".hdf5", ".mat", ".safetensors")
 
 
 def inspect_files(files: Sequence[tuple[Path, str]]) -> list[MediaInfo]:
     """The info on each (path, user's name), in order. Faults of the machine are raised."""
     with closing(DecoderPool()) as decoders:
         return [decoders.info(path, name) for path, name in files]
+
+
+def _array_info(path: Path, name: str) -> MediaInfo:
+    if is_pose_file(name):
+        return pose_info(open_array(path, name, finite=False))
+    array = open_array(path, name)
+    rest = tuple(range(1, array.ndim))
+    peaks = np.maximum(array.max(axis=rest), -array.min(axis=rest).astype(float))
+    usual = np.quantile(peaks[peaks > 0], 0.5, method="lower") if peaks.any() else 0
+    return MediaInfo(shape=array.shape, usual_peak=float(usual), highest_peak=float(peaks.max()))
 
 
 class DecoderPool:
@@ -47,7 +59,7 @@ class DecoderPool:
     def info(self, path: Path, name: str) -> MediaInfo:
         try:
             if is_array(name):
-                return MediaInfo(shape=open_array(path, name).shape)
+                return _array_info(path, name)
             [(reply, _)] = self._ask(path, name, {"task": "info"})
         except UnreadableFileError as error:
             return MediaInfo(problem=error.problem)
@@ -123,11 +135,15 @@ def _cause_of_end(status: int, name: str) -> SidespinError:
 
 
 def is_array(name: str) -> bool:
-    return name.lower().endswith(".npy")
+    return name.lower().endswith((".npy", *_OTHER_ARRAYS))
 
 
-def open_array(path: Path, name: str) -> np.ndarray:
+def open_array(path: Path, name: str, finite: bool = True) -> np.ndarray:
     """A read-only, memory-mapped array of real numbers that float32 can hold. Raises UnreadableFileError."""
+    if name.lower().endswith(_OTHER_ARRAYS):
+        raise UnreadableFileError(
+            name, "Features must be one array in a .npy file. Save it with numpy.save, and name that file."
+        )
     try:
         array = np.lib.format.open_memmap(path, mode="r")
     except (ValueError, OverflowError, TypeError, SyntaxError, TokenError) as error:
@@ -144,6 +160,8 @@ def open_array(path: Path, name: str) -> np.ndarray:
         raise UnreadableFileError(
             name, f"The array has no rows of values: its shape is {array.shape}. Compute it again."
         )
+    if not finite:
+        return array
     values = array.ravel(order="K")
     for start in range(0, len(values), _BLOCK):
         if not np.all(np.abs(values[start : start + _BLOCK]) <= np.finfo(np.float32).max):

@@ -39,7 +39,13 @@ def video_info(path: Path) -> MediaInfo:
         list(sound_blocks(video, 0, 1))
     except UnreadableFileError as error:
         return MediaInfo(problem=error.problem)
-    return MediaInfo(seconds=video.seconds, frames=video.frame_count)
+    return MediaInfo(
+        seconds=video.seconds,
+        frames=video.frame_count,
+        size=(video.width, video.height),
+        clock=timeline.clock(),
+        reading=timeline.reading,
+    )
 
 
 def _replies(request: dict[str, Any]) -> Iterator[tuple[dict[str, object], bytes]]:

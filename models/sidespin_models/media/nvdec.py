@@ -44,6 +44,7 @@ def suits_gpu(video: Video) -> bool:
         and video.codec in ("h264", "hevc")
         and frame.format.name in ("yuv420p", "yuvj420p")
         and _luma_shares(frame) is not None
+        and not video.timeline.spliced
         and not (frame.interlaced_frame or video.timeline.decode_order or is_high_dynamic_range(frame))
     )
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Self, TypeAlias, TypeVar
 
@@ -189,7 +190,7 @@ class Video:
         """
         convert = PictureConverter(self.geometry, short_side)
         skipping = self.codec in _SKIPPING_CODECS and not (
-            self.timeline.decode_order or self.first_frame.interlaced_frame
+            self.timeline.decode_order or self.timeline.spliced or self.first_frame.interlaced_frame
         )
         with closing(
             self.choose(numbers, partial(self._decode, threads=threads, skipping=skipping))
@@ -202,20 +203,21 @@ class Video:
 
     def choose(self, numbers: ArrayLike, decoder: Decoder[Frame]) -> Generator[Frame]:
         """One of the decoder's frames per number. Every decoder goes through here, and so picks alike."""
-        wanted = self.timeline.pts[np.asarray(numbers, dtype=np.int64)]
+        wanted, timeline = np.asarray(numbers, dtype=np.int64), self.timeline
         if np.any(np.diff(wanted) < 0):
             raise ValueError("Frames must be asked for in increasing order.")
         if not wanted.size:
             return
         with open_container(self.path, self.name) as container:
             stream = picture_stream(container, self.name)
-            for keyframe, pts in self.timeline.sections(wanted):
-                decoded = decoder(stream, _packets_from(container, stream, self.timeline, keyframe), pts)
+            for keyframe, section in timeline.sections(wanted):
+                packets = _packets_from(container, stream, timeline, keyframe)
+                decoded = _numbered(decoder(stream, packets, timeline.pts[section]), timeline)
                 before, after = None, next(decoded, None)
-                for timestamp in pts:
-                    while after is not None and after[0] < timestamp:
+                for number in section:
+                    while after is not None and after[0] < number:
                         before, after = after, next(decoded, None)
-                    yield self._nearest(timestamp, [pair for pair in (before, after) if pair])
+                    yield self._nearest(number, [pair for pair in (before, after) if pair])
 
     def _decode(
         self,
@@ -246,12 +248,15 @@ class Video:
                         self.damaged.add(int(timestamp))
                     yield timestamp, frame
 
-    def _nearest(self, timestamp: int, candidates: list[tuple[int, Frame]]) -> Frame:
+    def _nearest(self, number: int, candidates: list[tuple[int, Frame]]) -> Frame:
+        pts, tick = self.timeline.pts, self.timeline.tick
         if candidates:
-            found, frame = min(candidates, key=lambda pair: abs(pair[0] - timestamp))
-            if abs(found - timestamp) * self.timeline.tick <= MAX_DAMAGED_SECONDS:
+            found, frame = min(
+                candidates, key=lambda pair: (abs(pts[pair[0]] - pts[number]), pair[0] != number)
+            )
+            if abs(pts[found] - pts[number]) * tick <= MAX_DAMAGED_SECONDS:
                 return frame
-        second = timestamp * self.timeline.tick - self.timeline.origin
+        second = pts[number] * tick - self.timeline.origin
         raise UnreadableFileError(
             self.name, f"The picture cannot be decoded around second {second:.0f}. Copy or export it again."
         )
@@ -262,6 +267,18 @@ class Video:
         except av.FFmpegError as error:
             problem = "The video's colours cannot be converted to RGB. Export it as H.264."
             raise UnreadableFileError(self.name, problem) from error
+
+
+def _numbered(decoded: Iterator[tuple[int, Frame]], timeline: Timeline) -> Iterator[tuple[int, Frame]]:
+    """Each frame with its number in place of its pts. Those that share a pts are counted as they come."""
+    pts = timeline.pts
+    if timeline.spliced:
+        yield from zip(range(len(pts)), (frame for _, frame in decoded), strict=False)
+        return
+    for timestamp, frames in groupby(decoded, lambda pair: pair[0]):
+        first, stop = pts.searchsorted(timestamp), pts.searchsorted(timestamp, side="right")
+        for number, (_, frame) in zip(range(first, stop), frames, strict=False):
+            yield number, frame
 
 
 def _packets_from(

@@ -4,6 +4,8 @@ from sidespin_models.interface import SparseModel
 
 END_SLACK = 1.0
 """Sheets give times to the second, so a routine may end this many seconds after its video."""
+SOUND_SLACK = 3
+"""Extractors treat a video's end differently, so sound features may be this many rows off, or 5%."""
 
 
 class RoutineCut(SparseModel, frozen=True):
@@ -27,7 +29,8 @@ class RoutineCut(SparseModel, frozen=True):
             )
         if self.model_fields_set:
             return "start and end cut a video, not features. Empty them, and save this routine's clips alone."
-        if audio is not None and (len(audio) != 2 or audio[0] != shape[0] or 0 in audio):
+        slack = max(SOUND_SLACK, shape[0] // 20)
+        if audio is not None and (len(audio) != 2 or abs(audio[0] - shape[0]) > slack or 0 in audio):
             return (
                 f"the audio features have shape {list(audio)}. Save them as [{shape[0]}, dim], a row a clip."
             )

@@ -125,7 +125,7 @@ def test_footage_that_another_competition_has_is_a_duplicate(workspace, tmp_path
 def test_an_unreadable_sheet_is_refused_and_the_other_folders_land(workspace, tmp_path):
     good, bad = skating_competition(tmp_path, 1), skating_competition(tmp_path, 2)
     (bad / "labels.csv").write_text("video,tes\n00.npy,30\n")
-    with pytest.raises(InputError, match=r"(?s)labels\.csv.*pcs.*data version 1"):
+    with pytest.raises(InputError, match=r"(?s)cup-02: labels\.csv.*pcs.*data version 1"):
         added(workspace, good, bad)
     assert names(workspace) == [good.name]
 
@@ -191,3 +191,4 @@ def test_an_arrival_that_would_displace_competitions_in_use_is_held_back(workspa
     )
     assert (ingested.changed, list(ingested.held_back)) == (False, ["synthetic-2", "synthetic-3"])
     assert "most rows of hands would be refused" in ingested.held_back["synthetic-2"]
+    assert "two label vocabularies" in ingested.held_back["synthetic-2"]

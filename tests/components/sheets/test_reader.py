@@ -41,6 +41,25 @@ SAVED_OTHERWISE = {
     "decomposed accents": unicodedata.normalize("NFD", CLEAN),
     "day first": CLEAN.replace("2024-03-21", "21/03/2024").replace("2024-03-02", "02/03/2024"),
     "month first": CLEAN.replace("2024-03-21", "3/21/24").replace("2024-03-02", "3/2/24"),
+    "ids for files": CLEAN.replace(".mp4", "").replace("video,", "id,"),
+    "legend": CLEAN + "\nLegend\nTSS,Total Segment Score\n#,Starting number 1\nLast update,02.03.2024\n",
+    "legend without a heading": CLEAN + "TES,Technical Element Score\n,Q,Qualified\n",
+    "withdrawn": CLEAN + ",Skater 03,,women,free,WD,\n",
+    "signs below the header": CLEAN.replace("pcs\n", "pcs\n,,,,,+,+\n"),
+    "header in two rows": ",,,,,Total Element,Total Program\n"
+    + CLEAN.replace("tes,pcs", "Score,Component Score"),
+    "levels": CLEAN.replace("women", "Advanced Novice Girls", 1).replace("women", "Senior Women"),
+    "title as the segment": CLEAN.replace("discipline,", "").replace(
+        "women,free", "JUNIOR LADIES FREE SKATING"
+    ),
+    "title as the program": CLEAN.replace("discipline,segment", "program").replace(
+        "women,free", "Women - Free"
+    ),
+    "title as the category": CLEAN.replace("discipline,segment", "category").replace(
+        "women,free", "Women FS"
+    ),
+    "music as the program": CLEAN.replace("pcs\n", "pcs,program\n").replace("58.5", "58.5,Carmen"),
+    "two titles of a mark": CLEAN.replace("pcs\n", "pcs,Component Score\n").replace(",50.07", ",,50.07"),
     "isu": CLEAN.replace("tes,pcs", "Total Element Score, Total Program Component Score (factored)")
     .replace("video,skater", "VIDEO ,Name")
     .replace("women,free", "Ladies,Free Skating"),
@@ -216,3 +235,16 @@ def test_exported_names_stay_text(tmp_path):
     )
     with (tmp_path / "t.csv").open(encoding="utf-8-sig", newline="") as file:
         assert list(csv.reader(file))[1:] == [["'=1+1", "-1.5"], ["' @SUM(A1)", ""], ["Žofie", "2"]]
+
+
+def test_a_title_that_names_no_choice_leaves_it_open_and_one_that_names_two_is_refused():
+    assert read_cell("category", "Basic Novice A").values.keys() == {"video", "tes", "pcs"}
+    assert read_cell("segment", "Pattern Dance 1").values["discipline"] == "dance"
+    assert "not one of" in read_cell("category", "Junior Men and Women").problem
+
+
+def test_an_id_names_the_one_video_or_array_with_that_stem():
+    files = ["1.json", "c3d/1.audio.npy", "c3d/1.npy", "2.mp4", "2.npy"]
+    one, two = read("video,tes,pcs\n1,1,2\n2,1,2", files).rows
+    assert (one.values["video"], one.problem) == ("c3d/1.npy", None)
+    assert "could be 2.mp4 or 2.npy" in two.problem

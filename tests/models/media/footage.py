@@ -1,5 +1,6 @@
 """Test videos whose every frame shows its own number, in any codec and container."""
 
+import struct
 from fractions import Fraction
 
 import av
@@ -87,3 +88,27 @@ def damage(path, which):
 def times_at_rate(video, rate):
     """`rate` times a second, up to but without the video's end."""
     return np.arange(np.ceil(video.seconds * rate - 1e-6)) / rate
+
+
+def standing(frames):
+    """The pose file of someone who stands, and drifts to the right."""
+    heights = [0.28, *np.repeat([0.27, 0.28, 0.35, 0.44, 0.53, 0.55, 0.69, 0.82], 2)]
+    widths = [0, *np.outer([0.01, 0.02, 0.04, 0.06, 0.07, 0.02, 0.03, 0.03], [1, -1]).ravel()]
+    pose = np.stack([np.add(widths, 0.6), heights, np.full(17, 0.9)], axis=1)
+    return pose + np.linspace(0, 0.1, frames)[:, None, None] * (1, 0, 0)
+
+
+def edited(path, pieces):
+    """Give a MOV of 25 frames a second an edit list that plays these (first frame, count) pieces."""
+    data = bytearray(path.read_bytes())
+    place = data.rindex(b"elst")
+    [delay] = struct.unpack_from(">i", data, place + 16)
+    entries = b"".join(
+        struct.pack(">iii", 40 * count, delay + 512 * first, 1 << 16) for first, count in pieces
+    )
+    data[place + 8 : place + 24] = struct.pack(">i", len(pieces)) + entries
+    for box in (b"elst", b"edts", b"trak", b"moov"):
+        start = data.rindex(box, 0, place + 4) - 4
+        struct.pack_into(">i", data, start, struct.unpack_from(">i", data, start)[0] + len(entries) - 12)
+    path.write_bytes(data)
+    return path

@@ -20,7 +20,7 @@ from sidespin_models.media.info import MediaInfo
 from sidespin_models.media.inspection import inspect_files
 from tests.models.media.footage import beep, damage, film, noise
 
-GOOD = MediaInfo(seconds=2, frames=50)
+GOOD = MediaInfo(seconds=2, frames=50, size=(96, 64), clock=[(0, 0), (50, 2)])
 
 
 def cut_short(path):
@@ -114,7 +114,9 @@ def test_longer_sound_does_not_look_like_truncation(tmp_path):
 @pytest.mark.parametrize("dtype", ["float16", ">f8", "uint8"])
 def test_an_array_gives_its_shape(tmp_path, dtype):
     np.save(tmp_path / "a.npy", np.ones((4, 3, 2), dtype, order="F"))
-    assert inspect_files([(tmp_path / "a.npy", "A.NPY")]) == [MediaInfo(shape=(4, 3, 2))]
+    assert inspect_files([(tmp_path / "a.npy", "A.NPY")]) == [
+        MediaInfo(shape=(4, 3, 2), usual_peak=1, highest_peak=1)
+    ]
 
 
 @pytest.fixture(scope="module", params=["a.mp4", "a.mkv", "a.ts", "a.avi", "a.npy"])
@@ -187,4 +189,4 @@ def test_it_imports_no_torch():
 
 def test_what_an_earlier_release_stored_about_a_video_is_read():
     stored = '{"problem":null,"seconds":2.0,"frames":50,"width":96,"height":64,"sound":true,"shape":null}'
-    assert MediaInfo.model_validate_json(stored) == GOOD
+    assert MediaInfo.model_validate_json(stored) == MediaInfo(seconds=2, frames=50)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from sidespin_models.errors import InputError
 from sidespin_models.media import video as reading
 from sidespin_models.media.video import Video
-from tests.models.media.footage import damage, film, number_of, numbered, times_at_rate
+from tests.models.media.footage import damage, edited, film, number_of, numbered, times_at_rate
 
 OPEN_GOP = {"x264-params": "keyint=25:scenecut=0:bframes=3:b-adapt=0:open-gop=1"}
 KINDS = {
@@ -44,6 +44,7 @@ def video(request, tmp_path_factory):
 def test_every_frame_is_read_in_order(video):
     assert (video.frame_count, video.seconds) == (200, pytest.approx(8))
     assert numbers_in(video.frames(range(200))) == list(range(200))
+    assert (video.timeline.reading, video.timeline.spliced) == (1, False)
     assert video.timeline.times([0, 50, 200]) == pytest.approx([0, 2, 8])
 
 
@@ -82,6 +83,34 @@ def test_frames_hidden_by_an_edit_are_left_out(tmp_path):
     video = Video(film(tmp_path / "trimmed.mp4", 60, pts=range(-10, 50)), "trimmed.mp4")
     assert (video.frame_count, video.seconds) == (50, pytest.approx(2))
     assert numbers_in(video.frames([0, 49])) == [10, 59]
+
+
+@pytest.mark.parametrize(
+    "pieces", [[(7, 20)], [(0, 30), (110, 60)], [(140, 20), (10, 70), (30, 5)], [(3, 9), (13, 9)]]
+)
+def test_an_edit_list_gives_the_frames_that_it_plays(tmp_path, pieces):
+    video = Video(edited(film(tmp_path / "a.mov", 200), pieces), "a.mov")
+    seams = (len(pieces) - 1) * 0.08 + 1e-6  # FFmpeg places each piece to within two frames.
+    played = [number for first, count in pieces for number in range(first, first + count)]
+    assert (video.seconds, video.timeline.reading) == (pytest.approx(len(played) / 25, abs=seams), 2)
+    assert numbers_in(video.frames(range(video.frame_count))) == played
+    assert numbers_in(video.frames([1, len(played) - 8])) == [played[1], played[-8]]
+
+
+@pytest.mark.parametrize("b_frames", [0, 3])
+def test_frames_that_share_a_timestamp_are_all_counted(tmp_path, b_frames):
+    path = film(tmp_path / "a.mkv", 120, options={"x264-params": f"keyint=25:scenecut=0:bframes={b_frames}"})
+    with av.open(path) as intact, av.open(tmp_path / "b.mkv", "w") as copy:
+        stream = copy.add_stream_from_template(intact.streams.video[0])
+        for place, packet in zip(range(120), intact.demux(video=0), strict=False):
+            packet.pts -= 40 * (packet.pts // 40 in (5, 6, 52, 75, 119)) + 40 * (packet.pts == 240)
+            packet.dts, packet.stream = 40 * (place - 6), stream
+            copy.mux(packet)
+    video = Video(tmp_path / "b.mkv", "b.mkv")
+    assert (video.frame_count, video.timeline.reading) == (120, 2)
+    assert numbers_in(video.frames(range(120))) == list(range(120))
+    assert numbers_in(video.frames([5, 75, 110])) == [5, 75, 110]
+    assert numbers_in(video.frames_at(np.arange(110) / 25)) == list(range(110))
 
 
 def test_a_recording_that_begins_between_keyframes_starts_at_the_first(tmp_path):

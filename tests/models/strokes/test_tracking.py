@@ -54,3 +54,10 @@ def test_a_crop_is_a_window_on_the_picture_in_black_surroundings(x, y, half):
     padded = np.pad(frame, ((100, 100), (100, 100), (0, 0)))
     expected = padded[100 + y - half : 100 + y + half, 100 + x - half : 100 + x + half]
     np.testing.assert_array_equal(crop([frame], np.array([[x, y]]), 2 * half, 2 * half)[0], expected)
+
+
+def test_near_and_far_are_told_by_the_feet():
+    near, far, umpire = [40, 40, 70, 100, 0.9], [45, 10, 60, 40, 0.9], [0, 20, 10, 55, 0.9]
+    people, times = [np.array([near, far, umpire], float)] * 2, np.array([0.0, 1.0])
+    found = [follow_player(people, times, times, side, 100)[0].tolist() for side in ("near", "far")]
+    assert found == [near[:4], far[:4]]

@@ -4,23 +4,27 @@
 2022: `train/<class>/<clip>.mp4`, or a `<videos>` file that names each clip's class.
 """
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from xml.etree.ElementTree import Element, ParseError, SubElement, indent, tostring
 
 from defusedxml import ElementTree
 
 from sidespin.interface.columns import SPLIT_COLUMN, Folder, Row, Sheet
+from sidespin.interface.samples import grouped
 from sidespin.sheets.grid import squash
-from sidespin.sheets.paths import MISSING_FILE, fold
+from sidespin.sheets.paths import MISSING_FILE, VIDEO_SUFFIXES, fold
 from sidespin.sports.strokes.spelling import UNLABELLED, canonical
 from sidespin_models.errors import InputError
 from sidespin_models.interface import Json
 from sidespin_models.strokes.taxonomy import split
 
 MAX_XML_BYTES = 8 * 2**20
-VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mts", ".mpg")
+SUBMISSION = re.compile(r"(?<![a-z])(runs?|submissions?|pred(ictions?|icted|s)?|results?|outputs?)(?![a-z])")
+"""In the name of a file of predictions, or of its folder. MediaEval's are `<team>/<task>/<run>/test.xml`."""
+PREDICTED = "<!-- Predicted by sidespin. -->"
 SETS = {spelling: name for name, others in SPLIT_COLUMN.choices.items() for spelling in (name, *others)}
 NOT_CLASSES = {*SETS, "", "videos", "video", "clips", "data", "classificationtask"}
 
@@ -74,22 +78,62 @@ def _write(root_tag: str, tag: str, entries: Sequence[Mapping[str, object]], pat
     for entry in entries:
         SubElement(root, tag, {name: str(value) for name, value in entry.items() if value is not None})
     indent(root)
-    path.write_text(tostring(root, encoding="unicode") + "\n", encoding="utf-8")
+    path.write_text(tostring(root, encoding="unicode") + f"\n{PREDICTED}\n", encoding="utf-8")
 
 
 def read_layout(folder: Folder, labelled: bool) -> Sheet | None:
     """None if the folder is in neither layout."""
     files = _classification_files(folder.files)
     videos = _Videos([file for file in files if file.casefold().endswith(VIDEO_SUFFIXES)])
-    rows = []
+    rows, submissions = [], []
     for file in files:
         if file.casefold().endswith(".xml"):
-            for number, entry in enumerate(parse(file, folder.read(file, MAX_XML_BYTES)), 1):
-                rows.append(videos.row(entry, file, number))
-    rows = _with_class_folders(rows, videos.files, labelled)
+            content = folder.read(file, MAX_XML_BYTES)
+            entries = parse(file, content)
+            if entries and (PREDICTED.encode() in content or videos.is_submission(file)):
+                submissions.append(file)
+            else:
+                rows += [videos.row(entry, file, number) for number, entry in enumerate(entries, 1)]
+    rows = _with_class_folders(_agreed(rows, labelled), videos.files, labelled)
     if not labelled:
         rows = [Row(r.where, {k: v for k, v in r.values.items() if k != "label"}, r.problem) for r in rows]
-    return Sheet(rows) if rows else None
+    warnings = _passed_over(files, rows)
+    if submissions:
+        warnings.append(
+            f"{_some(submissions)} seem to hold predictions, so they are not taken for labels. True labels "
+            f"go in the set's own XML file, without the line {PREDICTED}"
+        )
+        if not rows and labelled:
+            raise InputError(f"{folder.name} has no labels. {warnings[-1]}")
+    return Sheet(rows, warnings) if rows else None
+
+
+def _agreed(rows: Sequence[Row], labelled: bool) -> list[Row]:
+    """One row for each stroke that several XML files list. It has a problem if their labels differ."""
+    agreed = []
+    for same in grouped(rows, lambda row: tuple(map(row.values.get, ("video", "begin", "end")))).values():
+        by_label = {canonical(row.values["label"]): row for row in same}
+        row = next((row for label, row in by_label.items() if label != UNLABELLED), same[0])
+        if labelled and len(by_label) > 1:
+            sayings = ", and ".join(f"{other.where} says '{label}'" for label, other in by_label.items())
+            row = replace(
+                row, problem=f"the XML files disagree: {sayings}. Keep the one with the true labels."
+            )
+        agreed.append(row)
+    return agreed
+
+
+def _passed_over(files: Sequence[str], rows: Sequence[Row]) -> list[str]:
+    """A warning about the files in folders of clips that are not taken for videos."""
+    folders = {PurePosixPath(row.values["video"]).parent for row in rows if "begin" not in row.values}
+    known = (*VIDEO_SUFFIXES, ".xml", ".pose.npy")
+    others = [f for f in files if PurePosixPath(f).parent in folders and not f.casefold().endswith(known)]
+    return [f"{_some(others)} are passed over, as no video has such an extension."] if others else []
+
+
+def _some(files: Sequence[str]) -> str:
+    more = f" and {len(files) - 3} more" if len(files) > 3 else ""
+    return f"These files ({', '.join(files[:3])}{more})"
 
 
 def _classification_files(files: Sequence[str]) -> Sequence[str]:
@@ -110,11 +154,18 @@ class _Videos:
 
     def __init__(self, files: Sequence[str]) -> None:
         self.files = files
+        self._folders = {folder for file in files for folder in PurePosixPath(fold(file)).parents}
         self._by_name: dict[str, list[str]] = {}
         for file in files:
             path = PurePosixPath(fold(file))
             for name in {str(path), path.name, path.stem}:
                 self._by_name.setdefault(name, []).append(file)
+
+    def is_submission(self, file: str) -> bool:
+        """The folders that hold videos, and an XML file that is named after one, may be called anything."""
+        path = PurePosixPath(fold(file))
+        names = [folder.name for folder in path.parents if folder not in self._folders]
+        return any(map(SUBMISSION.search, names if path.stem in self._by_name else [*names, path.stem]))
 
     def row(self, entry: ActionEntry | ClipEntry, file: str, number: int) -> Row:
         if isinstance(entry, ActionEntry):
@@ -153,7 +204,7 @@ def _with_class_folders(listed: list[Row], videos: Sequence[str], labelled: bool
         video, label = row.values["video"], canonical(row.values["label"])
         if video not in rows:
             unmatched.append(row)
-        elif classes[video] == UNLABELLED:
+        elif classes[video] == UNLABELLED or row.problem:
             rows[video] = row
         elif labelled and label not in (UNLABELLED, classes[video]):
             problem = f"it is '{label}' here, but lies in the folder of '{classes[video]}'. Correct one."

@@ -17,6 +17,23 @@ RACKET_WORDS = TABLE_WORDS | {
     "Right", "Service", "Short", "Shot", "Slice", "Slow", "Smash", "Spin", "Stroke", "Underspin", "Volley",
 }  # fmt: skip
 """Spelt right for certain. They decide which of two similar words is the slip, however often it is made."""
+OTHER_WORDS = {squash(word) for word in (
+    # English
+    "Ace", "Attacking", "Back", "Backside", "Backswing", "Ball", "Defence", "Defense", "Fault", "High",
+    "Hold", "Light", "Lost", "Low", "Miss", "Nospin", "Offence", "Offense", "Out", "Overhand", "Pass",
+    "Round", "Rush", "Set", "Side", "Spike", "Top", "Twist", "Underhand",
+    # French
+    "Amorti", "Banane", "Bloc", "Contre", "Coup", "Coupé", "Court", "Courte", "Croisé", "Défensif", "Droit",
+    "Droite", "Latéral", "Lifté", "Lobé", "Longue", "Offensif", "Plat", "Pousse", "Poussette", "Retour",
+    "Revers", "Slicé", "Smashé", "Volée",
+    # German, Dutch, Italian, Spanish and Swedish
+    "Blok", "Bloque", "Corto", "Corta", "Defensiv", "Defensivo", "Defensiva", "Derecha", "Derecho",
+    "Konter", "Offensiv", "Offensivo", "Ofensivo", "Ofensiva", "Revés", "Servicio", "Servizio", "Stop",
+    "Stopp", "Volea", "Voorhand", "Vorhand",
+)}  # fmt: skip
+"""True words that lie close to a racket word or to each other. They are never slips, and correct none."""
+UNORDERED_WORDS = RACKET_WORDS - {"Left", "Right", "Long", "Short", "Fast", "Slow"}
+"""Their order tells no two strokes apart, as that of `Left` and `Right` may."""
 STANDARD_SPELLING = {squash(label): label for label in (*STROKES, *HANDS, NEGATIVE)}
 
 
@@ -37,7 +54,7 @@ def mistakes(counts: Mapping[str, int], classes: Sequence[str] | None) -> dict[s
     for label, count in counts.items():
         tally[meant[label]] += count
     if _follows_table(tally):
-        return _outside(counts, (*STROKES, NEGATIVE))
+        return _outside([label for label in counts if not _is_coarser(label, tally)], (*STROKES, NEGATIVE))
     usual = _usual_forms(tally)
     return {label: usual[meant[label]] for label in counts if usual[meant[label]] != label}
 
@@ -58,12 +75,27 @@ def _corrected(counts: Mapping[str, int]) -> dict[str, str]:
     trusted = set(RACKET_WORDS)
     corrections = {}
     for word, _ in uses.most_common():
-        originals = [] if word in trusted else [other for other in trusted if _is_slip(word, other)]
+        is_true = word in trusted or squash(word) in OTHER_WORDS
+        near = [] if is_true else [other for other in trusted if _is_slip(word, other)]
+        originals = [other for other in near if _is_meant(word, other, uses, counts)]
         if originals:
             corrections[word] = _nearest(word, [other for other in originals if other in uses] or originals)
         else:
             trusted.add(word)
     return {label: canonical(" ".join(corrections.get(w, w) for w in label.split())) for label in counts}
+
+
+def _is_meant(word: str, original: str, uses: Counter[str], labels: Collection[str]) -> bool:
+    """Whether a word is likelier a slip of one that looks like it than a word in its own right."""
+    if any({word, original} <= set(label.split()) for label in labels):
+        return False
+    if original not in RACKET_WORDS:
+        return uses[original] >= 3 * uses[word]
+    if original in uses or original in (*HANDS, NEGATIVE, UNLABELLED):
+        return True
+    # Labels in another language are not corrected into English.
+    english = sum(count for other, count in uses.items() if other in RACKET_WORDS)
+    return word.isascii() and word[0] == original[0] and 0 < english >= (uses.total() - uses[word]) / 2
 
 
 def _is_slip(word: str, original: str) -> bool:
@@ -92,6 +124,13 @@ def _follows_table(tally: Counter[str]) -> bool:
     return any(label in STROKES for label in tally) and 2 * alike > tally.total() - tally[NEGATIVE]
 
 
+def _is_coarser(label: str, others: Iterable[str]) -> bool:
+    """Whether a label stands for several of the table's that nobody tells apart, like `Serve`."""
+    words = set(label.split())
+    in_table, in_use = (any(words < set(each.split()) for each in labels) for labels in (STROKES, others))
+    return in_table and not in_use
+
+
 def _usual_forms(tally: Counter[str]) -> dict[str, str]:
     """Each label, or the commoner one that it is a respacing, a reordering or a fragment of."""
     complete = [label for label in tally if all(split(label))]
@@ -100,10 +139,19 @@ def _usual_forms(tally: Counter[str]) -> dict[str, str]:
     usual = {}
     for label in sorted(tally, key=lambda label: (-tally[label], label not in complete, label)):
         words = label.split()
-        keys = squash(label), " ".join(sorted(words))
+        keys = squash(label), " ".join(_in_order(words))
         usual[label] = first_seen.get(keys[0]) or first_seen.get(keys[1]) or label
         first_seen |= dict.fromkeys(keys, usual[label])
         wholes = [other for other in complete if set(words) < set(other.split())]
         if three_parts_expected and wholes and label not in complete:
             usual[label] = max(wholes, key=lambda other: (tally[other], other))
     return usual
+
+
+def _in_order(words: Sequence[str]) -> list[str]:
+    """The same for labels that are reorderings of one stroke, but not for a stroke and its mirror image."""
+    if sum(word in HANDS for word in words) != 1:
+        return list(words)
+    return (
+        sorted(words) if set(words) <= UNORDERED_WORDS else sorted(words, key=lambda word: word not in HANDS)
+    )

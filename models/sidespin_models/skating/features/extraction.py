@@ -202,7 +202,8 @@ def _read_array(key: str, recording: Recording, cut: RoutineCut) -> _Reader:
         arrays["audio"] = open_array(path, f"{recording.name[: -len('.npy')]}.audio.npy")
     if problem := cut.features_problem(arrays["video"].shape, arrays["audio"].shape if path else None):
         raise UnreadableFileError(recording.name, problem)
-    features = {role: np.array(array, np.float32, order="C") for role, array in arrays.items()}
+    clips = min(map(len, arrays.values()))
+    features = {role: np.array(array[:clips], np.float32, order="C") for role, array in arrays.items()}
     for role, values in features.items():
         sizes = np.abs(values[values != 0])
         if sizes.size and sizes.max() > min(_LARGEST_VALUE, _OUTLIER_FACTOR * float(np.quantile(sizes, 0.9))):

@@ -10,6 +10,7 @@ import numpy as np
 from sidespin_models.interface import ExtractionFailure, Recording
 from sidespin_models.media.info import UnreadableFileError
 from sidespin_models.media.inspection import open_array
+from sidespin_models.media.poses import keypoints, pose_info
 from sidespin_models.media.video import Video
 from sidespin_models.strokes.features import skeleton
 from sidespin_models.strokes.sample import StrokeCut, pose_problem
@@ -72,8 +73,7 @@ def _choose_frames(
     numbers = video.timeline.numbers(times).clip(span.start, span.stop - 1)
     pose = None
     if poses is not None:
-        found = np.asarray(poses[np.minimum(span, len(poses) - 1)], np.float32)
-        pose = skeleton.resample(found, shown_at, times)
+        pose = skeleton.resample(poses[np.minimum(span, len(poses) - 1)], shown_at, times)
     return DecodedClip(key, cut.side, seconds, times, numbers, shown_at[numbers - span.start], pose)
 
 
@@ -94,12 +94,11 @@ def _fill(clips: list[DecodedClip], video: Video, short_side: int) -> Generator[
 
 
 def _pose_file(recording: Recording, video: Video) -> np.ndarray:
-    name = f"The pose file of {recording.name}"
-    poses = open_array(recording.sidecars["pose"], name)
-    if problem := pose_problem(poses.shape, video.frame_count):
+    name, size = f"The pose file of {recording.name}", (video.width, video.height)
+    array = open_array(recording.sidecars["pose"], name, finite=False)
+    info = pose_info(array)
+    if info.problem:
+        raise UnreadableFileError(name, info.problem)
+    if problem := pose_problem(info, video.frame_count, size):
         raise UnreadableFileError(recording.name, problem)
-    if np.mean(np.abs(poses[..., :2]) > 2) > 0.02:
-        raise UnreadableFileError(
-            name, "Its keypoints lie far outside the picture. Give x and y as fractions of it."
-        )
-    return poses
+    return keypoints(array, size if info.size else None)

@@ -81,8 +81,13 @@ def follow_player(
     sightings = [np.stack(list(track.values())) for track in tracks]
     prominence = np.array([(boxes[:, 4] * (boxes[:, 3] - boxes[:, 1])).sum() for boxes in sightings])
     across = np.array([(boxes[:, 0] + boxes[:, 2]).mean() / width - 1 for boxes in sightings])
+    central = prominence * (1 - across**2 / 2)
     if side is None:
-        player = np.argmax(prominence * (1 - across**2 / 2))
+        player = np.argmax(central)
+    elif side in ("near", "far"):
+        pair = np.argsort(-central)[:2]
+        feet = [sightings[each][:, 3].mean() for each in pair]
+        player = pair[np.argmax(feet) if side == "near" else np.argmin(feet)]
     else:
         pair = np.argsort(-prominence)[:2]
         player = pair[np.argmin(across[pair]) if side == "left" else np.argmax(across[pair])]
@@ -117,6 +122,12 @@ def boxes_around(pose: np.ndarray) -> np.ndarray:
     least, most = pose.min(axis=1), pose.max(axis=1)
     size = (most - least).max(axis=1, keepdims=True)
     return np.concatenate([least - size * (0.05, 0.1), most + size * (0.05, 0.07)], axis=1)
+
+
+def sides_of(pose: np.ndarray, width: int, height: int) -> tuple[str, str]:
+    """Where in the picture a pose in pixels stands. The near player's feet are in its lower part."""
+    feet = pose[..., 1].max(axis=1).mean()
+    return "right" if pose[..., 0].mean() > width / 2 else "left", "near" if feet > 0.6 * height else "far"
 
 
 def holds(boxes: np.ndarray, pose: np.ndarray) -> bool:

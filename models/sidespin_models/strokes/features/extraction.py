@@ -46,6 +46,7 @@ from sidespin_models.strokes.features.detection import (
     boxes_around,
     follow_player,
     holds,
+    sides_of,
 )
 from sidespin_models.strokes.features.skeleton import PoseEstimator
 from sidespin_models.strokes.prediction import JudgedPlayer
@@ -98,9 +99,7 @@ class StrokeExtractor:
         height, width = clip.frames[0].shape[:2]
         pose = None if clip.pose is None else clip.pose * (width, height)
         # A pose file follows one person, who may be the labelled player's opponent.
-        other_half = pose is not None and clip.side == (
-            "left" if pose[..., 0].mean() > width / 2 else "right"
-        )
+        other_half = pose is not None and clip.side not in (None, *sides_of(pose, width, height))
         if pose is None or other_half:
             boxes = self._detect(clip)
             if boxes is not None and (pose is None or not holds(boxes, pose)):

@@ -6,6 +6,7 @@ from sidespin.data.expectations import broken_rules
 from sidespin.interface.samples import Sample
 from sidespin.sheets.paths import MISSING_FILE
 from sidespin.sports.strokes import STROKES, LabelSet, labels
+from sidespin.sports.strokes.mediaeval import ClipEntry, write_clips
 from sidespin_models.errors import InputError
 from sidespin_models.media.info import MediaInfo
 from tests.components.sheets.folders import MemoryFolder
@@ -110,3 +111,38 @@ def test_review_names_the_nearest_label():
     ]
     [(index, reason)] = labels.review(map(STROKES.parse, samples), LabelSet()).items()
     assert (index, "the nearest is 'Forehand'" in reason) == (1, True)
+
+
+@pytest.mark.parametrize(
+    "cell", ['"[{""timelinelabels"": [""Forehand""]}]"', '"{""choices"": [""A"", ""B""]}"']
+)
+def test_json_is_no_class(cell):
+    assert "JSON" in read({"labels.csv": f"video,label\na.mp4,{cell}"}, ["a.mp4"]).rows[0].problem
+
+
+def test_class_folders_hold_every_container_and_other_files_are_named():
+    videos = [f"Forehand/a.{suffix}" for suffix in ("asf", "dv", "flv", "m2ts", "mxf", "ogv", "ts", "wmv")]
+    sheet = read({}, [*videos, "Forehand/a.pose.npy", "Forehand/b.gif"])
+    assert [row["video"] for row in values(sheet)] == videos
+    assert "(Forehand/b.gif) are passed over" in sheet.warnings[0]
+
+
+LISTING = '<videos><video name="9.mp4" class="{}"/></videos>'
+CLIPS = ["test/9.mp4", "train/Backhand/1.mp4"]
+
+
+@pytest.mark.parametrize("file", ["team/classificationTask/Run1/test.xml", "run.xml", "my_predictions.xml"])
+def test_a_submission_is_not_taken_for_labels(file):
+    sheet = read({file: LISTING.format("Forehand")}, CLIPS)
+    assert [row["video"] for row in values(sheet)] == CLIPS[1:]
+    assert file in sheet.warnings[0]
+
+
+def test_our_own_predictions_are_not_taken_for_labels_whatever_their_name(tmp_path):
+    write_clips([ClipEntry("9.mp4", "Forehand")], tmp_path / "test.xml")
+    assert len(read({"test.xml": (tmp_path / "test.xml").read_text()}, CLIPS).rows) == 1
+
+
+def test_xml_files_that_disagree_label_nothing():
+    listings = {"test.xml": LISTING.format("Unknown"), "zoe/test.xml": LISTING.format("Forehand")}
+    assert "the XML files disagree" in read(listings, CLIPS).rows[0].problem
