@@ -70,7 +70,9 @@ def task_settings() -> Iterator[Settings]:
     try:
         # Airflow's own answer to SIGTERM lets the work go on until it is killed, and would leave Ray behind.
         with exit_on(signal.SIGTERM):
-            yield Workspace.open().settings
+            workspace = Workspace.open()
+            workspace.check_store()
+            yield workspace.settings
     except InputError as error:
         raise AirflowFailException(str(error)) from error
 

@@ -1,7 +1,11 @@
+import shutil
+
 import pytest
 
 from sidespin.steps.ingest import add
+from sidespin.workspace import Workspace
 from tests.competitions import skating_competition
+from tests.conftest import ROOT
 from tests.shortcuts import registered_here
 from tests.workspaces import copied, tiny_workspace
 
@@ -44,3 +48,18 @@ def candidate(tmp_path, _with_candidate):
 def candidates(tmp_path, _with_candidates):
     """As `candidate`, and versions 2 to 8 wait too, as experiments with other seeds."""
     return copied(_with_candidates, tmp_path / "workspace")
+
+
+@pytest.fixture
+def released(tmp_path):
+    """What 0.1.0 wrote: version 1 of both sports is champion, and skating version 2 is undecided."""
+    shutil.unpack_archive(ROOT / "tests" / "released" / "0.1.0.tar.xz", tmp_path / "rink", filter="data")
+    workspace = Workspace.open(tmp_path / "rink")
+    workspace.promote("skating")
+    return workspace
+
+
+@pytest.fixture
+def unverified(monkeypatch):
+    """Skips the check before promotion, which takes seconds, in tests of who may decide what."""
+    monkeypatch.setattr("sidespin.registry.decisions.verify", lambda *_: None)

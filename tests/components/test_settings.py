@@ -114,3 +114,9 @@ def test_settings_survive_the_trip_to_another_machine(tmp_path):
 
 def test_every_setting_is_described():
     assert [key for key, _, meaning in listed(Settings()) if not meaning] == []
+
+
+def test_an_override_brings_a_switched_off_section_back_at_the_profiles_size(tmp_path):
+    usual, without = read(tmp_path, ""), read(tmp_path, "strokes: {model: {super_image: null}}")
+    change = ["model.super_image.magnitude=5"]
+    assert with_overrides(without, "strokes", change) == with_overrides(usual, "strokes", change)

@@ -263,9 +263,16 @@ def gc(
     _print(result, text if result.files else "There is nothing to free.", as_json)
 
 
-def republish(context: typer.Context, sport: SportName, as_json: AsJson = False) -> None:
+def republish(
+    context: typer.Context,
+    sport: SportName,
+    take_over: Annotated[
+        bool, typer.Option("--take-over", help="This copy or backup replaces the store that MLflow follows.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
     """Fill a new or emptied MLflow registry with the store's versions, under their own numbers."""
-    result = _open(context).republish(sport)
+    result = _open(context).republish(sport, take_over)
     text = f"The registry has every {sport} version; {len(result.published)} had to be published."
     _print(result, text, as_json)
 

@@ -27,6 +27,7 @@ from sidespin.runs.state import RunState
 from sidespin.settings import Settings
 from sidespin.signals import exit_on
 from sidespin.steps import Step
+from sidespin_models.encoders.weights import NEAR
 from sidespin_models.errors import InfrastructureError, InputError, SidespinError
 from sidespin_models.interface import Json
 
@@ -86,13 +87,14 @@ class RayJob:
                 raise
 
     def _submit(self, work: str, request: JobRequest, gpus: int) -> None:
+        variables = {REQUEST: request.encoded(), "RAY_COLOR_PREFIX": "0", NEAR: os.environ.get(NEAR, "/")}
         answer = self._call(
             "POST",
             json={
                 "submission_id": self.name,
                 "entrypoint": shlex.join(["python", "-m", "sidespin.cluster.driver", work, code_version()]),
                 "entrypoint_num_gpus": gpus,
-                "runtime_env": {"env_vars": {REQUEST: request.encoded(), "RAY_COLOR_PREFIX": "0"}},
+                "runtime_env": {"env_vars": variables},
             },
         )
         if not answer.ok and self.details():

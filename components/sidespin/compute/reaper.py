@@ -10,8 +10,9 @@ import psutil
 
 
 @contextmanager
-def reaped_if_killed(processes: Iterable[psutil.Process], folder: str) -> Iterator[None]:
-    command = [sys.executable, "-P", "-m", __name__, folder, *(str(process.pid) for process in processes)]
+def reaped_if_killed(processes: Iterable[psutil.Process], folders: Iterable[str]) -> Iterator[None]:
+    pids = ",".join(str(process.pid) for process in processes)
+    command = [sys.executable, "-P", "-m", __name__, pids, *folders]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, start_new_session=True, stdout=subprocess.DEVNULL
     ) as reaper:
@@ -21,13 +22,14 @@ def reaped_if_killed(processes: Iterable[psutil.Process], folder: str) -> Iterat
             reaper.kill()
 
 
-def _main(folder: str, *pids: str) -> None:
-    processes = [process for process in psutil.process_iter() if str(process.pid) in pids]
+def _main(pids: str, *folders: str) -> None:
+    processes = [process for process in psutil.process_iter() if str(process.pid) in pids.split(",")]
     sys.stdin.read()  # Ends when the driver does.
     for process in processes:
         with suppress(psutil.NoSuchProcess):  # psutil also raises this for a number that has been reused.
             process.kill()
-    shutil.rmtree(folder, ignore_errors=True)
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 if __name__ == "__main__":

@@ -2,17 +2,29 @@
 
 import logging
 import os
+import re
 import secrets
 import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from unittest.mock import patch
+
+import platformdirs
 
 from sidespin.settings import Settings
+from sidespin.signals import Interruptions
+
+# Ray reads this as it is imported. It would answer SIGTERM with a stack dump, and at times an abort.
+os.environ.setdefault("RAY_DISABLE_FAILURE_SIGNAL_HANDLER", "1")
 
 _lifetime, _lock = ExitStack(), threading.RLock()
 _sessions = 0
+_interruptions = Interruptions()
+
+_FITS_SOCKETS = re.compile(r"[\w./-]{1,26}", re.ASCII)
+"""A folder for Ray. Its sockets' paths are 77 bytes longer, and macOS takes 103 at most."""
 
 _QUICK_AND_QUIET = {
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",
@@ -29,15 +41,16 @@ _LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME"
 def ray_session() -> Iterator[None]:
     """A Ray that is started inside the block ends with the last such block, in whichever thread."""
     global _sessions
-    with _lock:
-        _sessions += 1
-    try:
-        yield
-    finally:
+    with _interruptions.watched():
         with _lock:
-            _sessions -= 1
-            if not _sessions:
-                _lifetime.close()
+            _sessions += 1
+        try:
+            yield
+        finally:
+            with _interruptions.deferred(), _lock:
+                _sessions -= 1
+                if not _sessions:
+                    _lifetime.close()
 
 
 def connect(settings: Settings) -> None:
@@ -48,16 +61,18 @@ def connect(settings: Settings) -> None:
         os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
     for name, value in (_QUICK_AND_QUIET | (_LOOPBACK_ONLY if local else {})).items():
         os.environ.setdefault(name, value)
-    import ray
+    with _interruptions.deferred(), _lock:
+        import ray
 
-    with _lock:
         if ray.is_initialized():
             return
-        if local:
-            _start(_lifetime)
-        else:
-            ray.init(address="auto", logging_level=logging.ERROR)
-        _lifetime.callback(ray.shutdown)
+        # Ray would put a handler of its own in place of the program's, for good.
+        with patch("ray._private.utils.set_sigterm_handler"):
+            if local:
+                _start(_lifetime)
+            else:
+                ray.init(address="auto", logging_level=logging.ERROR)
+        _lifetime.callback(ray.shutdown, wait_for_processes=True)
 
 
 def _start(lifetime: ExitStack) -> None:
@@ -66,8 +81,20 @@ def _start(lifetime: ExitStack) -> None:
 
     from sidespin.compute.reaper import reaped_if_killed
 
-    scratch = lifetime.enter_context(tempfile.TemporaryDirectory(prefix="ray-", ignore_cleanup_errors=True))
-    runtime_env = {"env_vars": {"HOME": str(Path.home())}}
+    temporary = tempfile.gettempdir()
+    scratch, workers_scratch = (
+        lifetime.enter_context(
+            tempfile.TemporaryDirectory(prefix="ray-", dir=parent, ignore_cleanup_errors=True)
+        )
+        for parent in (temporary if _FITS_SOCKETS.fullmatch(temporary) else "/tmp", temporary)
+    )
+    variables = {
+        "HOME": str(Path.home()),
+        "TMPDIR": workers_scratch,  # A worker that is stopped cannot remove its own temporary files.
+        "TORCHINDUCTOR_CACHE_DIR": os.environ.get(
+            "TORCHINDUCTOR_CACHE_DIR", str(platformdirs.user_cache_path("sidespin") / "compiled")
+        ),
+    }
     others = set(psutil.Process().children(recursive=True))
     with private_home(Path(scratch)):
         ray.init(
@@ -76,10 +103,11 @@ def _start(lifetime: ExitStack) -> None:
             log_to_driver=False,
             logging_level=logging.ERROR,
             object_store_memory=100 * 2**20,  # Only names travel through it.
-            runtime_env=runtime_env,
+            runtime_env={"env_vars": variables},
             _temp_dir=scratch,
         )
-    lifetime.enter_context(reaped_if_killed(set(psutil.Process().children(recursive=True)) - others, scratch))
+    started = set(psutil.Process().children(recursive=True)) - others
+    lifetime.enter_context(reaped_if_killed(started, [scratch, workers_scratch]))
 
 
 @contextmanager

@@ -30,6 +30,9 @@ class Pointer(StoredFile, frozen=True):
     nfiles: int
 
 
+NO_FILES = Pointer(md5="d751713988987e9331980363e24189ce.dir", size=0, nfiles=0)
+
+
 def object_key(md5: str) -> str:
     return f"{REMOTE}/files/md5/{md5[:2]}/{md5[2:]}"
 
@@ -56,12 +59,30 @@ def point_at(folder: Path, store: Store, pointer: Pointer) -> None:
     if project.read(POINTER_FILE) != text.encode():
         project.write(POINTER_FILE, text.encode())
 
-    url = store.url(REMOTE)
-    if Path(url).is_relative_to(folder):
-        url = os.path.relpath(url, folder / ".dvc")
-    config = ConfigObj(str(folder / ".dvc" / "config"), encoding="utf-8", interpolation=False)
-    if config.get('remote "store"', {}).get("url") != url:
+    if not has_remote(folder, store):
+        config, url = _config(folder), _remote_url(folder, store)
         core = {"remote": "store", "no_scm": True, "analytics": False, "check_update": False}
         config.merge({"core": core, 'remote "store"': {"url": url}})
         project.create(".dvc/.gitignore", b"/config.local\n/tmp\n/cache\n")
         config.write()
+
+
+def read_pointer(folder: Path) -> Pointer | None:
+    """None if data.dvc is missing or damaged."""
+    try:
+        return Pointer.model_validate(yaml.safe_load((folder / POINTER_FILE).read_bytes())["outs"][0])
+    except (FileNotFoundError, yaml.YAMLError, LookupError, TypeError, ValueError):
+        return None
+
+
+def has_remote(folder: Path, store: Store) -> bool:
+    return _config(folder).get('remote "store"', {}).get("url") == _remote_url(folder, store)
+
+
+def _config(folder: Path) -> ConfigObj:
+    return ConfigObj(str(folder / ".dvc" / "config"), encoding="utf-8", interpolation=False)
+
+
+def _remote_url(folder: Path, store: Store) -> str:
+    url = store.url(REMOTE)
+    return os.path.relpath(url, folder / ".dvc") if Path(url).is_relative_to(folder) else url

@@ -1,6 +1,8 @@
 """Decides which arrivals join the data, and commits them as one data version."""
 
 import datetime
+import shlex
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -100,7 +102,7 @@ class Ingestor:
             name: f"Another competition is already called {name}, with other videos and labels. Rename the "
             f"folder, or first withdraw the other with `sidespin remove {self.sport.name} {name}`."
             for name, snapshot in arrivals.items()
-            if name in present and self._unrelated(snapshot, present[name].snapshot)
+            if name in present and self.unrelated(snapshot, present[name].snapshot)
         }
         new = CompetitionEntry(snapshot="", first_added=datetime.date.today(), first_version=head.number + 1)
         entries = {
@@ -111,12 +113,21 @@ class Ingestor:
         dataset = self._gather(present | entries)
         held_back = self._displacing(dataset, present, entries) | held_back
         held_back |= {name: reason for name, reason in dataset.held_back.items() if name in entries}
+        for name in dataset.held_back.keys() & entries.keys():
+            held_back[name] = self._renamed(dataset, name, entries[name].snapshot) or held_back[name]
         admitted = {name: entry for name, entry in entries.items() if name not in held_back}
 
         warnings = []
         for name, entry in admitted.items():
             validation = self.validation(entry.snapshot)
             warnings += validation.warnings
+            earlier = self.validation(present[name].snapshot).samples if name in present else []
+            if len(validation.samples) < len(earlier):
+                warnings.append(
+                    f"{name} now has {len(validation.samples)} of the {len(earlier)} {self.sport.noun}s "
+                    "that it had, as a folder replaces the whole competition. If that was not meant, "
+                    "add the complete folder."
+                )
             if validation.samples[0].date == UNDATED:
                 warnings.append(
                     f"{name} has no date column, so it counts as held on {entry.first_added}, and the newest "
@@ -133,12 +144,24 @@ class Ingestor:
             warnings=warnings,
         )
 
-    def _unrelated(self, snapshot: str, earlier: str) -> bool:
+    def unrelated(self, snapshot: str, earlier: str) -> bool:
         """Next year's `worlds` must not replace this year's. A correction keeps a video, or the labels."""
         new, old = self.validation(snapshot).samples, self.validation(earlier).samples
         share_video = {sample.files["video"] for sample in new} & {sample.files["video"] for sample in old}
         same_labels = [sample.targets for sample in new] == [sample.targets for sample in old]
         return bool(new and old) and not share_video and not same_labels
+
+    def _renamed(self, dataset: Dataset, name: str, snapshot: str) -> str | None:
+        """The true reason, if an arrival is held back as it is mostly another competition over again."""
+        contents = {sample.content for sample in self.validation(snapshot).samples}
+        owners = Counter(sample.competition for sample in dataset.samples if sample.content in contents)
+        for other, count in owners.most_common(1):
+            if 2 * count > len(contents):
+                return (
+                    f"{name} has the same {self.sport.noun}s as {other}. If it was renamed, run "
+                    f"`sidespin remove {self.sport.name} {shlex.quote(other)}`, and add it again."
+                )
+        return None
 
     def _displacing(
         self,

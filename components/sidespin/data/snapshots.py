@@ -1,7 +1,9 @@
 """Copies a competition into the DVC remote, and remembers what was seen where."""
 
 import tempfile
-from collections.abc import Mapping
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -19,6 +21,7 @@ class SourceState(Record, folder="data/receipts", rebuildable=True):
 
     stamp: str
     snapshot: str
+    """The last one that the folder offered to the data."""
     files: dict[str, tuple[str, StoredFile]]
     """Each file's stamp and hash, so that an unchanged one is not read again."""
 
@@ -26,6 +29,20 @@ class SourceState(Record, folder="data/receipts", rebuildable=True):
         """Whether the folder holds anything that it did not hold before."""
         before = {(path, file) for path, (_, file) in earlier.files.items()} if earlier else set()
         return any((path, file) not in before for path, (_, file) in self.files.items())
+
+
+class IngestLease(Record, folder="data/under-way", rebuildable=True):
+    """An ingestion under way. It may count on any upload that it finds, so `gc` frees none meanwhile."""
+
+
+@contextmanager
+def ingest_lease(store: Store) -> Iterator[None]:
+    name = uuid.uuid4().hex
+    IngestLease().save(store, name)
+    try:
+        yield
+    finally:
+        store.delete(IngestLease.key(name))
 
 
 def source_state_name(settings: Settings, sport: str, source: Source) -> str:

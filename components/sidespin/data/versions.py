@@ -8,11 +8,13 @@ from pydantic import BaseModel, Field
 from sidespin.data import dvc
 from sidespin.storage.base import Store
 from sidespin.storage.records import Record, Reference
-from sidespin_models.errors import InputError
+from sidespin_models.errors import InfrastructureError, InputError
 
 
 class Snapshot(Record, folder="data/snapshots"):
     """A competition's files at one moment. Named by its own hash."""
+
+    REMEDY = "Restore it from a backup, or `sidespin add` the same folder again."
 
     sport: str
     competition: str
@@ -58,14 +60,18 @@ class DataVersion(Record, folder="data/versions"):
 
 
 def newest_version(store: Store) -> DataVersion:
-    names = DataVersion.names(store)
-    return DataVersion.load(store, names[-1]) if names else DataVersion()
+    return numbered_version(store, DataVersion.last_number(store))
 
 
 def numbered_version(store: Store, number: int) -> DataVersion:
-    version = DataVersion.find(store, f"{number:08d}") if number else DataVersion()
+    name = f"{number:08d}"
+    version = DataVersion.find(store, name) if number else DataVersion()
     if version is None:
-        raise InputError(f"There is no data version {number}. The newest is {newest_version(store).number}.")
+        raise InputError(
+            f"There is no data version {number}. The newest is {DataVersion.last_number(store)}."
+        )
+    if version.number != number:
+        raise InfrastructureError(f"{store.url(DataVersion.key(name))} is out of place. Restore it.")
     return version
 
 

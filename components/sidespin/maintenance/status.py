@@ -6,15 +6,16 @@ from collections import Counter
 from pydantic import BaseModel
 
 from sidespin.data.dataset import load_dataset
+from sidespin.data.ingestor import Ingestor
 from sidespin.data.versions import newest_version
 from sidespin.interface.checks import Verdict
 from sidespin.interface.samples import Quarantined
-from sidespin.registry.alias import reconcile
+from sidespin.registry.alias import compared_ledger
 from sidespin.registry.ledger import Standing
 from sidespin.settings import Settings
 from sidespin.sports import sport_named
-from sidespin.steps.ingest import ingestor_for
 from sidespin.storage import open_store
+from sidespin.storage.base import ReadOnlyStore
 
 
 class VersionStatus(BaseModel):
@@ -42,10 +43,10 @@ class SportStatus(BaseModel):
 
 
 def sport_status(settings: Settings, sport: str) -> SportStatus:
-    store, ledger = open_store(settings.store), reconcile(settings, sport)
+    store, ledger = ReadOnlyStore(open_store(settings.store)), compared_ledger(settings, sport)
     data = newest_version(store)
     dataset = load_dataset(store, sport_named(sport), settings.of(sport).labels, data.of(sport).competitions)
-    refused = ingestor_for(settings, sport).refusals()
+    refused = Ingestor(store, sport_named(sport), settings.of(sport).labels).refusals()
     sizes = Counter((sample.competition, sample.date) for sample in dataset.samples)
     scheduled = {entry.version for entry in ledger.entries if entry.candidate and entry.candidate.scheduled}
     return SportStatus(

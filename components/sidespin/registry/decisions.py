@@ -1,19 +1,15 @@
 """Approve, reject and roll back. Each is checked against the ledger's head and commits as its next record."""
 
 import logging
-import tempfile
-from pathlib import Path
 
-from sidespin.hashing import digest
-from sidespin.inference.smoke_test import BrokenModel, run_smoke_test
+from sidespin.inference.smoke_test import BrokenModel
 from sidespin.notifications import notify
 from sidespin.registry.alias import reconcile
 from sidespin.registry.ledger import Ledger, LedgerEntry, append, read_ledger
 from sidespin.registry.tracking import Registry
-from sidespin.runs.records import TrainedModel
+from sidespin.registry.verification import verify
 from sidespin.settings import Settings
 from sidespin.storage import open_store
-from sidespin.storage.blobs import fetch_files, hash_files
 from sidespin_models.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -90,35 +86,26 @@ def rollback(
         to = ledger.champions[-2]
     if to == ledger.champion:
         return None
-    if not any(entry.action == "approved" and entry.version == to for entry in ledger.entries):
+    if "approved" not in ledger.decisions(to):
         raise InputError(f"Version {to} has never been the {sport} champion. Use `sidespin approve`.")
-    verify(settings, sport, ledger, to)
 
     def decide(head: Ledger) -> LedgerEntry:
         if head.generation != ledger.generation:
             raise InputError(
                 f"Version {head.champion} has just become champion. See `sidespin history {sport}`."
             )
+        if head.decisions(to)[-1] == "rejected":
+            raise InputError(
+                f"Version {to} was rejected. Get a fresh comparison with `sidespin evaluate {sport} {to}`, "
+                "then approve."
+            )
         return LedgerEntry(action="rolled_back", version=to, previous=head.champion, by=by, reason=reason)
 
+    decide(ledger)
+    verify(settings, sport, ledger, to)
     _, entry = append(open_store(settings.store), sport, decide)
     reconcile(settings, sport)
     return entry
-
-
-def verify(settings: Settings, sport: str, ledger: Ledger, version: int) -> None:
-    """Raise unless MLflow's copy of the version has the weights that were judged, and gives their answers."""
-    store, candidate = open_store(settings.store), ledger.candidate(version)
-    training = TrainedModel.load(store, candidate.training)
-    with tempfile.TemporaryDirectory(prefix="sidespin-") as scratch:
-        bundle = Registry(settings, sport).download_bundle(version, Path(scratch))
-        if digest(hash_files(bundle)) != candidate.bundle:
-            raise InputError(
-                f"The files of {sport} version {version} in MLflow are not the ones that were judged: they "
-                f"are missing, or their hash differs. Delete sidespin-{sport} there, and restore it from the "
-                f"store with `sidespin republish {sport}`."
-            )
-        run_smoke_test(bundle, fetch_files(store, training.smoke_test, Path(scratch, "smoke-test")))
 
 
 def _obstacle(ledger: Ledger, version: int, gate_key: str, override: bool) -> str | None:

@@ -112,6 +112,11 @@ class Ledger:
         """Whether the version is still a candidate that nobody has decided on."""
         return self.standing(version) in ("waiting", "refused")
 
+    def decisions(self, version: int) -> list[str]:
+        """The version's approvals and rejections, oldest first."""
+        actions = (entry.action for entry in self.entries if entry.version == version)
+        return [action for action in actions if action in ("approved", "rejected")]
+
     def is_new(self, plan: Plan, training: str, gate_key: str) -> bool:
         """Whether a run has anything to add: not a repeat, nor one that a later run or a person overtook."""
         version = self.version_of(training)
@@ -123,6 +128,9 @@ class Ledger:
             plan.purpose == "schedule",
         )
         if last.recency > plan.recency or (scheduled and self.scheduled_recency >= plan.recency):
+            return False
+        older_data = plan.data_version < last.recency[1]
+        if plan.purpose == "experiment" and (older_data or "approved" in self.decisions(version)):
             return False
         if standing in ("champion", "rejected", "rolled_back") and plan.purpose != "evaluation":
             return False
@@ -165,7 +173,7 @@ class Ledger:
 
 def read_ledger(store: Store, sport: str) -> Ledger:
     # A listing may skip a record that is being created, so only its last name is trusted.
-    last = int(max(LedgerEntry.names(store, f"{sport}/"), default="/0").rpartition("/")[2])
+    last = LedgerEntry.last_number(store, f"{sport}/")
     ledger = Ledger(sport)
     entries = LedgerEntry.load_all(store, [_name(sport, n + 1) for n in range(last)])
     for number, entry in enumerate(entries, start=1):

@@ -12,7 +12,7 @@ from mlflow.types.schema import AnyType
 from sidespin.inference.bundle import Bundle
 from sidespin.inference.smoke_test import run_smoke_test
 from sidespin.progress import tracked
-from sidespin.registry.ledger import read_ledger
+from sidespin.registry.ownership import check_owner, claim, record_owner
 from sidespin.registry.tracking import Registry
 from sidespin.runs.lineage import library_versions, lineage_of
 from sidespin.runs.records import TrainedModel
@@ -58,10 +58,15 @@ def publish(store: Store, registry: Registry, name: str) -> int:
         return registry.create_version(registry.run_of(name), Path(scratch, "model"), lineage)
 
 
-def republish(settings: Settings, sport: str) -> list[int]:
-    """Fill a new or emptied registry with the ledger's versions, under their own numbers."""
+def republish(settings: Settings, sport: str, take_over: bool = False) -> list[int]:
+    """Fill a new or emptied registry with the ledger's versions, under their own numbers.
+
+    With `take_over`, a copy or a backup of the store replaces the one that the registry has followed.
+    """
     store, registry = open_store(settings.store), Registry(settings, sport)
-    ledger, created = read_ledger(store, sport), []
+    if take_over:
+        claim(registry)
+    (ledger, _), created = check_owner(registry), []
     for version, candidate in tracked(sorted(ledger.candidates.items()), "Publishing"):
         if version in registry.versions_of(candidate.training):
             registry.write_version(candidate.training, version)  # Those of 0.1.0 lack it.
@@ -82,6 +87,8 @@ def republish(settings: Settings, sport: str) -> list[int]:
         url = registry.url_of(mlflow_run, f"reports/{report}")
         registry.show_verdict(version, candidate.verdict, candidate.gate_key, "", url)
         created.append(version)
-    if ledger.champion:
-        registry.set_champion(ledger.champion)
+    if registry.tags() is not None:
+        if registry.champion() != ledger.champion:
+            registry.set_champion(ledger.champion)
+        record_owner(registry, ledger)
     return created

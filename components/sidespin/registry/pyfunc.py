@@ -1,5 +1,6 @@
 """The loader of every registered MLflow model. Their files name this module, so it must never move."""
 
+import os
 from pathlib import Path
 
 import pandas as pd
@@ -7,6 +8,7 @@ import pandas as pd
 from sidespin.inference.bundle import VERSION_FILE, Bundle
 from sidespin.inference.predictor import Predictor
 from sidespin.inference.requests import file_request
+from sidespin_models.encoders.weights import NEAR
 from sidespin_models.interface import Json
 
 
@@ -25,5 +27,6 @@ class PyfuncModel:
 
 def _load_pyfunc(data_path: str) -> PyfuncModel:
     """MLflow calls this by name."""
+    os.environ.setdefault(NEAR, str(Path(data_path).resolve()))  # A SQLite registry lies in its workspace.
     file = Path(data_path).with_name(VERSION_FILE)
     return PyfuncModel(Bundle.open(Path(data_path), int(file.read_text()) if file.exists() else None))

@@ -3,6 +3,7 @@
 import logging
 import os
 import sqlite3
+import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
@@ -10,21 +11,18 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
 from mlflow import MlflowClient, MlflowException
 from mlflow.entities import Metric, Param
 
 from sidespin.inference.bundle import VERSION_FILE
+from sidespin.registry.ownership import check_store, incomplete, store_tags
 from sidespin.settings import Settings
-from sidespin.storage import open_store
-from sidespin.storage.records import identity_of
+from sidespin.storage.local import LocalStore
 from sidespin_models.errors import InfrastructureError, InputError
 from sidespin_models.interface import Json
 
 CHAMPION = "champion"
 APPROVED_BY = "approved_by"
-_STORE = "sidespin_store"
-_BUNDLE = "model/data/bundle"
 
 
 def tracking_uri(settings: Settings) -> str:
@@ -100,7 +98,7 @@ class Registry:
         with self._client() as client:
             if self._model() is None:
                 with _tolerating("RESOURCE_ALREADY_EXISTS"):
-                    client.create_registered_model(self.name, tags={_STORE: self._store_name()})
+                    client.create_registered_model(self.name, tags=store_tags(self.settings))
             client.log_artifacts(run_id, str(model), "model")
             source = f"{client.get_run(run_id).info.artifact_uri}/model"
             return int(client.create_model_version(self.name, source, run_id, tags=lineage).version)
@@ -163,19 +161,37 @@ class Registry:
             else:
                 client.delete_registered_model_alias(self.name, CHAMPION)
 
-    def download_bundle(self, version: int, folder: Path) -> Path:
+    def download_model(self, version: int, folder: Path) -> Path:
         """The folder stays empty if the version or its files have been deleted."""
         with self._client() as client, _tolerating("RESOURCE_DOES_NOT_EXIST"):
             run_id = client.get_model_version(self.name, str(version)).run_id
-            if client.list_artifacts(run_id, _BUNDLE):
-                return Path(client.download_artifacts(run_id, _BUNDLE, str(folder)))
+            if client.list_artifacts(run_id, "model"):
+                return Path(client.download_artifacts(run_id, "model", str(folder)))
         return folder
 
     def incomplete(self) -> InputError:
-        return InputError(
-            f"MLflow at {self.settings.registry} lacks the {self.sport} versions that the store has. If the "
-            f"registry is new, fill it with `sidespin republish {self.sport}`; otherwise correct `registry`."
-        )
+        return incomplete(self.settings, self.sport)
+
+    def has_seen(self, training: str) -> bool:
+        """Whether the training was ever registered here. Deleting a version leaves its run."""
+        if self.versions_of(training):
+            return True
+        with self._client() as client:
+            experiment = client.get_experiment_by_name(self.name)
+            query = f"tags.training_key = '{training}'"
+            runs = client.search_runs([experiment.experiment_id], query) if experiment else []
+            return any(client.list_artifacts(run.info.run_id, "model") for run in runs)
+
+    def tags(self) -> dict[str, str] | None:
+        """The registered model's, whichever store it belongs to. None if there is no such model."""
+        with self._client() as client, _tolerating("RESOURCE_DOES_NOT_EXIST"):
+            return dict(client.get_registered_model(self.name).tags)
+        return None
+
+    def set_tags(self, tags: Mapping[str, str]) -> None:
+        with self._client() as client:
+            for key, value in tags.items():
+                client.set_registered_model_tag(self.name, key, value)
 
     def check(self) -> None:
         """Raise unless the registry answers."""
@@ -186,16 +202,9 @@ class Registry:
         """The registered model, if there is one. Two ledgers would keep undoing each other's alias."""
         with self._client() as client, _tolerating("RESOURCE_DOES_NOT_EXIST"):
             model = client.get_registered_model(self.name)
-            if model.tags.get(_STORE) != self._store_name():
-                raise InputError(
-                    f"{self.name} in MLflow at {self.settings.registry} belongs to another store than "
-                    f"{self.settings.store}. Use that store, or another registry."
-                )
+            check_store(self.settings, self.sport, model.tags)
             return model
         return None
-
-    def _store_name(self) -> str:
-        return identity_of(open_store(self.settings.store))
 
     def _experiment(self, client: Any) -> str:
         if client.get_experiment_by_name(self.name) is None:
@@ -226,12 +235,21 @@ def _connect(uri: str, folder: str | None) -> Any:
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "4")
     if folder is None:
         return MlflowClient(uri, uri)
-    # The first connection creates the tables, which two processes must not do at once.
-    with FileLock(Path(folder, "mlflow.lock")):
-        client = MlflowClient(uri, uri)
-        client.search_registered_models(max_results=1)
+    if not Path(folder, "mlflow.db").exists():
+        _create_database(Path(folder))
+    client = MlflowClient(uri, uri)
+    if os.access(Path(folder, "mlflow.db"), os.W_OK):
         follow_move(folder)
     return client
+
+
+def _create_database(folder: Path) -> None:
+    """It appears whole, so that readers need no lock, and a kill leaves no half-made tables."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=folder) as scratch:
+        draft = f"sqlite:///{scratch}/mlflow.db"
+        MlflowClient(draft, draft).search_registered_models(max_results=1)
+        LocalStore(folder).create("mlflow.db", Path(scratch, "mlflow.db").read_bytes())
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -14,7 +15,9 @@ from sidespin.hashing import digest, file_hash
 from sidespin.runs.records import Plan, Selection, TrainedModel
 from sidespin.storage.base import Store
 from sidespin.storage.records import Record
-from sidespin_models.encoders.weights import current_revision, is_folder
+from sidespin_models.encoders.weights import current_revision, find_folder, is_folder
+from sidespin_models.errors import InfrastructureError
+from sidespin_models.interface import Json
 from sidespin_models.recipe import Pretrained
 
 _LIBRARIES = ("torch", "torchvision", "timm", "transformers", "av", "numpy", "safetensors")
@@ -55,7 +58,9 @@ SectionT = TypeVar("SectionT", bound=BaseModel)
 
 
 class FirstSeen(Record, folder="encoders"):
-    """The commit that a name stood for when this store first used it."""
+    """The commit that a name stood for when this store first used it; or the path that a folder had."""
+
+    REMEDY = "Restore it from a backup. Or delete it, and the next run takes the weights as they then are."
 
     name: str
     revision: str
@@ -63,7 +68,7 @@ class FirstSeen(Record, folder="encoders"):
 
 def with_revisions(store: Store, section: SectionT) -> SectionT:
     if isinstance(section, Pretrained):
-        return section.model_copy(update={"revision": _revision(store, section)})
+        return section.model_copy(update=dict(_pinned(store, section)))
     nested = {name: with_revisions(store, value) for name, value in section if isinstance(value, BaseModel)}
     return section.model_copy(update=nested)
 
@@ -76,11 +81,46 @@ def named_weights(section: BaseModel) -> Iterator[Pretrained]:
             yield from named_weights(value)
 
 
-def _revision(store: Store, weights: Pretrained) -> str:
+def _pinned(store: Store, weights: Pretrained) -> Pretrained:
     if is_folder(weights):
-        return weights.revision or current_revision(weights)
+        pinned = weights.model_copy(update={"revision": weights.revision or current_revision(weights)})
+        return _under_first_path(store, pinned)
     name = digest(weights)
     seen = FirstSeen.find(store, name)
     if seen is None:
         seen = FirstSeen(name=weights.name, revision=current_revision(weights)).commit(store, name)
-    return seen.revision
+    return weights.model_copy(update={"revision": seen.revision})
+
+
+def _under_first_path(store: Store, weights: Pretrained) -> Pretrained:
+    """Keys hash a folder's path, so one that has moved with its workspace keeps the path that they know."""
+    name = digest(weights)
+    seen = FirstSeen.find(store, name)
+    if seen is None:
+        paths = _paths_used(store, str(weights.revision))
+        first = weights.name
+        if first not in paths:
+            first = next(
+                (path for path in paths if find_folder(weights.model_copy(update={"name": path}))), first
+            )
+        seen = FirstSeen(name=first, revision=str(weights.revision)).commit(store, name)
+    earlier = weights.model_copy(update={"name": seen.name})
+    return earlier if earlier == weights or find_folder(earlier) else weights
+
+
+def _paths_used(store: Store, revision: str) -> list[str]:
+    """Where the folder with this content lay in earlier runs, the latest first."""
+    entries = sorted(store.entries(f"{Selection.FOLDER}/"), key=lambda entry: -entry.changed)
+    paths: list[str] = []
+    for entry in entries:
+        with suppress(InfrastructureError):
+            paths += _named(Selection.load(store, Path(entry.key).stem).recipe, revision)
+    return list(dict.fromkeys(paths))
+
+
+def _named(section: Json, revision: str) -> Iterator[str]:
+    if section.get("revision") == revision:
+        yield section["name"]
+    for value in section.values():
+        if isinstance(value, dict):
+            yield from _named(value, revision)

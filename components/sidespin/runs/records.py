@@ -107,6 +107,8 @@ class MetricHistory(Record, folder="runs/curves", rebuildable=True):
 
 
 class TrainedModel(Record, folder="runs/trainings"):
+    REMEDY = "Restore it from a backup. If it has no version yet, delete it and start the run again."
+
     plan: str
     selection: str
     split_key: str = Field(alias="partition")

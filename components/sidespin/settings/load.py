@@ -40,10 +40,7 @@ def read_settings(path: Path) -> Settings:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     if not isinstance(written, dict):
         raise InputError(f"{path} must hold `key: value` lines, such as `profile: cpu`.")
-    profile = {
-        name: sport.profiles.get(str(written.get("profile", "cpu")), {}) for name, sport in SPORTS.items()
-    }
-    return _validated(merged(merged(Settings().model_dump(), profile), written), str(path), path.parent)
+    return _validated(merged(_defaults(str(written.get("profile", "cpu"))), written), str(path), path.parent)
 
 
 def with_overrides(settings: Settings, sport: str, overrides: Sequence[str]) -> Settings:
@@ -60,16 +57,27 @@ def with_overrides(settings: Settings, sport: str, overrides: Sequence[str]) -> 
         change = _parse(text, f"The override {override!r}")
         for name in reversed(path if path[0] == "compute" else [sport, *path]):
             change = {name: change}
-        values = merged(values, change)
+        values = merged(values, change, _defaults(settings.profile))
     return _validated(values, "The overrides", Path.cwd())
 
 
-def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Json:
+def merged(
+    base: Mapping[str, Any], changes: Mapping[str, Any], defaults: Mapping[str, Any] | None = None
+) -> Json:
+    """A change inside a section that `base` has switched off starts from that section in `defaults`."""
     result = dict(base)
     for key, value in changes.items():
-        both_sections = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
-        result[key] = merged(base[key], value) if both_sections else value
+        default = (defaults or {}).get(key)
+        section = default if base.get(key) is None else base[key]
+        if isinstance(value, Mapping) and isinstance(section, Mapping):
+            value = merged(section, value, default if isinstance(default, Mapping) else None)
+        result[key] = value
     return result
+
+
+def _defaults(profile: str) -> Json:
+    sections = {name: sport.profiles.get(profile, {}) for name, sport in SPORTS.items()}
+    return merged(Settings().model_dump(), sections)
 
 
 def listed(section: BaseModel, prefix: str = "") -> Iterator[tuple[str, str, str]]:

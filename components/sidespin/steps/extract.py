@@ -16,7 +16,7 @@ from sidespin.runs.state import RunState
 from sidespin.settings import Settings
 from sidespin.storage.feature_cache import DamagedFeatures, feature_path, read_features, stored_features
 from sidespin.storage.keys import feature_keys
-from sidespin_models.errors import InputError
+from sidespin_models.errors import InfrastructureError, InputError
 from sidespin_models.recipe import Recipe
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ def extract(settings: Settings, state: RunState) -> RunState:
     run = RunContext(settings, state)
     record, samples = SplitRecord.find(run.store, run.split_key), run.selection.samples
     if run.plan.training:  # Drift is measured against what it was trained on, which may have been removed.
-        samples = samples + SplitRecord.load(run.store, run.training.split_key).split.train
+        samples = samples + _training_split(run).split.train
     extracted = _fill(run, run.recipe, samples)
     record = record or _commit_split(run)
     if record is None:
@@ -39,6 +39,19 @@ def extract(settings: Settings, state: RunState) -> RunState:
         except InputError as error:
             log.warning("An earlier champion's encoders cannot be loaded, so it is not compared. %s", error)
     return state.updated(extracted=extracted)
+
+
+def _training_split(run: RunContext) -> SplitRecord:
+    """The split that the evaluated version was trained on. A lost one is made again from its samples."""
+    training = run.training
+    if record := SplitRecord.find(run.store, training.split_key):
+        return record
+    original = RunContext(run.settings, run.state.updated(plan=training.plan, selection=training.selection))
+    _fill(original, original.recipe, original.selection.samples)
+    if (record := _commit_split(original)) is None:
+        url = run.store.url(SplitRecord.key(training.split_key))
+        raise InfrastructureError(f"{url} is lost, and cannot be made again. Restore it from a backup.")
+    return record.commit(run.store, training.split_key)
 
 
 def _fill(run: RunContext, recipe: Recipe, samples: Sequence[Sample]) -> int:
@@ -54,7 +67,8 @@ def _fill(run: RunContext, recipe: Recipe, samples: Sequence[Sample]) -> int:
     with ThreadPoolExecutor(8) as pool:
         settled = set(pool.map(intact, stored_features(run.store) & wanted.keys()))
     for name in wanted.keys() & UnusableSample.names(run.store):
-        if UnusableSample.load(run.store, name).crashed_in in (None, run.split_key):
+        unusable = UnusableSample.find(run.store, name)
+        if unusable and unusable.crashed_in in (None, run.split_key):
             settled.add(name)
         else:
             run.store.delete(UnusableSample.key(name))

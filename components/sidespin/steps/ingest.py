@@ -4,18 +4,20 @@ import difflib
 import logging
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from sidespin.data.inbox import offered
 from sidespin.data.ingestor import HeldBack, Ingestor, IngestResult
-from sidespin.data.snapshots import SourceState, source_state_name, take_snapshot, with_defaults
+from sidespin.data.snapshots import SourceState, ingest_lease, source_state_name, take_snapshot, with_defaults
 from sidespin.data.validation import forget_file_faults, read_defaults
-from sidespin.data.versions import DataVersion, SportData, change_data, newest_version
+from sidespin.data.versions import DataVersion, SportData, change_data
 from sidespin.progress import tracked
+from sidespin.registry.alias import require_store
 from sidespin.settings import Settings
 from sidespin.sports import sport_named
 from sidespin.storage import open_store
 from sidespin.storage.base import ObjectInfo
-from sidespin.storage.sources import Source, is_clutter
+from sidespin.storage.sources import Source, is_clutter, name_problem
 from sidespin_models.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -33,6 +35,10 @@ def look(settings: Settings, sport: str) -> list[str]:
         _, name, *path = entry.key.split("/")
         if path and not is_clutter(name):
             entries[name].append(entry)
+    for name in list(entries):
+        if problem := name_problem(name, inbox.url(f"{sport}/{name}")):
+            log.warning("%s", problem)
+            del entries[name]
     sources = {name: Source.of(inbox, f"{sport}/{name}/", found) for name, found in sorted(entries.items())}
     states = SourceState.find_all(
         ingestor.store, [source_state_name(settings, sport, s) for s in sources.values()]
@@ -49,27 +55,27 @@ def look(settings: Settings, sport: str) -> list[str]:
 def ingest(settings: Settings, sport: str, competitions: Sequence[str]) -> IngestResult:
     """Take competitions from the inbox. One that is still being uploaded waits for the next look."""
     ingestor, inbox = ingestor_for(settings, sport), open_store(settings.inbox)
-    removed, again = newest_version(ingestor.store).of(sport).removed, ingestor.second_chances()
+    if not competitions:
+        return ingestor.admit({})
     prefixes = [f"{sport}/{name}/" for name in competitions]
     sources = [Source.of(inbox, prefix, inbox.entries(prefix)) for prefix in prefixes]
-    newest = max((source.changed for source in sources), default=0.0)
+    newest = max(source.changed for source in sources)
     time.sleep(max(0.0, settings.schedule.settle_seconds - max(0.0, time.time() - newest)))
 
     arrivals, states, waiting = {}, {}, []
-    for source in tracked(sources, "Ingesting"):
-        name = source_state_name(settings, sport, source)
-        earlier = SourceState.find(ingestor.store, name)
-        state = _finished_upload(settings, ingestor, source, earlier)
-        if state is None:
-            log.info("%s is still being uploaded, and waits for the next look.", source.url)
-            waiting.append(source.name)
-            continue
-        states[name] = state
-        # Clearing files out of the inbox takes nothing out of the data.
-        news = state.adds_to(earlier) and state.snapshot != removed.get(source.name)
-        if news or (source.name, state.snapshot) in again:
-            arrivals[source.name] = state.snapshot
-    return _admit(ingestor, arrivals, states).model_copy(update={"waiting": waiting})
+    with ingest_lease(ingestor.store):
+        for source in tracked(sources, "Ingesting"):
+            name = source_state_name(settings, sport, source)
+            earlier = SourceState.find(ingestor.store, name)
+            state = _finished_upload(settings, ingestor, source, earlier)
+            if state is None:
+                log.info("%s is still being uploaded, and waits for the next look.", source.url)
+                waiting.append(source.name)
+                continue
+            if snapshot := offered(ingestor, source.name, state, earlier):
+                arrivals[source.name] = snapshot
+            states[name] = state.model_copy(update={"snapshot": snapshot or (earlier or state).snapshot})
+        return _admit(ingestor, arrivals, states).model_copy(update={"waiting": waiting})
 
 
 def add(settings: Settings, sport: str, locations: Sequence[str], **details: str) -> IngestResult:
@@ -80,6 +86,14 @@ def add(settings: Settings, sport: str, locations: Sequence[str], **details: str
     for name, count in Counter(source.name for source in sources).items():
         if count > 1:
             raise InputError(f"{count} of these folders are called {name}. Give each its own name.")
+    with ingest_lease(ingestor.store):
+        return _add(settings, ingestor, sources, defaults)
+
+
+def _add(
+    settings: Settings, ingestor: Ingestor, sources: Sequence[Source], defaults: Mapping[str, str]
+) -> IngestResult:
+    sport = ingestor.sport.name
     arrivals, states, refused = {}, {}, []
     for source in tracked(sources, "Ingesting"):
         try:
@@ -127,6 +141,7 @@ def remove(settings: Settings, sport: str, competition: str) -> DataVersion:
 
 
 def ingestor_for(settings: Settings, sport: str) -> Ingestor:
+    require_store(settings)
     return Ingestor(open_store(settings.store), sport_named(sport), settings.of(sport).labels)
 
 

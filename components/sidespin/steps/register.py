@@ -2,6 +2,7 @@
 
 from sidespin.hashing import digest
 from sidespin.notifications import notify
+from sidespin.registry.alias import reconcile
 from sidespin.registry.ledger import Candidate, Ledger, LedgerEntry, append, read_ledger
 from sidespin.registry.publishing import publish
 from sidespin.registry.tracking import Registry
@@ -37,6 +38,7 @@ def register(settings: Settings, state: RunState) -> RunState:
     version = ledger.version_of(run.training_key) or version
     registry.delete_other_versions(run.training_key, keep=version)
     registry.write_version(run.training_key, version)
+    reconcile(settings, state.sport)
     return state.updated(
         outcome="registered", message=" ".join(reasons), **ledger.candidate(version).result(version)
     )

@@ -42,6 +42,10 @@ class Store(ABC):
     def delete(self, key: str) -> None: ...
 
     @abstractmethod
+    def move(self, key: str, to: str) -> None:
+        """Rename within a folder. Does nothing if the key is gone."""
+
+    @abstractmethod
     def entries(self, prefix: str) -> Iterator[ObjectInfo]:
         """Everything below a prefix, which is empty or ends in a slash."""
 
@@ -61,3 +65,42 @@ class Store(ABC):
 
     def evict(self, key: str) -> None:  # noqa: B027
         """Drop this machine's copy, if the store is elsewhere."""
+
+
+class ReadOnlyStore(Store):
+    """For commands that only look. What they would cache or clear away is left as it is."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+
+    def url(self, key: str) -> str:
+        return self.store.url(key)
+
+    def read(self, key: str) -> bytes | None:
+        return self.store.read(key)
+
+    def exists(self, key: str) -> bool:
+        return self.store.exists(key)
+
+    def entries(self, prefix: str) -> Iterator[ObjectInfo]:
+        return self.store.entries(prefix)
+
+    def download(self, key: str, path: Path) -> None:
+        self.store.download(key, path)
+
+    def local_copy(self, key: str) -> AbstractContextManager[Path]:
+        return self.store.local_copy(key)
+
+    def cached(self, key: str) -> Path:
+        return self.store.cached(key)
+
+    def create(self, key: str, content: bytes) -> bool:
+        return True
+
+    def write(self, key: str, content: bytes) -> None: ...
+
+    def delete(self, key: str) -> None: ...
+
+    def move(self, key: str, to: str) -> None: ...
+
+    def upload(self, key: str, path: Path) -> None: ...

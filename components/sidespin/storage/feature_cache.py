@@ -9,6 +9,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from sidespin.storage.base import Store
+from sidespin.storage.records import refuse_later_format
 from sidespin_models.errors import InfrastructureError
 from sidespin_models.interface import Features
 
@@ -35,6 +36,7 @@ def read_features(store: Store, name: str) -> Features:
     key = feature_path(name)
     for _ in ("this machine's copy", "the store's"):
         with suppress(SafetensorError), safe_open(store.cached(key), "np") as file:
+            refuse_later_format(store.url(key), (file.metadata() or {}).get("format", ""))
             features = {array: file.get_tensor(array) for array in file.offset_keys()}
             if _checksum(features) == (file.metadata() or {}).get("crc32"):
                 return features

@@ -1,11 +1,13 @@
 """A store in a folder."""
 
+import errno
 import logging
 import os
 import shutil
+import stat
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sidespin.storage.base import ObjectInfo, Store
@@ -53,15 +55,24 @@ class LocalStore(Store):
     def delete(self, key: str) -> None:
         (self.root / key).unlink(missing_ok=True)
 
+    def move(self, key: str, to: str) -> None:
+        with suppress(FileNotFoundError):
+            (self.root / key).replace(self.root / to)
+
     def entries(self, prefix: str) -> Iterator[ObjectInfo]:
         for folder, folders, names in os.walk(self.root / prefix, onerror=_raise_unless_absent):
             for link in filter(Path.is_symlink, (Path(folder, name) for name in folders)):
-                log.warning("%s is a link to a folder, which is not followed.", link)
+                log.warning("%s is a link to a folder, which is not followed.", printable(link))
             for name in names:
                 path = Path(folder, name)
                 try:
                     status = path.stat()
-                except FileNotFoundError:
+                except OSError as error:
+                    if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):  # Broken links.
+                        raise
+                    continue
+                if not stat.S_ISREG(status.st_mode):
+                    log.warning("%s is not a regular file, so it is ignored.", printable(path))
                     continue
                 # Copying tools set the modification time back, but cannot set the change time.
                 stamp = f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
@@ -98,6 +109,11 @@ class LocalStore(Store):
                 f"Could not write {self.url(key)}: {error.strerror}. Nothing half-written was kept. "
                 "Free space or fix the folder's permissions, then run the same command again."
             ) from error
+
+
+def printable(path: str | Path) -> str:
+    """A path with the bytes that are not UTF-8 spelt out, as in `r\\xe9sultats.pdf`."""
+    return os.fsencode(path).decode(errors="backslashreplace")
 
 
 def _raise_unless_absent(error: OSError) -> None:

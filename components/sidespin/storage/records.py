@@ -1,6 +1,5 @@
 """Typed JSON records in the store."""
 
-import json
 import uuid
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -24,6 +23,7 @@ class Record(BaseModel):
 
     FOLDER: ClassVar[str]
     REBUILDABLE: ClassVar[bool]
+    REMEDY: ClassVar[str] = "Restore it from a backup."
 
     format: Literal[1] = 1
 
@@ -41,29 +41,35 @@ class Record(BaseModel):
         return sorted(key[len(cls.FOLDER) + 1 : -len(".json")] for key in keys if key.endswith(".json"))
 
     @classmethod
+    def last_number(cls, store: Store, below: str = "") -> int:
+        """Of numbered records. Other files are passed over, such as a syncing tool's copies."""
+        names = (name.removeprefix(below) for name in cls.names(store, below))
+        return max((int(name) for name in names if len(name) == 8 and name.isdecimal()), default=0)
+
+    @classmethod
     def find(cls, store: Store, name: str) -> Self | None:
         content = store.read(cls.key(name))
         if content is None:
             return None
         try:
-            return cls.model_validate_json(content)
+            record = cls.model_validate_json(content)
         except ValidationError as error:
-            url = store.url(cls.key(name))
-            if any(fault["loc"] == ("format",) for fault in error.errors()):
-                found = json.loads(content)["format"]
-                raise InfrastructureError(
-                    f"{url} has format {found}. Upgrade sidespin to read it."
-                ) from error
-            if not cls.REBUILDABLE:
-                raise InfrastructureError(f"{url} is damaged. Restore it from a backup.") from error
-            store.delete(cls.key(name))
-            return None
+            for fault in error.errors():
+                if fault["loc"] == ("format",):
+                    refuse_later_format(store.url(cls.key(name)), str(fault["input"]))
+        else:
+            if "format" in record.model_fields_set:  # Else `{}` would pass for a record of defaults.
+                return record
+        if not cls.REBUILDABLE:
+            raise InfrastructureError(f"{store.url(cls.key(name))} is damaged. {cls.REMEDY}")
+        store.delete(cls.key(name))
+        return None
 
     @classmethod
     def load(cls, store: Store, name: str) -> Self:
         record = cls.find(store, name)
         if record is None:
-            remedy = "Start the run again." if cls.REBUILDABLE else "Restore it from a backup."
+            remedy = "Start the run again." if cls.REBUILDABLE else cls.REMEDY
             raise InfrastructureError(f"{store.url(cls.key(name))} is missing. {remedy}")
         return record
 
@@ -92,7 +98,18 @@ class Record(BaseModel):
         return self if self.create(store, name) else self.load(store, name)
 
 
+def refuse_later_format(url: str, found: str) -> None:
+    """What a later release wrote is not damaged, and must be left alone."""
+    if found.isdecimal() and int(found) > 1:
+        raise InfrastructureError(f"{url} has format {found}. Upgrade sidespin to read it.")
+
+
 class Identity(Record, folder="identity"):
+    REMEDY = (
+        "Restore it from a backup. Or delete it and sidespin's registered models in MLflow, "
+        "and fill those again with `sidespin republish`."
+    )
+
     name: str
 
 

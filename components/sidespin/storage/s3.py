@@ -76,6 +76,18 @@ class S3Store(Store):
             self.client.delete_object(Bucket=self.bucket, Key=self.prefix + key)
         self.evict(key)
 
+    def move(self, key: str, to: str) -> None:
+        with self._explained(key):
+            try:
+                self.client.copy(
+                    {"Bucket": self.bucket, "Key": self.prefix + key}, self.bucket, self.prefix + to
+                )
+            except ClientError as error:
+                if _code(error) not in ("404", "NoSuchKey"):
+                    raise
+                return
+        self.delete(key)
+
     def entries(self, prefix: str) -> Iterator[ObjectInfo]:
         with self._explained(prefix):
             listing = self.client.get_paginator("list_objects_v2")

@@ -10,7 +10,7 @@ from typing import Self
 from sidespin.hashing import digest
 from sidespin.storage import open_store
 from sidespin.storage.base import ObjectInfo, Store
-from sidespin.storage.local import LocalStore
+from sidespin.storage.local import LocalStore, printable
 from sidespin_models.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -57,6 +57,8 @@ class Source:
                 raise InputError(f"{location} is not a folder. Name the folder that holds labels.csv.")
             location = str(Path(location).resolve())
         parent, _, name = location.rstrip("/").rpartition("/")
+        if problem := name_problem(name, location):
+            raise InputError(problem)
         store = open_store(parent or "/")
         return cls.of(store, f"{name}/", store.entries(f"{name}/"))
 
@@ -66,13 +68,15 @@ class Source:
         wanted = {
             path: entry
             for path, entry in sorted(by_path.items())
-            if not is_clutter(path) and not _leads_outside(store, prefix, path)
+            if not is_clutter(path)
+            and not _leads_outside(store, prefix, path)
+            and _is_named(store, prefix, path)
         }
         return cls(store, prefix, unicodedata.normalize("NFC", prefix.split("/")[-2]), wanted)
 
     @property
     def url(self) -> str:
-        return self.store.url(self.prefix).rstrip("/")
+        return printable(self.store.url(self.prefix).rstrip("/"))
 
     @property
     def stamp(self) -> str:
@@ -97,11 +101,26 @@ def is_clutter(path: str) -> bool:
     )
 
 
+def name_problem(name: str, place: str) -> str | None:
+    """Records and DVC's manifests are JSON, which holds only text."""
+    if printable(name) == name:
+        return None
+    return f"The name of {printable(place)} is not UTF-8, so it cannot be taken in. Rename it."
+
+
+def _is_named(store: Store, prefix: str, path: str) -> bool:
+    if problem := name_problem(path, store.url(prefix + path)):
+        log.warning("%s", problem)
+    return not problem
+
+
 def _leads_outside(store: Store, prefix: str, path: str) -> bool:
     if not isinstance(store, LocalStore):
         return False
     folder = store.root / prefix
     if not (folder / path).is_symlink() or (folder / path).resolve().is_relative_to(folder.resolve()):
         return False
-    log.warning("%s is a link that leads outside its competition, so it is ignored.", folder / path)
+    log.warning(
+        "%s is a link that leads outside its competition, so it is ignored.", printable(folder / path)
+    )
     return True

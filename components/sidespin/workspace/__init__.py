@@ -27,7 +27,7 @@ from sidespin.interface.samples import Predicted
 from sidespin.interface.sport import Sport
 from sidespin.maintenance.status import SportStatus, sport_status
 from sidespin.orchestration.runner import Reproduction, reproduce, run_steps
-from sidespin.registry.alias import fetch_bundle, reconcile, settled_ledger
+from sidespin.registry.alias import compared_ledger, fetch_bundle
 from sidespin.registry.ledger import LedgerEntry, read_ledger
 from sidespin.runs.state import RunState
 from sidespin.settings import Settings
@@ -37,8 +37,9 @@ from sidespin.steps import ingest, pin
 from sidespin.storage import open_store
 from sidespin.storage.base import Store
 from sidespin.storage.local import LocalStore
-from sidespin.workspace import results
-from sidespin_models.errors import InputError
+from sidespin.workspace import checks, results
+from sidespin_models.encoders.weights import look_for_folders_near
+from sidespin_models.errors import InfrastructureError, InputError
 from sidespin_models.interface import Json
 
 if TYPE_CHECKING:
@@ -83,7 +84,11 @@ class Workspace:
                 f"{folder} is not a workspace: it has no {SETTINGS_FILE}. "
                 "Make one with `sidespin init DIR`, or name one with `sidespin -C DIR`."
             )
-        return cls(folder, read_settings(folder / SETTINGS_FILE))
+        checks.check_paths(folder)
+        settings = read_settings(folder / SETTINGS_FILE)
+        checks.check_registry_path(settings.registry)
+        look_for_folders_near(folder)
+        return cls(folder, settings)
 
     @classmethod
     def create(cls, folder: Path, profile: str = "cpu", sections: Json | None = None) -> Self:
@@ -93,6 +98,8 @@ class Workspace:
                 raise InputError(f"{folder} already has a {name}. Use it as it is, or name a new folder.")
         if folder.is_file():
             raise InputError(f"{folder} is a file. Name a folder.")
+        checks.check_paths(folder.resolve())
+        checks.check_registry_path(str(folder.resolve() / "registry"))
         for sport in SPORTS:
             (folder / "inbox" / sport).mkdir(parents=True, exist_ok=True)
         with (folder / ".gitignore").open("a") as file:
@@ -117,14 +124,15 @@ class Workspace:
         """
         given = {"date": date, "discipline": discipline, "segment": segment}
         details = {name: str(value) for name, value in given.items() if value is not None}
+        self._ready(sport)
         try:
-            return ingest.add(self.settings, _known(sport), _paths(folders), **details)
+            return ingest.add(self.settings, sport, _paths(folders), **details)
         finally:
             self.follow_data()  # The good folders are taken in even if another is refused.
 
     def remove(self, sport: str, competition: str) -> results.RemoveResult:
         """Withdraw a competition."""
-        version = ingest.remove(self.settings, _known(sport), competition)
+        version = ingest.remove(self.settings, self._ready(sport), competition)
         self.follow_data()
         return results.RemoveResult(removed=competition, data_version=version.number)
 
@@ -138,7 +146,7 @@ class Workspace:
     ) -> results.RunResult:
         """Take what is new in the inbox to a registered candidate. `overrides` are as in `["seed=1"]`."""
         overrides = [overrides] if isinstance(overrides, str) else overrides
-        with self._run_lock(_known(sport)):
+        with self._run_lock(self._ready(sport)):
             ingested = ingest.ingest(self.settings, sport, ingest.look(self.settings, sport))
             self.follow_data()
             on_ingested(ingested)
@@ -147,7 +155,7 @@ class Workspace:
 
     def evaluate(self, sport: str, version: int) -> results.VersionResult:
         """Judge a version again: on today's data, by today's policy, against today's champion."""
-        with self._run_lock(_known(sport)):
+        with self._run_lock(self._ready(sport)):
             state = run_steps(self.settings, pin.pin_evaluation(self.settings, sport, version))
         if state.outcome == "not_enough_data":
             raise InputError(f"Version {version} cannot be evaluated. {state.message}")
@@ -155,23 +163,24 @@ class Workspace:
 
     def reproduce(self, sport: str, version: int) -> Reproduction:
         """Retrain from a version's pinned data and settings, and compare. Registers nothing."""
-        return reproduce(self.settings, _known(sport), version)
+        return reproduce(self.settings, self._ready(sport), version)
 
     def status(self, sport: str | None = None) -> dict[str, SportStatus]:
         """Champion, candidates, data and quarantine, by sport."""
-        self.follow_data()
-        return {name: sport_status(self.settings, name) for name in ([_known(sport)] if sport else SPORTS)}
+        return {
+            name: sport_status(self.settings, self._ready(name)) for name in ([sport] if sport else SPORTS)
+        }
 
     def report(self, sport: str, version: int | None = None) -> results.ReportResult:
         """Write a version's HTML report to `reports`; by default the newest version's."""
-        ledger = settled_ledger(self.settings, _known(sport))
+        ledger = read_ledger(self.store, self._ready(sport))
         version = max(ledger.candidates, default=1) if version is None else version
         path = self._write_report(sport, version, ledger.candidate(version).report)
         return results.ReportResult(version=version, report=path)
 
     def history(self, sport: str) -> list[LedgerEntry]:
         """Who decided what, when and why."""
-        ledger = reconcile(self.settings, _known(sport))
+        ledger = compared_ledger(self.settings, self._ready(sport))
         return [entry for entry in ledger.entries if entry.action != "proposed"]
 
     def predict(
@@ -191,7 +200,7 @@ class Workspace:
         from sidespin.inference.predictor import Predictor
         from sidespin.inference.requests import path_requests
 
-        rules, paths = sport_named(sport), [Path(file) for file in _paths(files)]
+        rules, paths = sport_named(self._ready(sport)), [Path(file) for file in _paths(files)]
         requests = [path_requests(rules, path, {"side": side} if side else {}) for path in paths]
         with tempfile.TemporaryDirectory(prefix="sidespin-") as scratch:
             try:
@@ -218,41 +227,50 @@ class Workspace:
         from sidespin.registry.decisions import approve
 
         by = getpass.getuser()
-        record = approve(self.settings, _known(sport), version, by=by, reason=reason, override=override)
+        record = approve(self.settings, self._ready(sport), version, by=by, reason=reason, override=override)
         return self._decided(sport, record)
 
     def reject(self, sport: str, version: int, reason: str = "") -> results.DecisionResult:
         """Turn a version down."""
         from sidespin.registry.decisions import reject
 
-        record = reject(self.settings, _known(sport), version, by=getpass.getuser(), reason=reason)
+        record = reject(self.settings, self._ready(sport), version, by=getpass.getuser(), reason=reason)
         return self._decided(sport, record)
 
     def rollback(self, sport: str, to: int | None = None, reason: str = "") -> results.DecisionResult:
         """Go back to an earlier champion; by default the one before."""
         from sidespin.registry.decisions import rollback
 
-        record = rollback(self.settings, _known(sport), to, by=getpass.getuser(), reason=reason)
+        record = rollback(self.settings, self._ready(sport), to, by=getpass.getuser(), reason=reason)
         return self._decided(sport, record)
 
     def promote(self, sport: str) -> results.DecisionResult:
-        """Act on `approved_by` tags in MLflow."""
+        """Act on `approved_by` tags in MLflow, and bring its alias and data.dvc up to date."""
         from sidespin.registry.decisions import promote
 
-        return results.DecisionResult(champion=promote(self.settings, _known(sport)).champion, record=None)
+        ledger = promote(self.settings, self._ready(sport))
+        self.follow_data()
+        return results.DecisionResult(champion=ledger.champion, record=None)
 
     def doctor(self) -> list[Finding]:
         """Check settings, store, registry, Ray, CUDA, decoders and weights, downloading those."""
-        from sidespin.maintenance.doctor import examine
+        from sidespin.maintenance.doctor import Finding, examine
 
+        try:
+            self.check_store()
+        except InfrastructureError as error:  # The other checks would write to it.
+            return [Finding(name="store", state="fail", detail=str(error))]
         return list(examine(self.settings))
 
     def gc(
         self, dry_run: bool = False, *, confirm: Callable[[list[Garbage]], bool] = lambda _: True
     ) -> results.GcResult:
         """Free what nothing needs. `confirm` sees it first, and may turn this into a dry run."""
-        from sidespin.maintenance.gc import find_garbage, free
+        from sidespin.maintenance.gc import find_garbage, free, put_back
 
+        self.check_store()
+        if not dry_run:
+            put_back(self.store)
         garbage = find_garbage(self.settings)
         if garbage and not confirm(garbage):
             dry_run = True
@@ -261,11 +279,14 @@ class Workspace:
         size = sum(item.entry.size for item in garbage)
         return results.GcResult(freed=not dry_run, bytes=size, files=[item.entry.key for item in garbage])
 
-    def republish(self, sport: str) -> results.RepublishResult:
-        """Fill a new or emptied MLflow registry with the store's versions."""
+    def republish(self, sport: str, take_over: bool = False) -> results.RepublishResult:
+        """Fill a new or emptied MLflow registry with the store's versions.
+
+        With `take_over`, this copy or backup of a store replaces the one that the registry has followed.
+        """
         from sidespin.registry.publishing import republish
 
-        return results.RepublishResult(published=republish(self.settings, _known(sport)))
+        return results.RepublishResult(published=republish(self.settings, self._ready(sport), take_over))
 
     @property
     def store(self) -> Store:
@@ -273,17 +294,25 @@ class Workspace:
 
     @property
     def reports(self) -> Path:
-        """The folder for what commands write for people to open."""
-        (self.folder / "reports").mkdir(exist_ok=True)
-        return self.folder / "reports"
+        """Where commands write what people open. A read-only workspace gets a temporary folder."""
+        folder = self.folder / "reports"
+        if not os.access(folder if folder.exists() else self.folder, os.W_OK):
+            return Path(tempfile.mkdtemp(prefix="sidespin-reports-"))
+        folder.mkdir(exist_ok=True)
+        return folder
 
     def lock(self, name: str) -> FileLock:
         """A lock among this machine's processes, which ends with its holder."""
         return FileLock(self.folder / ".sidespin" / f"{name}.lock")
 
+    def check_store(self) -> None:
+        """Raise unless the store is the one that this workspace has been using."""
+        checks.check_store(self.folder, self.settings)
+
     def follow_data(self) -> None:
         """Point data.dvc at the newest data version, so that plain `dvc pull` fetches it."""
         with self.lock("data"):
+            self.check_store()
             pointer = newest_version(self.store).pointer or dvc.write_manifest(self.store, {})
             dvc.point_at(self.folder, self.store, pointer)
 
@@ -291,11 +320,26 @@ class Workspace:
         """Sum up a finished run, and write its report to `reports`."""
         report = standing = None
         if state.version and state.report:
-            report = self._write_report(state.sport, state.version, state.report)
+            try:
+                report = self._write_report(state.sport, state.version, state.report)
+            except InfrastructureError as error:  # A lost report must not fail every later run.
+                log.warning("%s", error)
             standing = read_ledger(self.store, state.sport).standing(state.version)
         return results.VersionResult(**dict(state) | {"report": report, "standing": standing})
 
+    def _ready(self, sport: str) -> str:
+        """What every command does first. Returns the sport's name."""
+        name = sport_named(sport).name
+        self.check_store()
+        look_for_folders_near(self.folder)
+        return name
+
     def _write_report(self, sport: str, version: int, key: str) -> Path:
+        if not self.store.exists(key):
+            raise InfrastructureError(
+                f"{self.store.url(key)} is missing. Restore it from a backup, or from the artifacts of "
+                f"version {version} in MLflow, under `reports`."
+            )
         path = self.reports / f"{sport}-{version}.html"
         self.store.download(key, path)
         return path
@@ -311,10 +355,6 @@ class Workspace:
         except TimeoutError:
             log.info("Waiting for another %s run in this workspace to end.", sport)
             return lock.acquire()
-
-
-def _known(sport: str) -> str:
-    return sport_named(sport).name
 
 
 def _paths(given: Sequence[str | Path]) -> list[str]:

@@ -1,12 +1,15 @@
 """Finds published weights: on the Hugging Face hub by name, or in a folder."""
 
 import hashlib
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sidespin_models.errors import InfrastructureError, InputError
 from sidespin_models.recipe import Pretrained
+
+NEAR = "SIDESPIN_ENCODERS_NEAR"
 
 
 def is_folder(weights: Pretrained) -> bool:
@@ -26,15 +29,31 @@ def current_revision(weights: Pretrained) -> str:
     return Path(config).parent.name
 
 
+def look_for_folders_near(path: Path) -> None:
+    """Say where a workspace now lies, to this process and to those that it starts."""
+    os.environ[NEAR] = str(path)
+
+
+def find_folder(weights: Pretrained) -> Path | None:
+    """The folder with this revision's content: where it was, or where a move of the workspace has put it."""
+    recorded, near = Path(weights.name), Path(os.environ.get(NEAR, "/"))
+    tails = [Path(*recorded.parts[first:]) for first in range(1, len(recorded.parts))]
+    for folder in (recorded, *(root / tail for root in (near, *near.parents) for tail in tails)):
+        if os.access(folder / "config.json", os.R_OK) and _content_hash(folder) == weights.revision:
+            return folder
+    return None
+
+
 def weights_folder(weights: Pretrained) -> Path:
     """A local folder with the configuration and weights. The hub is asked only for what is not cached."""
     if is_folder(weights):
-        if weights.revision not in (None, current_revision(weights)):
+        folder = find_folder(weights) if weights.revision else _existing_folder(weights)
+        if folder is None:
             raise InputError(
-                f"The weights in {weights.name} have changed since this model was trained. "
+                f"The weights in {_existing_folder(weights)} have changed since this model was trained. "
                 "Put the earlier files back, or retrain."
             )
-        return _existing_folder(weights)
+        return folder
     from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import EntryNotFoundError
 

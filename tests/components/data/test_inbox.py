@@ -1,3 +1,5 @@
+import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -5,6 +7,7 @@ import pytest
 from sidespin.data.ingestor import IngestResult
 from sidespin.data.versions import newest_version
 from sidespin.steps.ingest import add, ingest, look, remove
+from sidespin_models.errors import InputError
 from tests.competitions import read_sheet, skating_competition, skating_rows, write_sheet
 from tests.workspaces import change_settings, copied
 
@@ -108,3 +111,86 @@ def test_what_cannot_be_seen_is_said(workspace, inbox, tmp_path, caplog):
     assert "linked is a link to a folder" in caplog.text
     look(change_settings(workspace.folder, inbox="inbxo").settings, "skating")
     assert "inbxo does not exist" in caplog.text
+
+
+def routines(workspace):
+    return {one.name: one.samples for one in workspace.status("skating")["skating"].competitions}
+
+
+@pytest.mark.parametrize("change", ["corrected", "removed"])
+def test_stray_files_undo_neither_a_correction_nor_a_removal(workspace, inbox, tmp_path, change):
+    workspace = change_settings(workspace.folder, schedule={"patience_seconds": 0})
+    folder = skating_competition(inbox, 1)
+    swept(workspace)
+    if change == "removed":
+        workspace.remove("skating", folder.name)
+    else:
+        corrected = skating_competition(tmp_path, 1)
+        workspace.add("skating", write_sheet(corrected, read_sheet(corrected)[:7]))
+    for mischief in (
+        lambda: (folder / "protocol.pdf").write_text("as printed"),
+        lambda: (folder / "protocol.pdf").write_text("as printed again"),
+        lambda: (folder / "labels.xlsx").write_text("a second sheet"),
+        lambda: (folder / "labels.xlsx").rename(folder / "old.xlsx"),
+        lambda: shutil.rmtree(Path(workspace.store.url("data/receipts"))),
+        lambda: (folder / "00.npy").unlink(),
+        lambda: write_sheet(folder, read_sheet(folder)[::-1]),
+    ):
+        mischief()
+        assert swept(workspace) == IngestResult(data_version=2)
+
+
+def test_files_deleted_from_the_inbox_stay_in_the_data_through_later_changes(workspace, inbox):
+    workspace = change_settings(workspace.folder, schedule={"patience_seconds": 0})
+    folder = skating_competition(inbox, 1)
+    swept(workspace)
+    (folder / "done").mkdir()
+    (folder / "00.npy").rename(folder / "done" / "00.npy")
+    for name in ("01.npy", "02.npy"):
+        (folder / name).unlink()
+    swept(workspace)
+    first, *rest = read_sheet(folder)
+    write_sheet(folder, [first | {"tes": 33}, *rest])
+    ingested = swept(workspace)
+    assert (ingested.changed, ingested.accepted, ingested.quarantined) == (True, 8, [])
+    (folder / "labels.csv").unlink()
+    (folder / "notes.txt").write_text("cleared out")
+    assert (swept(workspace).held_back, routines(workspace)) == ({}, {"cup-01": 8})
+
+
+def test_deleting_the_second_sheet_releases_a_held_back_folder(workspace, inbox):
+    workspace = change_settings(workspace.folder, schedule={"patience_seconds": 0})
+    second = skating_competition(inbox, 1) / "labels.xlsx"
+    second.write_text("a second sheet")
+    assert "Keep the one" in swept(workspace).held_back["cup-01"]
+    second.unlink()
+    assert swept(workspace).accepted == 8
+
+
+def test_a_renamed_folder_is_called_that_and_the_remedy_works(workspace, inbox):
+    folder = skating_competition(inbox, 1)
+    swept(workspace)
+    folder.rename(inbox / "worlds")
+    assert "`sidespin remove skating cup-01`" in swept(workspace).held_back["worlds"]
+    workspace.remove("skating", "cup-01")
+    swept(workspace)
+    assert routines(workspace) == {"worlds": 8}
+
+
+def test_what_cannot_be_taken_in_is_named_and_stops_nothing_else(workspace, inbox, caplog):
+    folder = skating_competition(inbox, 1)
+    (folder / os.fsdecode(b"r\xe9sultats.pdf")).write_text("from an old zip file")
+    (folder / "loop").symlink_to("loop")
+    os.mkfifo(folder / "pipe")
+    misnamed = skating_competition(inbox, 2).rename(inbox / os.fsdecode(b"troph\xe9e"))
+    assert swept(workspace).accepted == 8
+    assert all(name in caplog.text for name in (r"r\xe9sultats.pdf", r"troph\xe9e", "pipe"))
+    with pytest.raises(InputError, match=r"troph.xe9e is not UTF-8"):
+        workspace.add("skating", misnamed)
+
+
+def test_adding_a_part_of_a_competition_says_what_is_dropped(workspace, tmp_path):
+    folder = skating_competition(tmp_path, 1)
+    workspace.add("skating", folder)
+    [warning] = workspace.add("skating", write_sheet(folder, read_sheet(folder)[:1])).warnings
+    assert "1 of the 8 routines" in warning

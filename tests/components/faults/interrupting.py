@@ -13,13 +13,13 @@ from tests.servers import eventually
 from tests.workspaces import SIDESPIN, command
 
 
-def interrupt(workspace, arguments, number, at):
+def interrupt(workspace, arguments, number, at, env=None):
     """`at` is `module:function`, or a condition to wait for."""
     line = command(workspace, *arguments)
     if isinstance(at, str):
         line = [sys.executable, str(Path(__file__).with_name("halting.py")), at, *line[len(SIDESPIN) :]]
     with psutil.Popen(
-        line, stderr=subprocess.PIPE, text=True, start_new_session=True, preexec_fn=_heed_ctrl_c
+        line, stderr=subprocess.PIPE, text=True, start_new_session=True, preexec_fn=_heed_ctrl_c, env=env
     ) as process:
         reached = at if callable(at) else lambda: process.status() == psutil.STATUS_STOPPED
         eventually(lambda: process.poll() is not None or reached())
@@ -29,8 +29,9 @@ def interrupt(workspace, arguments, number, at):
         (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
         with suppress(psutil.NoSuchProcess):
             process.resume()
-        assert "Traceback" not in process.stderr.read()
-        assert process.wait() == (130 if number == signal.SIGINT else -number)
+        said = process.stderr.read()
+        assert "Traceback" not in said and "SIGTERM received" not in said, said
+        assert process.wait() == (-number if number == signal.SIGKILL else 128 + number)
     with suppress(AssertionError):
         eventually(lambda: not _alive(children), seconds=40)
     assert _alive(children) == []

@@ -1,3 +1,4 @@
+import os
 import signal
 import subprocess
 from pathlib import Path
@@ -14,7 +15,7 @@ from sidespin.steps.pin import pin_evaluation
 from sidespin.storage.local import UNFINISHED
 from tests.competitions import skating_competition
 from tests.components.faults.interrupting import interrupt
-from tests.shortcuts import registered_here
+from tests.shortcuts import extracted_here, registered_here
 from tests.workspaces import command, sidespin, sidespin_json, tiny_workspace
 
 SETTINGS = {
@@ -77,6 +78,23 @@ def test_a_run_interrupted_in_every_step_ends_as_an_unbroken_one(tmp_path, unbro
     assert Registry(workspace.settings, "skating").versions_of(unbroken.training) == [1]
 
 
+@pytest.mark.parametrize("while_starting", [True, False])
+def test_sigterm_on_ray_ends_cleanly_and_leaves_no_files_whatever_tmpdir_is(tmp_path, cups, while_starting):
+    endless = {"model": {"training": {"epochs": 100_000, "patience": None}}}
+    workspace = tiny_workspace(tmp_path / "workspace", skating=endless, compute=SETTINGS["compute"])
+    add(workspace.settings, "skating", cups[:1])
+    extracted_here(workspace)
+    temporary = tmp_path / "a temporary folder whose name is too long for a socket"
+    temporary.mkdir()
+
+    def training():
+        return any(workspace.store.entries(CHECKPOINTS))
+
+    point = "ray._private.node:Node.start_ray_processes" if while_starting else training
+    interrupt(workspace, ["run", "skating"], signal.SIGTERM, point, os.environ | {"TMPDIR": str(temporary)})
+    assert [path.name for path in temporary.iterdir() if path.name.startswith(("sidespin-", "ray-"))] == []
+
+
 @pytest.mark.parametrize(
     ("point", "champion"),
     [
@@ -93,7 +111,7 @@ def test_a_killed_promotion_leaves_one_champion_and_the_next_command_settles_it(
     )
     registry = Registry(candidates.settings, "skating")
     assert registry.champion() == 1
-    sidespin(candidates, "report", "skating")
+    sidespin(candidates, "promote", "skating")
     ledger = read_ledger(candidates.store, "skating")
     assert registry.champion() == ledger.champion == champion
     assert "alias_restored" not in [entry.action for entry in ledger.entries]

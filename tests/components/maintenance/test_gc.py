@@ -1,7 +1,11 @@
 import re
 import time
 
-from sidespin.data.versions import DataVersion
+import pytest
+
+from sidespin.data.dvc import object_key
+from sidespin.data.ingestor import Ingestor
+from sidespin.data.versions import DataVersion, Snapshot, newest_version
 from sidespin.maintenance.gc import DAY, find_garbage, free
 from sidespin.orchestration.runner import run_steps
 from sidespin.registry.decisions import approve
@@ -9,6 +13,7 @@ from sidespin.registry.ledger import LedgerEntry
 from sidespin.steps.ingest import add, remove
 from sidespin.steps.pin import pin_evaluation
 from sidespin.storage.feature_cache import stored_features
+from sidespin.storage.local import LocalStore
 from tests.competitions import read_sheet, skating_competition, write_sheet
 from tests.shortcuts import trained_here
 from tests.workspaces import dvc_pull, sidespin_json
@@ -69,3 +74,43 @@ def test_whatever_a_kept_record_names_is_kept(candidate):
 
     collected(candidate, days=30)
     assert [key for key in named if not store.exists(key)] == []
+
+
+@pytest.fixture
+def corrected(workspace, tmp_path):
+    """A folder whose uploads are garbage, as it was held back, and whose sheet has since been corrected."""
+    folder = skating_competition(tmp_path, 1)
+    rows = read_sheet(folder)
+    assert workspace.add("skating", write_sheet(folder, [row | {"tes": -1} for row in rows])).held_back
+    return write_sheet(folder, rows)
+
+
+def assert_whole(workspace):
+    [entry] = newest_version(workspace.store).of("skating").competitions.values()
+    files = Snapshot.load(workspace.store, entry.snapshot).files.values()
+    assert [workspace.store.exists(object_key(file.md5)) for file in files] == [True] * 9
+
+
+def first(monkeypatch, owner, method, action):
+    """Run `action` just before the method's next call."""
+    original = getattr(owner, method)
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(owner, method, original)
+        action()
+        return original(*arguments)
+
+    monkeypatch.setattr(owner, method, overtaken)
+
+
+def test_gc_during_an_add_frees_nothing_that_it_commits(workspace, corrected, monkeypatch):
+    first(monkeypatch, Ingestor, "admit", lambda: collected(workspace, days=2))
+    assert workspace.add("skating", corrected).accepted == 8
+    assert_whole(workspace)
+
+
+@pytest.mark.parametrize("method", ["move", "delete"])
+def test_an_add_during_gc_loses_nothing(workspace, corrected, monkeypatch, method):
+    first(monkeypatch, LocalStore, method, lambda: workspace.add("skating", corrected))
+    collected(workspace, days=2)
+    assert_whole(workspace)

@@ -3,8 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from safetensors.numpy import save
 
-from sidespin.data.versions import DataVersion
+from sidespin.data.versions import DataVersion, newest_version
 from sidespin.runs.records import MetricHistory
 from sidespin.storage import open_store
 from sidespin.storage.blobs import BLOBS, DamagedBlob, fetch_files, hash_files, store_files
@@ -87,3 +88,31 @@ def test_a_record_of_a_later_release_is_left_alone(store):
     with pytest.raises(InfrastructureError, match="Upgrade sidespin"):
         MetricHistory.find(store, "x")
     assert store.exists(MetricHistory.key("x"))
+
+
+def test_features_of_a_later_release_are_refused_and_left_alone(store):
+    store.write(feature_path("abc"), save({"video": np.zeros(3)}, metadata={"format": "2"}))
+    with pytest.raises(InfrastructureError, match=r"format 2\. Upgrade sidespin"):
+        read_features(store, "abc")
+    assert store.exists(feature_path("abc"))
+
+
+@pytest.mark.parametrize("content", [b"{}", b'{"format": null}', b'{"format": 1, "number": 7}'])
+def test_json_that_is_not_the_record_is_named(tmp_path, content):
+    store = open_store(str(tmp_path))
+    store.write(DataVersion.key("00000001"), content)
+    with pytest.raises(InfrastructureError, match=r"00000001\.json is (damaged|out of place)"):
+        newest_version(store)
+
+
+def test_a_stray_file_among_numbered_records_is_passed_over(store):
+    DataVersion(number=1).save(store, "00000001")
+    store.write(DataVersion.key("00000001 (conflicted copy)"), b"")
+    assert newest_version(store).number == 1
+
+
+def test_a_key_is_moved_if_it_is_there(store):
+    store.write("a/b", b"one")
+    for _ in range(2):
+        store.move("a/b", "a/c")
+        assert (store.read("a/b"), store.read("a/c")) == (None, b"one")
