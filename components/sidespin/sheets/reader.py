@@ -126,6 +126,12 @@ def _without_false_friends(grid: _Grid) -> Header:
     return replace(header, columns={i: column for i, column in header.columns.items() if i not in false})
 
 
+def _begins_other_table(line: GridRow) -> bool:
+    """A legend, or the elements and components that a protocol lists below each skater."""
+    texts = [text for cell in line.cells if (text := squash(text_of(cell)))]
+    return "".join(texts) in LEGENDS or "executedelements" in texts
+
+
 class _RowReader:
     def __init__(self, grid: _Grid, titles: Titles, listing: FileIndex, labelled: bool) -> None:
         self._grid = grid
@@ -145,18 +151,18 @@ class _RowReader:
     def read(self) -> Sheet:
         header = self._grid.header
         rows, skipped = [], []
-        above_header, in_legend = True, False
+        above_header, in_other_table = True, False
         for line in self._grid.lines:
             names_a_file = text_of(line.cell(self._file_index)) in self._listing
             if not names_a_file and self._is_header(line):
-                above_header, in_legend = above_header and line != header.parts[0], False
+                above_header, in_other_table = above_header and line != header.parts[0], False
             elif names_a_file:
                 rows.append(self._row(line))
-                in_legend = False
+                in_other_table = False
             elif above_header or not any(line.cells):
                 continue
-            elif in_legend or squash("".join(map(text_of, line.cells))) in LEGENDS:
-                in_legend = True
+            elif in_other_table or _begins_other_table(line):
+                in_other_table = True
                 skipped.append(line.where)
             elif self._is_filler(line) or self._is_note(line):
                 skipped.append(line.where)

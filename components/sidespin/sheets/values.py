@@ -61,14 +61,14 @@ def read_seconds(cell: str | float, mark: str | None) -> float:
     if isinstance(cell, str) and (clock := CLOCK.fullmatch(cell)):
         hours, minutes, seconds = clock.groups("0")
         return 3600 * int(hours) + 60 * int(minutes) + float(seconds.replace(",", "."))
-    if isinstance(cell, str) and not _number_readings(cell):
+    if isinstance(cell, str) and not _number_readings(cell := cell.removesuffix("s").strip()):
         raise ValueError("is not a time. Write seconds, mm:ss or h:mm:ss")
     return read_number(cell, mark)
 
 
 def read_position(cell: str | float, mark: str | None) -> float:
     number = read_seconds(cell, mark)
-    return int(number) if number.is_integer() and ":" not in str(cell) else number
+    return int(number) if number.is_integer() and not re.search("[:s]", str(cell)) else number
 
 
 def _number_readings(text: str) -> dict[str, float]:

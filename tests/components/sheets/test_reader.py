@@ -44,6 +44,7 @@ SAVED_OTHERWISE = {
     "ids for files": CLEAN.replace(".mp4", "").replace("video,", "id,"),
     "legend": CLEAN + "\nLegend\nTSS,Total Segment Score\n#,Starting number 1\nLast update,02.03.2024\n",
     "legend without a heading": CLEAN + "TES,Technical Element Score\n,Q,Qualified\n",
+    "elements below a skater": CLEAN.replace("b.mp4", "#,Executed Elements,,,,GOE\n1,3A,,,,8,1.6\nb.mp4"),
     "withdrawn": CLEAN + ",Skater 03,,women,free,WD,\n",
     "signs below the header": CLEAN.replace("pcs\n", "pcs\n,,,,,+,+\n"),
     "header in two rows": ",,,,,Total Element,Total Program\n"

@@ -28,7 +28,7 @@ from sidespin_models.recipe import VIDEO
 from sidespin_models.strokes.sample import StrokeCut, StrokeDetails, StrokeTargets, pose_problem
 
 REVISION: int = 2
-SIDES = {"left": ("L",), "right": ("R",), "near": ("bottom",), "far": ("top",)}
+SIDES = {"left": ("L",), "right": ("R",), "near": ("bottom", "near side"), "far": ("top", "far side")}
 COLUMNS: Sequence[Column] = (
     VIDEO_COLUMN,
     Column("begin", "position", "cut"),

@@ -10,6 +10,7 @@ from typing import Literal, TypeAlias
 from sidespin.interface.columns import END_TIMES, START_TIMES, Column, Inspect, Row, Sheet
 from sidespin_models.interface import Json
 from sidespin_models.media.info import MediaInfo
+from sidespin_models.strokes.taxonomy import NEGATIVE
 
 COLUMNS = (
     Column("start", "position", "aid"),
@@ -19,7 +20,7 @@ COLUMNS = (
     Column("end_seconds", "time", "aid", fallbacks=END_TIMES),
     Column("start_ms", "number", "aid", fallbacks=("begin time - msec", "begin (ms)", "start time (ms)")),
     Column("end_ms", "number", "aid", fallbacks=("end time - msec", "stop (ms)", "end time (ms)")),
-    Column("duration_seconds", "time", "aid", fallbacks=("duration (s)", "duration - ss.msec")),
+    Column("duration", "position", "aid", fallbacks=("duration (s)", "duration - ss.msec")),
     Column(
         "contact_time", "time", "aid",
         fallbacks=("hit time", "impact time", "time (s)", "time (sec)", "time", "timestamp", "seconds"),
@@ -44,7 +45,9 @@ END_SLACK = 1.0
 Unit: TypeAlias = Literal["frames", "seconds"]
 
 _FEW_FRAMES = 5
+_OR_NAME_THE_UNIT = "or name the unit in the titles, as in start frame or start ms."
 _FRAMES = {"begin", "end", "begin_frame", "end_frame"}
+_ENDS = {"end", "end_frame", "end_seconds", "end_ms"}
 _PLACING = {"begin", "end", *(column.name for column in COLUMNS)}
 _TIME_TITLE = re.compile(
     r"time|start|begin|stop|onset|offset|frame(?!s|.?(rate|count))|contact|moment|d[eé]but|temps|zeit|"
@@ -55,7 +58,7 @@ _TIME_TITLE = re.compile(
 
 def place(sheet: Sheet, inspect: Inspect) -> Sheet:
     """The sheet with `begin` and `end` in frames. Videos are inspected only where the sheet needs them."""
-    rows = _paired(sheet.rows)
+    rows = [_with_end(row) for row in _paired(sheet.rows)]
     usable = [row for row in rows if not row.problem]
     spans = [span for row in usable if (span := _bare_span(row.values))]
     unread = [title for title in sheet.unused if _TIME_TITLE.search(title)]
@@ -82,6 +85,8 @@ def place(sheet: Sheet, inspect: Inspect) -> Sheet:
         else:
             placed.append(_placed(row, unit, video, alone=uses[row.values["video"]] == 1))
     warnings = ["The times lie beyond the clips, which seem to be cut already. Each is used whole."] * precut
+    if unread and not given:
+        warnings.append(f"No stroke is cut by these columns, which may hold times: {', '.join(unread)}.")
     return replace(sheet, rows=placed, warnings=[*sheet.warnings, *warnings, *_outranked(usable)])
 
 
@@ -104,6 +109,16 @@ def _paired(rows: Sequence[Row]) -> list[Row]:
             started[stroke] = len(paired)
         paired.append(replace(row, problem="a stroke needs a START row and then a STOP row. Add the other."))
     return paired
+
+
+def _with_end(row: Row) -> Row:
+    """A duration has the unit of its start, and stands in for an absent end."""
+    values = dict(row.values)
+    duration = values.pop("duration", None)
+    for start, end in (("begin", "end"), ("start", "end"), ("start_seconds", "end_seconds")):
+        if duration is not None and start in values and values.keys().isdisjoint(_ENDS):
+            values[end] = values[start] + duration
+    return replace(row, values=values)
 
 
 def _bare_span(values: Json) -> tuple[float, float] | None:
@@ -132,13 +147,20 @@ def _unit(rows: Sequence[Row], videos: Mapping[str, MediaInfo]) -> tuple[Unit, s
         span = _bare_span(row.values)
         begin, end = span or (row.values["contact"],) * 2
         timed += not _is_whole(begin, end)
-        lasts = not span or (end - begin) / video.frames * video.seconds >= SHORTEST_SECONDS
+        lasts = (
+            not span or SHORTEST_SECONDS <= (end - begin) / video.frames * video.seconds <= LONGEST_SECONDS
+        )
         as_frames += _is_whole(begin, end) and end <= video.frames and lasts
         as_seconds += end <= video.seconds + END_SLACK and end - begin <= LONGEST_SECONDS
     may_be_frames, may_be_seconds = 2 * as_frames > len(bare), 2 * as_seconds > len(bare)
-    if not may_be_seconds:
-        return "seconds" if 2 * timed > len(bare) else "frames", None
     begins = any("begin" in row.values for row in bare)
+    if not may_be_seconds and 2 * timed > len(bare):
+        return "seconds", None
+    if not may_be_seconds:
+        neither = (
+            f"the numbers fit the video neither as seconds nor as frames. Correct them, {_OR_NAME_THE_UNIT}"
+        )
+        return "frames", None if may_be_frames or begins else neither
     if not may_be_frames and (timed or not begins):
         return "seconds", None
     remedy = (
@@ -210,15 +232,16 @@ def _cut(values: Json, unit: Unit, video: MediaInfo, alone: bool) -> Json:
             seconds[edge] = values[f"{name}_ms"] / 1000
         if f"{name}_seconds" in values:
             seconds[edge] = values[f"{name}_seconds"]
-    if "begin" in seconds and "duration_seconds" in values:
-        seconds.setdefault("end", seconds["begin"] + values["duration_seconds"])
 
     if len(frames) == 2 or (frames and len(seconds) < 2):
         if not _is_whole(*frames.values()):
-            raise ValueError("the other rows give frames, and this is not a whole number. Correct it.")
+            raise ValueError("give both a start and an end, in the unit of the other rows.")
         return frames
     if len(seconds) == 2 and seconds["begin"] != seconds["end"]:
-        return _between(seconds["begin"], seconds["end"], video)
+        cut, length = _between(seconds["begin"], seconds["end"], video), seconds["end"] - seconds["begin"]
+        if length > LONGEST_SECONDS and values.get("label", NEGATIVE) != NEGATIVE:
+            raise ValueError(f"the stroke would last {length:g} s. Correct it, {_OR_NAME_THE_UNIT}")
+        return cut
     contact = seconds["begin"] if len(seconds) == 2 else _contact(values, unit, video)
     if contact is None and seconds:
         raise ValueError("give both a start and a later end, or a moment of contact, or neither.")
@@ -254,7 +277,7 @@ def _between(start: float, end: float, video: MediaInfo) -> Json:
     if start >= video.seconds or end > video.seconds + END_SLACK:
         raise ValueError(
             f"the stroke runs from {start:g} s to {end:g} s, but the video lasts {video.seconds:.1f} s. "
-            "Correct it, or name the unit in the titles, as in start frame or start ms."
+            f"Correct it, {_OR_NAME_THE_UNIT}"
         )
     begin = min(round(_interpolated(start, video.clock, 1)), video.frames - 1)
     return {

@@ -35,6 +35,8 @@ def one_row(titles, cells, seconds=60):
         ("Start time,Stop time,Start (s),Stop (s)", "2000-01-01T00:00:00,2000-01-01T00:00:00,2.000,3.000"),
         ("Start (s),Stop (s)", "2.51,2.51"),
         ("time", "2.51"),
+        ("start,duration", "50,25"),
+        ("start,duration", "2s,1 s"),
         ("contact", "0:02.51"),
     ],
 )
@@ -54,6 +56,8 @@ def test_times_under_any_usual_title_become_frames(titles, cells):
         ("begin,end", "2,3", "suggests seconds"),
         ("start time,end time", "2000,3000", "the video lasts 60.0 s"),
         ("start time", "2", "give both"),
+        ("start time,end time", "30,55", "would last 25 s"),
+        ("start,end", "200,1100", "neither as seconds nor as frames"),
         ("frame", "1500", "has 1500 frames"),
         ("t0,t1", "2,3", "not understood: t0, t1"),
         ("start time,end time", "00:00:02:10,00:00:03:10", "not understood: start time, end time"),
