@@ -2,12 +2,14 @@ import json
 import os
 import shutil
 import threading
+from contextlib import nullcontext
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from sidespin_models.gpu.checks import start_checks
 from tests.workspaces import dvc_pull
 
 os.environ |= {
@@ -39,6 +41,43 @@ def samples(tmp_path_factory):
     (clone / "samples").symlink_to(ROOT / "samples")
     dvc_pull(clone)
     return clone / "data"
+
+
+@pytest.fixture(autouse=True)
+def fresh_fast_paths():
+    yield
+    start_checks("on")
+
+
+@pytest.fixture
+def cuda():
+    """This machine's GPU, or else a simulated one."""
+    import torch
+
+    from tests.simulated_gpu import simulated_gpu
+
+    start_checks("on")
+    threads = torch.get_num_threads()
+    with nullcontext(torch.device("cuda")) if torch.cuda.is_available() else simulated_gpu() as device:
+        yield device
+    torch.set_num_threads(threads)  # A GPU worker takes more.
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    import torch
+
+    return request.getfixturevalue("cuda") if request.param == "cuda" else torch.device("cpu")
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def real_device(request):
+    """For long trainings, which the simulation would make many times longer."""
+    import torch
+
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a real GPU")
+    return torch.device(request.param)
 
 
 @pytest.fixture

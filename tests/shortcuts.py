@@ -2,8 +2,6 @@
 
 from functools import partial
 
-import torch
-
 from sidespin.compute.extraction import ExtractionWorker
 from sidespin.compute.resources import Placement
 from sidespin.orchestration.runner import run_steps
@@ -16,8 +14,10 @@ from sidespin.training.assembly import commit_training
 from sidespin.training.members import finish_member, train_fit, training_data
 from sidespin_models.training.context import TrainContext
 
+ON_CPU = Placement(concurrency=1, cpus=1, gpus=0)
 
-def extracted_here(workspace, sport="skating", overrides=()):
+
+def extracted_here(workspace, sport="skating", overrides=(), placement=ON_CPU):
     """The run, once its features are cached and its samples split."""
     settings = workspace.settings
     run = RunContext(settings, run_steps(settings, pin(settings, sport, overrides), ["validate"]))
@@ -26,16 +26,16 @@ def extracted_here(workspace, sport="skating", overrides=()):
     cached = stored_features(run.store)
     named = zip(feature_keys(run.recipe, run.selection.samples), run.selection.samples, strict=True)
     worker = ExtractionWorker()
-    worker.load(settings.store, sport, run.recipe, Placement(concurrency=1, cpus=1, gpus=0))
+    worker.load(settings.store, sport, run.recipe, placement)
     list(worker.extract([{name: sample} for name, sample in named if name not in cached]))
     return RunContext(settings, run_steps(settings, run.state, ["extract"]))
 
 
-def trained_here(workspace, sport="skating", overrides=()):
-    run = extracted_here(workspace, sport, overrides)
+def trained_here(workspace, sport="skating", overrides=(), placement=ON_CPU):
+    run = extracted_here(workspace, sport, overrides, placement)
     if not run.state.outcome and not TrainedModel.find(run.store, run.training_key):
         members = run.sport.family.members(run.recipe, training_data(run, "measured"))
-        context = TrainContext(torch.device("cpu"))
+        context = TrainContext(placement.prepare_worker())
         for member in members:
             finish_member(run, member, partial(train_fit, run, member, context))
         commit_training(run, members, context.device)

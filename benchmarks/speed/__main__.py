@@ -12,6 +12,7 @@ from importlib import import_module
 import torch
 
 from benchmarks.speed.timing import SpeedComparison
+from sidespin_models.gpu.checks import recorded
 
 NAMES = ("skating_extraction", "skating_training", "strokes_extraction", "strokes_training")
 
@@ -28,13 +29,16 @@ def main() -> None:
     for name in arguments.names:
         for comparison in import_module(f"benchmarks.speed.{name}").comparisons(device):
             _print(comparison)
+    print()
+    for check in recorded():
+        print(check.warning if check.problem else f"{check.summary}, {check.error:.1e} off the plain path")
 
 
 def _print(comparison: SpeedComparison) -> None:
-    ours, work = comparison.timings["sidespin"], comparison.work
+    ours, work = comparison.rate("sidespin"), comparison.work
     for way, timing in comparison.timings.items():
-        rate = f"{comparison.amount / timing.steady:.3g} {comparison.unit}/s"
-        lead = "" if timing is ours else f"{timing.steady / ours.steady:.1f}x"
+        rate = f"{comparison.rate(way):.3g} {comparison.unit}/s"
+        lead = "" if way == "sidespin" else f"{ours / comparison.rate(way):.1f}x"
         print(f"| {work} | {way} | {timing.first:.2f} | {timing.steady:.2f} | {rate} | {lead} |", flush=True)
         work = ""
 

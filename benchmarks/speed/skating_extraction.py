@@ -14,7 +14,7 @@ import transformers
 from benchmarks.speed.skating_footage import looped, source_footage
 from benchmarks.speed.skating_stock import StockExtractor, StockPictures
 from benchmarks.speed.timing import SpeedComparison, time_ways
-from sidespin_models.encoders.loading import fast_dtype
+from sidespin_models.encoders.precision import fast_dtype, fastest_encoder
 from sidespin_models.encoders.timesformer import TimeSformer
 from sidespin_models.interface import Extracted, Recording
 from sidespin_models.media.video import Video
@@ -31,10 +31,11 @@ def comparisons(device: torch.device) -> Iterator[SpeedComparison]:
         if device.type == "cuda":
             settings = _papers_encoders(folder)
             yield _timesformer_alone(Path(settings.video_encoder.name), device)
-            yield _extraction(settings, [looped(source, 30, folder / "long.mp4")] * 14, device)
+            videos = [looped(source, 60, folder / "long.mp4")] * 14
+            yield _extraction(settings, videos, looped(source, 10, folder / "short.mp4"), device)
         else:
             videos = [looped(source, 30, folder / "long.mp4")]
-            yield _extraction(SkatingFeatures(**CPU_FEATURES), videos, device)
+            yield _extraction(SkatingFeatures(**CPU_FEATURES), videos, videos[0], device)
 
 
 def _papers_encoders(folder: Path) -> SkatingFeatures:
@@ -48,7 +49,10 @@ def _papers_encoders(folder: Path) -> SkatingFeatures:
     )
 
 
-def _extraction(settings: SkatingFeatures, paths: list[Path], device: torch.device) -> SpeedComparison:
+def _extraction(
+    settings: SkatingFeatures, paths: list[Path], sample: Path, device: torch.device
+) -> SpeedComparison:
+    """The plain way extracts only the `sample`."""
     extractor = SkatingExtractor(settings, device)
     recordings = [
         Recording(path, path.name, {}, {str(index): RoutineCut()}) for index, path in enumerate(paths)
@@ -58,22 +62,22 @@ def _extraction(settings: SkatingFeatures, paths: list[Path], device: torch.devi
         assert all(isinstance(result, Extracted) for result in extractor.extract(recordings))
 
     ways: dict[str, Callable[[], object]] = {
-        "plain": partial(StockExtractor(settings, device, torch.float32).clip_by_clip, paths),
+        "plain": partial(StockExtractor(settings, device, torch.float32).clip_by_clip, [sample]),
         "best stock": partial(StockExtractor(settings, device, fast_dtype(device)).batched, paths),
         "sidespin": extract,
     }
     video = Video(paths[0], paths[0].name)
     work = f"Skating extraction, {video.height}p {video.codec}"
-    return SpeedComparison(
-        work, video.seconds * len(paths), "seconds of video", time_ways(ways, device, repeats=2)
-    )
+    seconds = video.seconds * len(paths)
+    shares = {"plain": Video(sample, sample.name).seconds / seconds}
+    return SpeedComparison(work, seconds, "seconds of video", time_ways(ways, device, repeats=2), shares)
 
 
 def _timesformer_alone(folder: Path, device: torch.device) -> SpeedComparison:
     batches = torch.randint(256, (4, 32, 8, 224, 224, 3), dtype=torch.uint8, device=device)
     plain = StockPictures(folder, device, torch.float32)
     stock = StockPictures(folder, device, torch.bfloat16)
-    ours = TimeSformer(folder, device, fast_dtype(device))
+    ours = fastest_encoder("video encoder", partial(TimeSformer, folder, device), device)
     ways = {
         "plain": lambda: [plain(batch) for batch in batches],
         "best stock": lambda: [stock(batch) for batch in batches],

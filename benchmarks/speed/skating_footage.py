@@ -5,23 +5,16 @@ import os
 from pathlib import Path
 
 import av
-import numpy as np
-from PIL import Image
 
-from sidespin_models.media.audio import SAMPLE_RATE
 from sidespin_models.media.video import Video
-from sidespin_models.media.writer import write_video
+from sidespin_models.media.writer import write_pan
 
 
 def source_footage(folder: Path) -> Path:
     """The MP4 with sound that SIDESPIN_FOOTAGE names, else 4 s of a pan over a 1080p texture."""
     if named := os.environ.get("SIDESPIN_FOOTAGE"):
         return Path(named)
-    random = np.random.default_rng(0)
-    coarse = Image.fromarray(random.integers(0, 256, (80, 160, 3), np.uint8))
-    texture = np.asarray(coarse.resize((2560, 1280), Image.Resampling.BICUBIC))
-    pan = (np.ascontiguousarray(texture[n : n + 1080, 5 * n : 5 * n + 1920]) for n in range(100))
-    write_video(folder / "source.mp4", pan, 25, random.normal(0, 0.1, 4 * SAMPLE_RATE), crf=18)
+    write_pan(folder / "source.mp4", seconds=4, height=1080)
     return folder / "source.mp4"
 
 

@@ -12,14 +12,14 @@ from safetensors.numpy import save_file
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from benchmarks.speed.timing import SpeedComparison, time_ways
+from benchmarks.speed.timing import EPOCHS, SpeedComparison, time_epochs, time_ways
 from sidespin_models.interface import Example, Features
 from sidespin_models.skating.features.dataset import COMPONENTS, TOTALS, RoutineBatch, RoutineDataset
 from sidespin_models.skating.features.extraction import RUNS_PER_CLIP
 from sidespin_models.skating.networks.mixer import MemoryUnit, Scan, StandardisedMixer
 from sidespin_models.skating.sample import RoutineDetails, RoutineScores
 from sidespin_models.skating.settings import PROFILES, SkatingModel
-from sidespin_models.skating.training.scan import training_scan
+from sidespin_models.skating.training.scan import graphed_scans
 from sidespin_models.skating.training.train import mixer_objective, without_onednn
 from sidespin_models.training.context import TrainContext
 from sidespin_models.training.gradients import SampleRng
@@ -71,19 +71,19 @@ def comparisons(device: torch.device) -> Iterator[SpeedComparison]:
     random = np.random.default_rng(0)
     settings = SkatingModel(**PROFILES[device.type].get("model", {}))
     if device.type == "cuda":
-        yield _step([_from_video(120, 768, 768, random) for _ in range(16)], settings, device)
-        routines = [_from_video(clips, 768, 768, random) for clips in random.integers(70, 121, 96)]
+        yield _step([random_routine(120, 768, 768, random) for _ in range(16)], settings, device)
+        routines = [random_routine(clips, 768, 768, random) for clips in random.integers(70, 121, 96)]
         yield _epoch("mixed lengths", routines, settings, device)
         return
 
     vectors = random.choice([133, 135, 137, 161], 160, p=[0.3, 0.35, 0.25, 0.1])
     routines = [{"video": random.standard_normal((count, 1024), np.float32)} for count in vectors]
     yield _epoch("features like Fis-V's", routines, settings, device)
-    routines = [_from_video(clips, 512, 384, random) for clips in random.choice([82, 85, 118, 122], 48)]
+    routines = [random_routine(clips, 512, 384, random) for clips in random.choice([82, 85, 118, 122], 48)]
     yield _epoch("short and free programmes from video", routines, settings, device)
 
 
-def _from_video(clips: int, video_width: int, audio_width: int, random: np.random.Generator) -> Features:
+def random_routine(clips: int, video_width: int, audio_width: int, random: np.random.Generator) -> Features:
     indices = (6.25 * np.arange(clips)).round()[:, None] + np.arange(RUNS_PER_CLIP)
     return {
         "runs": random.standard_normal((int(indices.max()) + 1, video_width)).astype(np.float16),
@@ -133,7 +133,7 @@ def _step(routines: Sequence[Features], settings: SkatingModel, device: torch.de
     mixer, dropout = mixer.to(device), settings.training.dropout
     plain = _stepper(mixer, PlainScan, dropout, fused=False)
     stock = _stepper(mixer, lambda unit: PlainScan(unit, tuned=True), dropout, fused=True)
-    ours = _stepper(mixer, training_scan, dropout, fused=True)
+    ours = _stepper(mixer, lambda unit: next(iter(graphed_scans(unit).values())), dropout, fused=True)
     ways = {
         "plain": lambda: plain(batch, dataset.scores),
         "best stock": lambda: stock(batch, dataset.scores),
@@ -157,9 +157,9 @@ def _epoch(
             chosen = [dataset[index] for index in indices.tolist()]
             step(RoutineBatch.of(chosen, dataset.domain.layout.audio_width), dataset.scores[indices])
 
-    def ours() -> None:
+    def ours(context: TrainContext) -> None:
         with without_onednn():
-            train(mixer, objective, training, TrainContext(device), seed=0, stop_after=1)
+            train(mixer, objective, training, context, seed=0, stop_after=EPOCHS)
 
-    ways = {"plain": plain, "sidespin": ours}
-    return SpeedComparison(f"Skating-Mixer epoch, {what}", len(dataset), "routines", time_ways(ways, device))
+    timings = time_ways({"plain": plain}, device, repeats=2) | {"sidespin": time_epochs(ours, device)}
+    return SpeedComparison(f"Skating-Mixer epoch, {what}", len(dataset), "routines", timings)

@@ -1,7 +1,9 @@
 """Stroke extraction from a long video without a pose file, beside the plain way to see the same frames."""
 
+import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -57,6 +59,7 @@ class PlainExtractor:
             heatmaps = self.estimator(
                 **self.for_estimator(frames, boxes, return_tensors="pt").to(self.device)
             )
+            heatmaps.heatmaps = heatmaps.heatmaps.float()
             poses = self.for_estimator.post_process_pose_estimation(heatmaps, boxes)
             for frame, [pose] in zip(frames, poses, strict=True):
                 for x, y in pose["keypoints"][9:11].tolist():
@@ -109,10 +112,20 @@ def compare(settings: StrokeFeatures, strokes: int, device: torch.device, folder
     begins = np.linspace(0, Video(path, path.name).frame_count - STROKE_FRAMES, strokes).astype(int).tolist()
     cuts = {str(begin): StrokeCut(begin=begin, end=begin + STROKE_FRAMES) for begin in begins}
     ours, plain = StrokeExtractor(settings, device), PlainExtractor(settings, device)
-    ways = {
-        "plain": lambda: [plain.extract(path, begin) for begin in begins],
-        "sidespin": lambda: list(ours.extract([Recording(path, path.name, {}, cuts)])),
-    }
-    return SpeedComparison(
-        "Stroke extraction, 1080p, no pose file", strokes, "clips", time_ways(ways, device, 2)
-    )
+    few = begins[:4]
+
+    def in_half_precision(begin: int) -> list[Any]:
+        with torch.autocast(device.type, torch.float16):
+            return plain.extract(path, begin)
+
+    def on_all_cores() -> list[Any]:
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            return list(pool.map(in_half_precision, begins))
+
+    ways: dict[str, Callable[[], object]] = {"plain": lambda: [plain.extract(path, begin) for begin in few]}
+    if device.type == "cuda":
+        ways["best stock"] = on_all_cores
+    ways["sidespin"] = lambda: list(ours.extract([Recording(path, path.name, {}, cuts)]))
+    timings = time_ways(ways, device, 2)
+    work = "Stroke extraction, 1080p, no pose file"
+    return SpeedComparison(work, strokes, "clips", timings, {"plain": len(few) / strokes})

@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms import v2
 
 from benchmarks.speed.strokes_weights import random_resnet, random_videomae
-from benchmarks.speed.timing import SpeedComparison, time_ways
+from benchmarks.speed.timing import EPOCHS, SpeedComparison, time_epochs, time_ways
 from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.interface import Features
 from sidespin_models.strokes.features.augmentation import ClipBatch, mirrored, to_device
@@ -28,7 +28,6 @@ from sidespin_models.strokes.networks.three_classifiers import TemporalHeads
 from sidespin_models.strokes.settings import PROFILES, StrokeFeatures, StrokesRecipe
 from sidespin_models.strokes.taxonomy import PARTS, STROKES, Taxonomy
 from sidespin_models.strokes.training.train import network_objective
-from sidespin_models.training.context import TrainContext
 from sidespin_models.training.dataset import FeatureDataset, load_features
 from sidespin_models.training.gradients import SampleRng
 from sidespin_models.training.settings import TrainerSettings
@@ -105,17 +104,11 @@ def plain_network(network: StrokeNetwork, backbone: Backbone | None) -> StrokeNe
 def comparisons(device: torch.device) -> Iterator[SpeedComparison]:
     gpu = device.type == "cuda"
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(torch.get_num_threads()) as readers:
-        folder, profile = Path(scratch), PROFILES[device.type]
-        if gpu:
-            model = {
-                "super_image": {"backbone": random_resnet(folder / "resnet")},
-                "three_classifiers": {"backbone": random_videomae(folder / "videomae")},
-            }
-            profile = {"model": model}
-        recipe = StrokesRecipe.model_validate(profile)
+        folder = Path(scratch)
+        recipe = random_recipe(folder) if gpu else StrokesRecipe.model_validate(PROFILES["cpu"])
         paths = [folder / f"clip-{number}" for number in range(256 if gpu else 128)]
         for number, path in enumerate(paths):
-            save_file(_random_clip(recipe.features, 768 if gpu else 384, number), path)
+            save_file(random_clip(recipe.features, 768 if gpu else 384, number), path)
         config = members.MemberConfig(
             labels=STROKES, shapes={k: v.shape for k, v in load_features(paths[0]).items()}
         )
@@ -124,30 +117,34 @@ def comparisons(device: torch.device) -> Iterator[SpeedComparison]:
             weights = members.pretrained(name, recipe)
             backbone = Backbone(weights_folder(weights), with_weights=True) if weights else None
             network = members.build_network(name, recipe, config, backbone)
-            settings = getattr(recipe.model, name).training.model_copy(update={"epochs": 1})
-            clips = PlainClips(paths, network, rand_augment=name != "multi_task")
-            ways = {"plain": _plain(plain_network(network, backbone), clips, settings, device, tuned=False)}
-            if gpu:
-                ways["best stock"] = _plain(
-                    plain_network(network, backbone), clips, settings, device, tuned=True
-                )
-            ways["sidespin"] = _ours(network, paths, settings, device, readers)
-            yield SpeedComparison(
-                f"Training epoch, run {TITLES[name]}", len(paths), "clips", time_ways(ways, device)
-            )
+            settings = getattr(recipe.model, name).training.model_copy(update={"epochs": EPOCHS})
+            yield _compare(name, network, backbone, paths, settings, device, readers)
 
 
-def _ours(
+def _compare(
+    name: str,
     network: StrokeNetwork,
+    backbone: Backbone | None,
     paths: Sequence[Path],
     settings: TrainerSettings,
     device: torch.device,
     readers: ThreadPoolExecutor,
-) -> Callable[[], object]:
-    network.place(device)
+) -> SpeedComparison:
+    gpu = device.type == "cuda"
+    # In fp32, three VideoMAEs are too slow for a whole epoch.
+    few = paths[: 4 * settings.batch] if gpu and name == "three_classifiers" else paths
+    ways = {}
+    for way, some in {"plain": few, "best stock": paths}.items() if gpu else [("plain", paths)]:
+        clips = PlainClips(some, network, rand_augment=name != "multi_task")
+        ways[way] = _plain(plain_network(network, backbone), clips, settings, device, tuned=way != "plain")
+    timings = time_ways(ways, device, repeats=2)
+
     labels = torch.arange(len(paths)) % len(STROKES)
-    objective = network_objective(network, FeatureDataset(paths, network.inputs), labels, device, readers)
-    return lambda: train(network, objective, settings, TrainContext(device), seed=0)
+    inputs = FeatureDataset(paths, network.inputs)
+    objective = network_objective(name, network.to(device), inputs, labels, device, readers)
+    timings["sidespin"] = time_epochs(lambda context: train(network, objective, settings, context, 0), device)
+    work = f"Training epoch, run {TITLES[name]}"
+    return SpeedComparison(work, len(paths), "clips", timings, {"plain": len(few) / len(paths)})
 
 
 def _plain(
@@ -155,14 +152,19 @@ def _plain(
 ) -> Callable[[], object]:
     """`tuned` adds what stock PyTorch offers: bf16, compilation and the fused optimizer."""
     network.train()
-    if tuned:
-        network.place(device)
+    for part in network.compiled_parts() if tuned else []:
+        part.compile()
     network.to(device)
     trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
     optimizer = torch.optim.AdamW(trained, settings.rate, fused=tuned)
     workers = (os.cpu_count() or 0) if device.type == "cuda" else 0
     loader = DataLoader(
-        clips, settings.batch, shuffle=True, num_workers=workers, persistent_workers=workers > 0
+        clips,
+        settings.batch,
+        shuffle=True,
+        num_workers=workers,
+        persistent_workers=workers > 0,
+        pin_memory=tuned,
     )
 
     def epoch() -> None:
@@ -177,7 +179,17 @@ def _plain(
     return epoch
 
 
-def _random_clip(settings: StrokeFeatures, width: int, seed: int) -> Features:
+def random_recipe(folder: Path, epochs: int = EPOCHS) -> StrokesRecipe:
+    """The `cuda` profile with random backbones."""
+    recipe = StrokesRecipe().model_dump()
+    recipe["model"]["super_image"]["backbone"] = random_resnet(folder / "resnet")
+    recipe["model"]["three_classifiers"]["backbone"] = random_videomae(folder / "videomae")
+    for name in members.NETWORKS:
+        recipe["model"][name]["training"]["epochs"] = epochs
+    return StrokesRecipe.model_validate(recipe)
+
+
+def random_clip(settings: StrokeFeatures, width: int, seed: int) -> Features:
     random = np.random.default_rng(seed)
     frames, body, hand = settings.frames, settings.body_size, settings.hand_size
     return {

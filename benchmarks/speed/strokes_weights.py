@@ -43,7 +43,7 @@ def random_rt_detr(folder: Path, small: bool = False) -> Pretrained:
         backbone = transformers.RTDetrResNetConfig(
             embedding_size=8, hidden_sizes=[8, 16, 16, 16], depths=[1] * 4, out_indices=[2, 3, 4]
         )
-        sizes = {"backbone_config": backbone, "decoder_layers": 1, "num_queries": 10}
+        sizes = {"backbone_config": backbone, "decoder_layers": 1, "num_queries": 84}
         sizes |= dict.fromkeys(["encoder_hidden_dim", "d_model", "encoder_ffn_dim", "decoder_ffn_dim"], 32)
         sizes |= {"encoder_in_channels": [16] * 3, "decoder_in_channels": [32] * 3}
     config = transformers.RTDetrConfig(**sizes, id2label={0: "person"})

@@ -68,6 +68,8 @@ class Extracted:
     features: Features
     observed: SparseModel | None = None
     """Fields of the answer that only extraction knows, such as where the player is. They are not stored."""
+    warning: str | None = None
+    """What makes the features doubtful, in the same words for every sample, so that it can be counted."""
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,9 @@ class ModelFamily(Protocol):
 
     def extractor(self, recipe: Any, device: torch.device) -> Extractor:
         """Load the encoders."""
+
+    def self_test(self, recipe: Any, device: torch.device, folder: Path) -> None:
+        """Extract and train briefly on made-up input in the empty `folder`, so that each fast path runs."""
 
     def near_duplicates(self, held_out: Sequence[Path], others: Sequence[Path]) -> list[tuple[int, int]]:
         """Index pairs of feature files that show one performance, even re-encoded or cut differently."""

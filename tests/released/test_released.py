@@ -50,7 +50,7 @@ def test_its_models_load_through_plain_mlflow_and_give_the_recorded_answers(
 ):
     # The answers were recorded in fp32. A processor with bfloat16 moves probabilities by up to 0.015.
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr("sidespin_models.gpu.device.gpu_problem", lambda: "It is not wanted.")
     sidespin_json(workspace, "promote", sport)  # Tells the registry where the workspace now lies.
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{workspace.settings.registry}/mlflow.db")
     monkeypatch.chdir(workspace.folder / "new" / sport)

@@ -228,7 +228,7 @@ def promote(context: typer.Context, sport: SportName, as_json: AsJson = False) -
 
 
 def doctor(context: typer.Context, as_json: AsJson = False) -> None:
-    """Check settings, store, registry, Ray, CUDA, decoders and weights, downloading those."""
+    """Check settings, store, registry, Ray, decoders and weights, and try the fast paths on a GPU."""
     findings = _open(context).doctor()
     rows = [(one.name, one.state, one.detail) for one in findings]
     _print(findings, lambda: print_table(("check", "state", "detail"), rows), as_json)

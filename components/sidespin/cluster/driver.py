@@ -14,6 +14,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from sidespin.compute.resources import Capacity, uses_gpus
+from sidespin.compute.self_test import self_test_on_ray
 from sidespin.compute.session import connect, ray_session
 from sidespin.runs.context import RunContext
 from sidespin.runs.lineage import code_version
@@ -25,7 +26,8 @@ from sidespin_models.interface import Json
 
 REQUEST = "SIDESPIN_REQUEST"
 SURVEY = "survey"
-"""The work that is no step: to report the cluster's capacity."""
+SELF_TEST = "self-test"
+"""The works that are no step: to report the cluster's capacity, and to try its GPUs."""
 MARK = "sidespin> "
 
 
@@ -79,6 +81,8 @@ def main(work: str, version: str) -> int:
 
 def _do(work: str, request: JobRequest) -> Json:
     settings, state = request.settings, request.state
+    if work == SELF_TEST:
+        return self_test_on_ray(settings).model_dump(mode="json")
     if state is None:
         connect(settings)
         return dataclasses.asdict(Capacity.of_cluster())

@@ -18,8 +18,9 @@ from typing import Any
 import requests
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
-from sidespin.cluster.driver import MARK, REQUEST, SURVEY, JobRequest, LogLine
+from sidespin.cluster.driver import MARK, REQUEST, SELF_TEST, SURVEY, JobRequest, LogLine
 from sidespin.compute.resources import Capacity, uses_gpus
+from sidespin.compute.self_test import SelfTest
 from sidespin.hashing import digest
 from sidespin.runs.context import RunContext
 from sidespin.runs.lineage import code_version
@@ -59,6 +60,11 @@ def check_cluster(settings: Settings) -> str:
         capacity.place(settings, settings.compute, tasks=1, workers=settings.compute.workers, cpus=1)
     offer = f"CPUs now: {sum(capacity.node_cpus):g}, GPUs at most: {capacity.gpus}"
     return f"{settings.ray} has the same sidespin. {offer}"
+
+
+def self_test_as_job(settings: Settings) -> SelfTest:
+    job = RayJob(settings.ray, f"sidespin-{SELF_TEST}-{uuid.uuid4().hex[:12]}")
+    return SelfTest.model_validate(job.see_through(SELF_TEST, JobRequest(settings=settings)))
 
 
 @dataclass(frozen=True)

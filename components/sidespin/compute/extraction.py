@@ -3,9 +3,9 @@
 import logging
 import math
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -21,6 +21,7 @@ from sidespin.sports import sport_named
 from sidespin.storage import open_store
 from sidespin.storage.feature_cache import write_features
 from sidespin_models.errors import InfrastructureError, SidespinError
+from sidespin_models.gpu.checks import PathCheck, record, recorded, summarise, without_fast_paths
 from sidespin_models.interface import Extracted, Recording
 from sidespin_models.recipe import Recipe
 
@@ -37,27 +38,35 @@ _TOO_LITTLE_MEMORY = (
 )
 
 
+@dataclass(frozen=True)
+class SampleOutcome:
+    name: str
+    usable: bool
+    warning: str | None
+    checks: list[PathCheck]
+    """The worker's so far. Its own log reaches nobody."""
+
+
 class ExtractionWorker:
     """Loads the encoders once, and commits each sample as soon as it is finished."""
 
     def load(self, store: str, sport: str, recipe: Recipe, placement: Placement) -> None:
-        import torch
-
-        torch.set_num_threads(placement.threads)
-        self.store = open_store(store)
-        device = torch.device("cuda" if placement.gpus else "cpu")
+        self.store, self.device = open_store(store), placement.prepare_worker()
         self.sport = sport_named(sport)
-        self.extractor = self.sport.family.extractor(recipe, device)
+        self.extractor = self.sport.family.extractor(recipe, self.device)
 
-    def extract(self, jobs: list[FileSamples]) -> Iterator[tuple[str, bool]]:
-        """Yield each sample's name, and whether it gave features."""
-        with ExitStack() as stack:
+    def extract(self, jobs: list[FileSamples], retry: bool = False) -> Iterator[SampleOutcome]:
+        """A `retry` after a crash is decoded on the CPU, in case the GPU's decoder was to blame."""
+        on_cpu = without_fast_paths() if retry and self.device.type == "cuda" else nullcontext()
+        with on_cpu, ExitStack() as stack:
             for result in self.extractor.extract(self._recording(job, stack) for job in jobs):
+                checks = recorded()
                 if isinstance(result, Extracted):
-                    write_features(self.store, result.key, result.features)
+                    write_features(self.store, result.key, result.features, summarise(checks))
+                    yield SampleOutcome(result.key, True, result.warning, checks)
                 else:
                     UnusableSample(reason=result.reason).save(self.store, result.key)
-                yield result.key, isinstance(result, Extracted)
+                    yield SampleOutcome(result.key, False, None, checks)
 
     def _recording(self, job: FileSamples, stack: ExitStack) -> Recording:
         first = next(iter(job.values()))
@@ -84,7 +93,8 @@ def extract_on_ray(run: RunContext, recipe: Recipe, missing: Mapping[str, Sample
     jobs: dict[str, FileSamples] = {}
     for name, sample in missing.items():
         jobs.setdefault(digest(sample.files), {})[name] = sample
-    placement = Capacity.of_cluster().place(run.settings, run.plan.compute, len(jobs), workers=1, cpus=4)
+    capacity = Capacity.usable(run.settings, run.plan.compute)
+    placement = capacity.place(run.settings, run.plan.compute, len(jobs), workers=1, cpus=4)
     return _Pool(run, recipe, placement, list(jobs.values())).drain()
 
 
@@ -97,6 +107,7 @@ class _Pool:
         self.calls = deque(jobs[first : first + size] for first in range(0, len(jobs), size))
         self.total = sum(map(len, jobs))
         self.finished: dict[str, bool] = {}
+        self.warnings = Counter[str]()
         self.suspects: set[str] = set()
         self.crashed: list[FileSamples] = []
 
@@ -128,6 +139,8 @@ class _Pool:
                     f"{sample.video} hangs or crashes the decoder. Encode it again, and add the new file."
                 )
                 UnusableSample(reason=reason, crashed_in=self.run.split_key).save(self.run.store, name)
+        for warning, count in self.warnings.items():
+            log.warning("In %d of %d %ss: %s", count, self.total, self.run.sport.noun, warning)
         return sum(self.finished.values())
 
     def _new_actor(self) -> _Actor:
@@ -150,8 +163,8 @@ class _Pool:
             actor.loading = None
         elif actor.jobs and actor.results in ready:
             try:
-                name, usable = ray.get(next(actor.results))
-                self.finished[name], actor.heard = usable, time.monotonic()
+                self._note(ray.get(next(actor.results)))
+                actor.heard = time.monotonic()
             except StopIteration:
                 actor.jobs = []
             except ray.exceptions.RayActorError:
@@ -160,8 +173,15 @@ class _Pool:
             return self._replace(actor)
         if not actor.jobs and self.calls:
             actor.jobs, actor.heard = self.calls.popleft(), time.monotonic()
-            actor.results = actor.handle.extract.remote(actor.jobs)
+            retry = not self.suspects.isdisjoint(actor.jobs[0])
+            actor.results = actor.handle.extract.remote(actor.jobs, retry)
         return actor
+
+    def _note(self, outcome: SampleOutcome) -> None:
+        self.finished[outcome.name] = outcome.usable
+        record(outcome.checks)
+        if outcome.warning:
+            self.warnings[outcome.warning] += 1
 
     def _replace(self, actor: _Actor) -> _Actor:
         """Any file of the call may be to blame, so each gets one more try by itself."""

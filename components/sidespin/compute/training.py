@@ -26,6 +26,8 @@ from sidespin_models.training.context import TrainContext
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 2
+# How long workers wait while rank 0 validates or uploads. Ray Train notices a lost worker by itself.
+_RANK_ZERO_SECONDS = 12 * 3600
 
 
 def train_on_ray(run: RunContext, members: Sequence[str], report_progress: Callable[[], None]) -> None:
@@ -33,7 +35,8 @@ def train_on_ray(run: RunContext, members: Sequence[str], report_progress: Calla
 
     connect(run.settings)
     compute = run.plan.compute
-    placement = Capacity.of_cluster().place(run.settings, compute, len(members), compute.workers, cpus=1)
+    capacity = Capacity.usable(run.settings, compute)
+    placement = capacity.place(run.settings, compute, len(members), compute.workers, cpus=1)
     one_worker = {"num_cpus": placement.cpus, "num_gpus": placement.gpus}
     # A task that only waits for Ray Train's workers must leave the devices to them.
     resources = one_worker if compute.workers == 1 else {"num_cpus": 0}
@@ -98,7 +101,7 @@ def _assembly(run: RunContext, members: Sequence[str], placement: Placement) -> 
 
 def _fit_with_ray_train(run: RunContext, member: str, placement: Placement, fit: FitName) -> None:
     from ray.train import RunConfig, ScalingConfig, WorkerGroupError
-    from ray.train.torch import TorchTrainer
+    from ray.train.torch import TorchConfig, TorchTrainer
 
     scaling = ScalingConfig(
         num_workers=run.plan.compute.workers,
@@ -111,6 +114,7 @@ def _fit_with_ray_train(run: RunContext, member: str, placement: Placement, fit:
         try:
             TorchTrainer(
                 lambda: train_fit(run, member, _context(placement), fit),
+                torch_config=TorchConfig(timeout_s=_RANK_ZERO_SECONDS),
                 scaling_config=scaling,
                 run_config=config,
             ).fit()
@@ -120,7 +124,5 @@ def _fit_with_ray_train(run: RunContext, member: str, placement: Placement, fit:
 
 
 def _context(placement: Placement) -> TrainContext:
-    """This worker's device, and Ray Train's process group if there is one. Ray has chosen the GPU."""
-    torch.set_num_threads(placement.threads)
-    device = torch.device("cuda", torch.cuda.current_device()) if placement.gpus else torch.device("cpu")
-    return TrainContext(device, torch.distributed.group.WORLD)
+    """This worker's device, and Ray Train's process group if there is one."""
+    return TrainContext(placement.prepare_worker(), torch.distributed.group.WORLD)

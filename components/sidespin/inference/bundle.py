@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
@@ -12,11 +13,14 @@ from sidespin.interface.samples import Footage
 from sidespin.interface.sport import Sport
 from sidespin.sports import sport_named
 from sidespin_models.errors import InfrastructureError
+from sidespin_models.gpu.checks import start_checks
 from sidespin_models.interface import Json, Model
 from sidespin_models.recipe import Recipe
 
 if TYPE_CHECKING:
     import torch
+
+log = logging.getLogger(__name__)
 
 FitName = Literal["measured", "refit"]
 MANIFEST = "bundle.json"
@@ -70,8 +74,16 @@ class Bundle:
         return self.sport.family.load(self.folder / fit, self.recipe, device)
 
 
-def local_device(wanted: str = "auto") -> torch.device:
-    """This process's GPU if it has one, unless the CPU is wanted."""
+def local_device(wanted: str = "auto", fast: bool = True) -> torch.device:
+    """This process's GPU if a kernel runs on it, unless the CPU is wanted. `fast` is compute.fast."""
     import torch
 
-    return torch.device("cuda" if wanted != "cpu" and torch.cuda.is_available() else "cpu")
+    from sidespin_models.gpu.device import gpu_problem
+
+    start_checks("on" if fast else "off")
+    if wanted == "cpu":
+        return torch.device("cpu")
+    problem = gpu_problem()
+    if problem and torch.cuda.device_count():
+        log.warning("The CPU is used, since PyTorch cannot compute on the GPU: %s", problem)
+    return torch.device("cpu" if problem else "cuda")

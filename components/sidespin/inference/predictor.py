@@ -52,9 +52,9 @@ class _Job:
 class Predictor:
     """Loads the encoders and the model once, when they are first needed. Threads may share it."""
 
-    def __init__(self, bundle: Bundle, device: str = "auto") -> None:
+    def __init__(self, bundle: Bundle, device: str = "auto", fast: bool = True) -> None:
         self.bundle, self.sport = bundle, bundle.sport
-        self._device = device
+        self._device, self._fast = device, fast
         self._learnt = grouped(bundle.manifest.seen[bundle.manifest.served], lambda footage: footage.md5)
         self._loading = threading.Lock()
         self._loaded: tuple[Extractor, Model] | None = None
@@ -73,7 +73,7 @@ class Predictor:
         """A service may call this at its start, so that no request waits for it."""
         with self._loading:
             if self._loaded is None:
-                device = local_device(self._device)
+                device = local_device(self._device, self._fast)
                 extractor = self.sport.family.extractor(self.bundle.recipe, device)
                 self._loaded = extractor, self.bundle.load(self.bundle.manifest.served, device)
             return self._loaded

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 from safetensors.numpy import load_file, save_file
 
-from sidespin.inference.bundle import Bundle, local_device
+from sidespin.inference.bundle import Bundle
 from sidespin_models.errors import InfrastructureError
 from sidespin_models.interface import Features, Json
 from sidespin_models.recipe import VIDEO
@@ -57,7 +57,9 @@ def run_smoke_test(bundle: Path, smoke_test: Path, real_input: RealInput | None 
 
 
 def _answer(bundle: Bundle, features: Features, details: Json) -> Json:
-    model = bundle.load(bundle.manifest.served, local_device("cpu"))
+    import torch
+
+    model = bundle.load(bundle.manifest.served, torch.device("cpu"))
     return model.predict([(features, bundle.sport.details(**details))])[0].model_dump()
 
 

@@ -6,11 +6,11 @@ from functools import partial
 from typing import Literal
 
 import av
-import torch
 from pydantic import BaseModel
 
-from sidespin.cluster.jobs import check_cluster
+from sidespin.cluster.jobs import check_cluster, self_test_as_job
 from sidespin.compute.resources import Capacity
+from sidespin.compute.self_test import SelfTest, SportTest, self_test_on_ray
 from sidespin.compute.session import connect, ray_session
 from sidespin.registry.tracking import Registry, tracking_uri
 from sidespin.runs.lineage import named_weights, with_revisions
@@ -19,15 +19,17 @@ from sidespin.sports import SPORTS
 from sidespin.storage import open_store
 from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.errors import InfrastructureError, SidespinError
-from sidespin_models.media import nvdec
+from sidespin_models.gpu.checks import PathCheck
 from sidespin_models.recipe import Pretrained
 
 _CODECS = ("h264", "hevc", "vp9", "av1", "mpeg2video", "aac")
 
+State = Literal["ok", "warning", "fail"]
+
 
 class Finding(BaseModel):
     name: str
-    state: Literal["ok", "warning", "fail"]
+    state: State
     detail: str
 
 
@@ -42,18 +44,24 @@ def examine(settings: Settings) -> Iterator[Finding]:
         "inbox": _inbox,
         "registry": _registry,
         "ray": _ray,
-        "cuda": _cuda,
         "decoders": _decoders,
     }
     for sport in SPORTS:
         checks |= {weights.name: partial(_weights, weights) for weights in named_weights(settings.of(sport))}
-    for name, check in checks.items():
-        try:
-            yield Finding(name=name, state="ok", detail=check(settings))
-        except _Caveat as caveat:
-            yield Finding(name=name, state="warning", detail=str(caveat))
-        except (SidespinError, OSError) as error:
-            yield Finding(name=name, state="fail", detail=str(error))
+    with ray_session():
+        findings = {name: _finding(name, partial(check, settings)) for name, check in checks.items()}
+        yield from findings.values()
+        if findings["ray"].state == "ok":
+            yield from _gpu_findings(settings)
+
+
+def _finding(name: str, check: Callable[[], str]) -> Finding:
+    try:
+        return Finding(name=name, state="ok", detail=check())
+    except _Caveat as caveat:
+        return Finding(name=name, state="warning", detail=str(caveat))
+    except (SidespinError, OSError) as error:
+        return Finding(name=name, state="fail", detail=str(error))
 
 
 def _store(settings: Settings) -> str:
@@ -84,32 +92,61 @@ def _registry(settings: Settings) -> str:
 def _ray(settings: Settings) -> str:
     if settings.ray != "local":
         return check_cluster(settings)
-    with ray_session():
-        connect(settings)
-        capacity = Capacity.of_cluster()
+    connect(settings)
+    capacity = Capacity.of_cluster()
     return f"starts here, with {sum(capacity.node_cpus):g} CPUs and {capacity.gpus} GPUs"
 
 
-def _cuda(settings: Settings) -> str:
-    if torch.cuda.is_available():
-        return f"{torch.cuda.device_count()} x {torch.cuda.get_device_name()}"
-    if settings.ray == "local" and settings.compute.device == "cuda":
-        raise InfrastructureError(
-            "compute.device is cuda, but PyTorch finds no GPU. Check the NVIDIA driver."
-        )
-    if settings.ray == "local" and settings.profile == "cuda":
-        raise _Caveat("PyTorch finds no GPU, and the cuda profile is very slow without one.")
-    return "no GPU on this machine"
+def _gpu_findings(settings: Settings) -> Iterator[Finding]:
+    try:
+        test = (self_test_on_ray if settings.ray == "local" else self_test_as_job)(settings)
+    except SidespinError as error:
+        yield Finding(name="cuda", state="fail", detail=str(error))
+        return
+    yield _finding("cuda", partial(_cuda, settings, test))
+    for sport, result in test.sports.items():
+        yield from sport_findings(sport, result)
+
+
+def _cuda(settings: Settings, test: SelfTest) -> str:
+    if test.sports:
+        names = {result.gpu for result in test.sports.values() if result.gpu}
+        if not names:
+            raise InfrastructureError("No worker could compute on its GPU.")
+        return ", ".join(sorted(names)) + ("" if settings.compute.fast else ", with compute.fast off")
+    if settings.compute.device == "cpu":
+        return "not used, since compute.device is cpu"
+    cause = (
+        f"PyTorch cannot compute on the GPU ({test.gpu_problem})" if test.gpu_problem else "Ray finds no GPU"
+    )
+    if settings.compute.device == "cuda":
+        raise InfrastructureError(f"compute.device is cuda, but {cause}. Check the NVIDIA driver.")
+    if settings.profile == "cuda":
+        raise _Caveat(f"{cause}, and the cuda profile is very slow without one.")
+    if test.gpu_problem:
+        raise _Caveat(f"{cause}, so the CPU is used.")
+    return "no GPU, so the CPU is used"
+
+
+def sport_findings(sport: str, result: SportTest) -> Iterator[Finding]:
+    for check in result.checks:
+        state: State = "warning" if check.problem else "ok"
+        yield Finding(name=f"{sport}: {check.work}", state=state, detail=_path_detail(check))
+    if result.failure:
+        yield Finding(name=f"{sport} on the GPU", state="fail", detail=result.failure)
+
+
+def _path_detail(check: PathCheck) -> str:
+    if check.problem:
+        return f"{check.way} is not used. {check.problem}"
+    speed = f", at {check.speedup:.1f} times its speed" if check.speedup else ""
+    return f"{check.way}: {check.error:.2g} off the plain path{speed}"
 
 
 def _decoders(settings: Settings) -> str:
     if missing := [codec for codec in _CODECS if codec not in av.codecs_available]:
         raise _Caveat(f"This build of PyAV lacks {', '.join(missing)}. Install its wheel from PyPI.")
-    if not torch.cuda.is_available():
-        return f"PyAV {av.__version__} on the CPU"
-    if nvdec.library() is None:
-        raise _Caveat("Video is decoded on the CPU. Install sidespin's `cuda` extra to decode on the GPU.")
-    return f"PyNvVideoCodec on the GPU, and PyAV {av.__version__} on the CPU"
+    return f"PyAV {av.__version__} on the CPU"
 
 
 def _weights(weights: Pretrained, settings: Settings) -> str:

@@ -18,6 +18,7 @@ from sidespin.storage.blobs import BLOBS, BlobManifest
 from sidespin.storage.feature_cache import feature_path
 from sidespin.storage.keys import feature_keys
 from sidespin.storage.records import Record, Reference
+from sidespin_models.gpu.checks import PathCheck
 from sidespin_models.interface import Json
 from sidespin_models.recipe import Recipe
 
@@ -104,6 +105,8 @@ class MetricHistory(Record, folder="runs/curves", rebuildable=True):
     """A member's metrics by epoch, so far."""
 
     epochs: dict[int, dict[str, float]] = {}
+    checks: list[PathCheck] = []
+    """Of the fast paths that its worker has tried."""
 
 
 class TrainedModel(Record, folder="runs/trainings"):

@@ -31,14 +31,21 @@ class Schedule(Section):
 class Compute(Section):
     device: Literal["auto", "cpu", "cuda"] = Field(
         "auto",
-        description="`auto` uses GPUs if there are any. With the `cuda` profile, a cluster must supply them.",
+        description="`auto` uses GPUs if any work. With the `cuda` profile, a cluster must supply them.",
+    )
+    fast: bool = Field(
+        True, description="`false` turns off GPU decoding, half precision, compiled code and CUDA graphs."
     )
     workers: int = Field(1, ge=1, description="Ray Train workers that share each batch of one member.")
     lanes: int | None = Field(
         None, ge=1, description="Limits how many members train, or videos are extracted, at once."
     )
     restarts: int = Field(2, ge=0, description="How often a training resumes after losing a worker.")
-    checkpoint_seconds: float = Field(30, ge=0, description="Least time between a training's checkpoints.")
+    checkpoint_seconds: float = Field(
+        30,
+        ge=0,
+        description="Least time between a training's checkpoints. Slow ones are spaced further apart.",
+    )
     stall_seconds: float = Field(
         1800, gt=0, description="Timeout: an extraction worker with no result for this long is stopped."
     )

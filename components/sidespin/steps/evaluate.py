@@ -62,7 +62,8 @@ def _unseen(run: RunContext, bundle: Bundle, samples: Sequence[Sample]) -> list[
 
 
 def _score(run: RunContext, bundle: Bundle, samples: Sequence[Sample]) -> list[Scored]:
-    return run.predict(bundle.load("measured", local_device(run.plan.compute.device)), bundle.recipe, samples)
+    device = local_device(run.plan.compute.device, run.plan.compute.fast)
+    return run.predict(bundle.load("measured", device), bundle.recipe, samples)
 
 
 def _champion(run: RunContext, version: int, samples: Sequence[Sample], cached: set[str]) -> ChampionResults:

@@ -10,6 +10,7 @@ from sidespin.runs.records import MetricHistory, TrainedMember, TrainedModel
 from sidespin.runs.state import RunState
 from sidespin.settings import Settings
 from sidespin.training.members import fits_of, training_data
+from sidespin_models.gpu.checks import record
 
 log = logging.getLogger(__name__)
 
@@ -41,10 +42,12 @@ def train(settings: Settings, state: RunState) -> RunState:
 
 
 def _log_new_epochs(run: RunContext, registry: Registry, mlflow_run: str, logged: dict[str, int]) -> None:
-    """Send MLflow what the workers have added to their curves. `logged` is the last epoch sent, by member."""
+    """Pass on what the workers have added to their histories. `logged` is the last epoch sent, by member."""
     for name in MetricHistory.names(run.store, f"{run.training_key}/"):
         member = name.partition("/")[2]
-        epochs = MetricHistory.load(run.store, name).epochs
+        history = MetricHistory.load(run.store, name)
+        record(history.checks)
+        epochs = history.epochs
         if new := [epoch for epoch in epochs if epoch > logged.get(member, -1)]:
             named = {epoch: {f"{member}/{key}": x for key, x in epochs[epoch].items()} for epoch in new}
             registry.log_metrics(mlflow_run, named)

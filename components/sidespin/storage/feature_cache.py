@@ -1,6 +1,7 @@
 """The feature cache: one checksummed safetensors file per sample."""
 
 import zlib
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -28,8 +29,15 @@ def stored_features(store: Store) -> set[str]:
     return {Path(entry.key).stem for entry in store.entries(FEATURES)}
 
 
-def write_features(store: Store, name: str, features: Features) -> None:
-    store.write(feature_path(name), save(features, metadata={"format": "1", "crc32": _checksum(features)}))
+def write_features(store: Store, name: str, features: Features, fast_paths: Sequence[str] = ()) -> None:
+    """`fast_paths` are those that the extracting worker had tried."""
+    metadata = {"format": "1", "crc32": _checksum(features), "fast_paths": "\n".join(fast_paths)}
+    store.write(feature_path(name), save(features, metadata=metadata))
+
+
+def fast_paths_of(store: Store, name: str) -> list[str]:
+    with safe_open(store.cached(feature_path(name)), "np") as file:
+        return file.metadata().get("fast_paths", "").splitlines()
 
 
 def read_features(store: Store, name: str) -> Features:

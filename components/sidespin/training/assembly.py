@@ -4,7 +4,7 @@ import datetime
 import itertools
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,9 +18,10 @@ from sidespin.runs.context import RunContext
 from sidespin.runs.lineage import software
 from sidespin.runs.records import MetricHistory, TrainedModel
 from sidespin.storage.blobs import store_files
-from sidespin.storage.feature_cache import read_features
+from sidespin.storage.feature_cache import fast_paths_of, read_features
 from sidespin.storage.keys import feature_keys
 from sidespin.training.members import fetch_member, fits_of, samples_of, training_data
+from sidespin_models.gpu.checks import summarise
 
 
 def commit_training(run: RunContext, members: Sequence[str], device: torch.device) -> None:
@@ -44,7 +45,8 @@ def commit_training(run: RunContext, members: Sequence[str], device: torch.devic
         features = read_features(run.store, feature_keys(run.recipe, [sample])[0])
         write_smoke_test(Bundle.write(folder, manifest), features, sample.details, smoke_test)
 
-        curves = MetricHistory.names(run.store, f"{run.training_key}/")
+        names = MetricHistory.names(run.store, f"{run.training_key}/")
+        histories = {name.partition("/")[2]: MetricHistory.load(run.store, name) for name in names}
         TrainedModel(
             plan=run.state.plan,
             selection=str(run.state.selection),
@@ -54,10 +56,20 @@ def commit_training(run: RunContext, members: Sequence[str], device: torch.devic
             served=served,
             served_because=because,
             metrics=run.sport.metrics.compute(scored["measured"]),
-            curves={name.partition("/")[2]: MetricHistory.load(run.store, name) for name in curves},
-            software=software() | {"device": device.type},
+            curves={name: history for name, history in histories.items() if history.epochs},
+            software=software() | {"device": device.type} | _fast_paths(run, histories.values(), device),
             finished=datetime.datetime.now(datetime.UTC),
         ).create(run.store, run.training_key)
+
+
+def _fast_paths(run: RunContext, histories: Iterable[MetricHistory], device: torch.device) -> dict[str, str]:
+    """For the lineage: which served, or failed their check, in extracting the features and in training."""
+    tried = set(summarise(check for history in histories for check in history.checks))
+    for name in feature_keys(run.recipe, run.split_record.split.samples):
+        tried.update(fast_paths_of(run.store, name))
+    if tried or device.type == "cuda":
+        return {"fast_paths": "; ".join(sorted(tried)) or "none"}
+    return {}
 
 
 def _assemble(

@@ -1,6 +1,6 @@
 """Trains one member, resuming from its checkpoint in the store and committing it when it is finished."""
 
-import hashlib
+import shutil
 import tempfile
 import time
 from collections.abc import Callable, Mapping
@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sidespin.evaluation.splits import follows_column
+from sidespin.hashing import file_hash
 from sidespin.inference.bundle import FitName
 from sidespin.interface.samples import Sample
 from sidespin.runs.context import RunContext
@@ -16,10 +17,12 @@ from sidespin.runs.records import CHECKPOINTS, MetricHistory, TrainedMember
 from sidespin.storage.blobs import DamagedBlob, fetch_files, store_files
 from sidespin.storage.feature_cache import checked_path
 from sidespin.storage.keys import feature_keys
+from sidespin_models.gpu.checks import record, recorded
 from sidespin_models.interface import TrainingData
 from sidespin_models.training.context import TrainContext
 
 _SECONDS_BETWEEN_CURVES = 2
+_CHECKSUM_BYTES = 32
 
 
 def fits_of(run: RunContext) -> tuple[FitName, ...]:
@@ -71,17 +74,17 @@ def finish_member(run: RunContext, member: str, train: Callable[[FitName], None]
 
 
 def train_fit(run: RunContext, member: str, context: TrainContext, fit: FitName) -> None:
-    """Every worker of the context calls this. Rank 0 alone writes to the store."""
+    """Every worker of the context calls this. Rank 0 alone writes the member and its checkpoints."""
     name = member_name(run, fit, member)
     checkpointer = Checkpointer(run, name)
-    context = replace(
-        context,
-        checkpoint=checkpointer.checkpoint(),
-        save=checkpointer.save,
-        log=checkpointer.log,
-        checkpoint_seconds=run.plan.compute.checkpoint_seconds,
-    )
     with tempfile.TemporaryDirectory(prefix="sidespin-") as scratch:
+        context = replace(
+            context,
+            checkpoint=checkpointer.fetch(Path(scratch, "checkpoint")),
+            save=checkpointer.save,
+            log=checkpointer.log,
+            checkpoint_seconds=run.plan.compute.checkpoint_seconds,
+        )
         data, out = training_data(run, fit), Path(scratch, "out")
         if fit == "refit":
             data = replace(data, measured=fetch_member(run, "measured", member, Path(scratch, "measured")))
@@ -90,6 +93,8 @@ def train_fit(run: RunContext, member: str, context: TrainContext, fit: FitName)
         if context.is_rank_zero:
             checkpointer.save_curve()
             TrainedMember(files=store_files(run.store, out)).create(run.store, name)
+        elif checks := recorded():
+            MetricHistory(checks=checks).save(run.store, f"{name}/worker-{context.rank}")
 
 
 class Checkpointer:
@@ -97,16 +102,28 @@ class Checkpointer:
 
     def __init__(self, run: RunContext, name: str) -> None:
         self.store, self.name = run.store, name
-        self.epochs = (MetricHistory.find(run.store, name) or MetricHistory()).epochs
+        earlier = MetricHistory.find(run.store, name) or MetricHistory()
+        self.epochs = earlier.epochs
+        record(earlier.checks)
         self.curve_saved = 0.0
 
-    def checkpoint(self) -> bytes | None:
-        stored = self.store.read(CHECKPOINTS + self.name) or b""
-        return stored[32:] if stored[:32] == hashlib.sha256(stored[32:]).digest() else None
+    def fetch(self, path: Path) -> Path | None:
+        """Put the last checkpoint there, if there is an intact one. It may be too large to hold in memory."""
+        if not self.store.exists(CHECKPOINTS + self.name):
+            return None
+        with self.store.local_copy(CHECKPOINTS + self.name) as stored, stored.open("rb") as source:
+            checksum = source.read(_CHECKSUM_BYTES)
+            with path.open("wb") as target:
+                shutil.copyfileobj(source, target)
+        return path if checksum == bytes.fromhex(file_hash(path)) else None
 
-    def save(self, checkpoint: bytes) -> None:
+    def save(self, checkpoint: Path) -> None:
         self.save_curve()
-        self.store.write(CHECKPOINTS + self.name, hashlib.sha256(checkpoint).digest() + checkpoint)
+        with tempfile.NamedTemporaryFile(prefix="sidespin-") as target, checkpoint.open("rb") as source:
+            target.write(bytes.fromhex(file_hash(checkpoint)))
+            shutil.copyfileobj(source, target)
+            target.flush()
+            self.store.upload(CHECKPOINTS + self.name, Path(target.name))
 
     def log(self, epoch: int, metrics: Mapping[str, float]) -> None:
         self.epochs[epoch] = dict(metrics)
@@ -115,5 +132,5 @@ class Checkpointer:
 
     def save_curve(self) -> None:
         if self.epochs:
-            MetricHistory(epochs=self.epochs).save(self.store, self.name)
+            MetricHistory(epochs=self.epochs, checks=recorded()).save(self.store, self.name)
         self.curve_saved = time.monotonic()

@@ -208,7 +208,8 @@ class Workspace:
             except InputError as error:
                 problems = [request.problem for request in chain(*requests) if request.problem]
                 raise InputError("\n".join([*problems[:1], str(error)])) from None
-            predicted = Predictor(bundle, self.settings.compute.device).predict([*chain(*requests)], force)
+            predictor = Predictor(bundle, self.settings.compute.device, self.settings.compute.fast)
+            predicted = predictor.predict([*chain(*requests)], force)
         on_scored(predicted)
         if out:
             _export(rules, predicted, Path(out))
@@ -253,7 +254,7 @@ class Workspace:
         return results.DecisionResult(champion=ledger.champion, record=None)
 
     def doctor(self) -> list[Finding]:
-        """Check settings, store, registry, Ray, CUDA, decoders and weights, downloading those."""
+        """Check settings, store, registry, Ray, decoders and weights, and try the fast paths on a GPU."""
         from sidespin.maintenance.doctor import Finding, examine
 
         try:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from sidespin_models.errors import InfrastructureError, InputError
+from sidespin_models.gpu.device import is_out_of_memory
 
 
 class TokenBuffer:
@@ -49,7 +50,9 @@ class Batcher:
         while batch := self._waiting[: self.size]:
             try:
                 tokens = self._tokens([item for item, _ in batch])
-            except torch.OutOfMemoryError as error:
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
                 if self.size == 1:
                     raise InfrastructureError(
                         "The GPU has too little free memory to encode even one input. "
@@ -66,7 +69,7 @@ class Batcher:
         tokens = self._encode(torch.stack(items + padding)).half().cpu().numpy()
         if not np.isfinite(tokens).all():
             raise InputError(
-                "An encoder gave NaN or infinite features: its weights are damaged, or overflow in half "
-                "precision. Download them again, or name another encoder."
+                "An encoder gave NaN or infinite features: its weights are damaged. "
+                "Download them again, or name another encoder."
             )
         return tokens

@@ -44,7 +44,12 @@ def load_transformer(folder: Path, loader: str = "AutoModel", **arguments: Any) 
     logging.disable_progress_bar()
     with _LOADING:
         model, report = getattr(transformers, loader).from_pretrained(
-            folder, dtype=torch.float32, output_loading_info=True, trust_remote_code=False, **arguments
+            folder,
+            dtype=torch.float32,
+            output_loading_info=True,
+            trust_remote_code=False,
+            use_kernels=False,  # Otherwise, on a GPU, native code is fetched from the hub and run.
+            **arguments,
         )
     if missing := sorted(report["missing_keys"]):
         raise InputError(f"The weights in {folder} lack {missing[0]}. Save or download them again.")
@@ -69,16 +74,6 @@ def fold_batch_norms(network: nn.Module) -> nn.Module:
             network.set_submodule(names[conv], fuse_conv_bn_eval(conv, norm))
             network.set_submodule(names[norm], nn.Identity())
     return network.requires_grad_(False)
-
-
-def fast_dtype(device: torch.device) -> torch.dtype:
-    """fp16 on CUDA, bf16 on a CPU with instructions for it, else fp32."""
-    if device.type == "cuda":
-        return torch.float16
-    # Other CPUs emulate bf16, which is slower than fp32.
-    if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
-        return torch.bfloat16
-    return torch.float32
 
 
 def preprocessing(folder: Path) -> dict[str, Any]:

@@ -39,9 +39,10 @@ class TimeSformer(nn.Module):
         self.normalize = Normalize(
             published.get("image_mean", [0.45] * 3), published.get("image_std", [0.225] * 3)
         ).to(device)
-        if device.type == "cuda":
-            for layer in self.layers:
-                layer.compile(dynamic=False)  # The layers share the compiled code.
+
+    @property
+    def compiled_parts(self) -> list[nn.Module]:
+        return list(self.layers)
 
     @torch.no_grad()
     def forward(self, runs: Tensor) -> Tensor:

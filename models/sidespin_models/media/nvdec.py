@@ -1,9 +1,8 @@
 """Decodes on an NVIDIA GPU with PyNvVideoCodec. PyAV still reads the file and `Video` picks the frames."""
 
-import logging
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from functools import cache, partial
+from functools import partial
 from itertools import islice
 from types import ModuleType
 
@@ -15,24 +14,25 @@ from av.video.reformatter import ColorRange, Colorspace
 from torch import Tensor
 from torch.nn.functional import interpolate
 
+from sidespin_models.errors import InfrastructureError
+from sidespin_models.gpu.device import first_line
 from sidespin_models.media.container import is_among
 from sidespin_models.media.video import Video, assumed_matrix, is_high_dynamic_range
-
-logger = logging.getLogger(__name__)
 
 # The shares of red and blue in luma, by FFmpeg's number for the colour matrix.
 _BT709, _BT601 = (0.2126, 0.0722), (0.299, 0.114)
 _MATRICES = {1: _BT709, 5: _BT601, 6: _BT601}
 
 
-@cache
-def library() -> ModuleType | None:
-    """PyNvVideoCodec, if the `cuda` extra is installed and the driver has its video libraries."""
+def library() -> ModuleType:
+    """PyNvVideoCodec, which loads only where the driver has its video libraries."""
     try:
         import PyNvVideoCodec
     except (ImportError, RuntimeError) as error:
-        logger.warning("Video is decoded on the CPU, since PyNvVideoCodec did not load: %s", error)
-        return None
+        raise InfrastructureError(
+            f"PyNvVideoCodec did not load ({first_line(error)}). Install sidespin's `cuda` extra, and in a "
+            "container add `video` to NVIDIA_DRIVER_CAPABILITIES."
+        ) from error
     return PyNvVideoCodec
 
 
@@ -69,7 +69,8 @@ def gpu_pictures(
 
 def annex_b(video: Video, stream: av.VideoStream, packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
     """Packets with start codes and parameter sets, as NVDEC needs them."""
-    converter = BitStreamFilterContext(f"{video.codec}_mp4toannexb", stream)
+    # The first filter gives parameter sets to IDR frames only, and a broadcast may begin at another keyframe.
+    converter = BitStreamFilterContext(f"{video.codec}_mp4toannexb,dump_extra", stream)
     for packet in packets:
         if packet.size:
             yield from converter.filter(packet)
@@ -83,7 +84,6 @@ def _decode(
     video: Video,
 ) -> Iterator[tuple[int, Tensor]]:
     nvc = library()
-    assert nvc is not None
     decoder = nvc.CreateDecoder(
         gpuid=side.device.index,
         codec=getattr(nvc.cudaVideoCodec, video.codec.upper()),

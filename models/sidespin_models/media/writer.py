@@ -8,6 +8,7 @@ from pathlib import Path
 import av
 import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
+from PIL import Image
 
 from sidespin_models.media.audio import SAMPLE_RATE
 
@@ -52,3 +53,12 @@ def write_video(
             frame.pts = number
             container.mux(video.encode(frame))
         container.mux(video.encode(None))
+
+
+def write_pan(path: Path, seconds: int, height: int) -> None:
+    """A 16:9 pan over a random texture at 25 frames a second, with noise for sound."""
+    random, width, frames = np.random.default_rng(0), height * 16 // 9, 25 * seconds
+    coarse = Image.fromarray(random.integers(0, 256, (80, 160, 3), np.uint8))
+    texture = np.asarray(coarse.resize((width + 5 * frames, height + frames), Image.Resampling.BICUBIC))
+    pan = (np.ascontiguousarray(texture[n : n + height, 5 * n : 5 * n + width]) for n in range(frames))
+    write_video(path, pan, 25, random.normal(0, 0.1, seconds * SAMPLE_RATE), crf=18)

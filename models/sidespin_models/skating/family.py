@@ -31,6 +31,12 @@ def extractor(recipe: SkatingRecipe, device: torch.device) -> Extractor:
     return SkatingExtractor(recipe.features, device)
 
 
+def self_test(recipe: SkatingRecipe, device: torch.device, folder: Path) -> None:
+    from sidespin_models.skating.self_test import self_test
+
+    self_test(recipe, device, folder)
+
+
 def near_duplicates(held_out: Sequence[Path], others: Sequence[Path]) -> list[tuple[int, int]]:
     return find_near_duplicates(
         held_out, others, _steps, DUPLICATE_CORRELATION, detail_threshold=DUPLICATE_DETAIL

@@ -28,6 +28,12 @@ def extractor(recipe: StrokesRecipe, device: torch.device) -> Extractor:
     return StrokeExtractor(recipe.features, device)
 
 
+def self_test(recipe: StrokesRecipe, device: torch.device, folder: Path) -> None:
+    from sidespin_models.strokes.self_test import self_test
+
+    self_test(recipe, device, folder)
+
+
 def near_duplicates(held_out: Sequence[Path], others: Sequence[Path]) -> list[tuple[int, int]]:
     return find_near_duplicates(held_out, others, scene_by_time, _DUPLICATE_CORRELATION)
 

@@ -1,14 +1,17 @@
 """One batch's gradient, the same however it is split between workers and into micro-batches."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor, distributed, nn
 
 from sidespin_models.errors import InfrastructureError
+from sidespin_models.gpu.device import is_out_of_memory
+from sidespin_models.gpu.fast_path import FastPath
 from sidespin_models.training.context import TrainContext
 
 CPU = torch.device("cpu")
@@ -37,6 +40,19 @@ class SampleRng:
 
 
 @dataclass(frozen=True)
+class FastLosses(Generic[BatchT]):
+    """Faster ways to an objective's losses on a GPU. One is used only if it gives the same gradients."""
+
+    work: str
+    ways: Mapping[str, Callable[[BatchT, SampleRng], Tensor]] = field(default_factory=dict)
+    """By name, fastest first."""
+    tolerance: float = 0.0
+    """For the gradient's relative error."""
+    free_memory: Callable[[], None] = lambda: None
+    """Let go of what the ways keep between steps. Called when memory has run out."""
+
+
+@dataclass(frozen=True)
 class Objective(Generic[BatchT]):
     """What a network is to learn.
 
@@ -55,6 +71,7 @@ class Objective(Generic[BatchT]):
     """How much each sample counts. Only their ratios matter."""
     prefetch: bool = False
     """Load the next batch on another thread during each step. `load` must then stay off the GPU."""
+    fast: FastLosses[BatchT] = field(default_factory=partial(FastLosses, "training"))
 
 
 @dataclass(frozen=True)
@@ -78,33 +95,34 @@ class GradientAccumulator(Generic[BatchT]):
     ) -> None:
         self.objective = objective
         self.context = context
-        self.micro_batch_size = objective.samples
         sizes = [parameter.numel() for parameter in parameters]
         self.flat = parameters[0].new_zeros(sum(sizes) + 1)
         for parameter, part in zip(parameters, self.flat[:-1].split(sizes), strict=True):
             parameter.grad = part.as_strided(parameter.shape, parameter.stride())
+        fast = objective.fast
+        plain = _Backward(self.flat, objective, objective.losses)
+        ways = {way: _Backward(self.flat, objective, losses) for way, losses in fast.ways.items()}
+        self.backward = FastPath(fast.work, plain, ways, partial(_gradient_error, sizes), fast.tolerance)
 
     def accumulate(self, shards: Sequence[Shard]) -> Iterator[Tensor]:
         """For each batch in turn, fill in the parameters' gradients and yield the loss."""
         for shard, loaded in zip(shards, self._loaded(shards), strict=True):
-            while not self._fits(shard, loaded if len(shard.indices) <= self.micro_batch_size else None):
-                pass
+            if shard.indices:
+                self.backward(shard, loaded)
+            else:
+                self.flat.zero_()
             if self.context.workers > 1:
                 distributed.all_reduce(self.flat, group=self.context.group)
             yield self.flat[-1].clone()
 
-    def _load(self, shard: Shard) -> tuple[BatchT, SampleRng]:
-        rng = SampleRng(shard.seeds)
-        return self.objective.load(shard.indices, rng), rng
-
-    def _loaded(self, shards: Sequence[Shard]) -> Iterator[tuple[BatchT, SampleRng] | None]:
-        """Each whole shard, loaded ahead; None for one that is loaded in micro-batches."""
+    def _loaded(self, shards: Sequence[Shard]) -> Iterator[list[tuple[BatchT, SampleRng]]]:
+        """For each shard a list, which holds the whole of it if that was loaded ahead."""
         if not self.objective.prefetch:
-            yield from [None] * len(shards)
+            yield from ([] for _ in shards)
             return
 
-        def whole(shard: Shard) -> tuple[BatchT, SampleRng] | None:
-            return self._load(shard) if 0 < len(shard.indices) <= self.micro_batch_size else None
+        def whole(shard: Shard) -> list[tuple[BatchT, SampleRng]]:
+            return [_load(self.objective, shard)] if shard.indices else []
 
         with ThreadPoolExecutor(1) as loader:
             coming = loader.submit(whole, shards[0])
@@ -113,28 +131,66 @@ class GradientAccumulator(Generic[BatchT]):
                 yield ready.result()
             yield coming.result()
 
-    def _fits(self, shard: Shard, loaded: tuple[BatchT, SampleRng] | None = None) -> bool:
-        """Sum the gradient over the shard's micro-batches. If memory runs out, halve them and say no."""
-        self.flat.zero_()
-        try:
-            for start in range(0, len(shard.indices), self.micro_batch_size):
-                self._add(shard[start : start + self.micro_batch_size], loaded)
-        except torch.OutOfMemoryError as error:
+
+class _Backward(Generic[BatchT]):
+    """Sums a shard's gradient into `flat`, by one way to the losses, in micro-batches that fit."""
+
+    def __init__(
+        self, flat: Tensor, objective: Objective[BatchT], losses: Callable[[BatchT, SampleRng], Tensor]
+    ) -> None:
+        self.flat, self.objective, self.losses = flat, objective, losses
+        self.micro_batch_size = objective.samples
+
+    def __call__(self, shard: Shard, loaded: list[tuple[BatchT, SampleRng]]) -> Tensor:
+        """What was `loaded` is used up, since its random streams move on."""
+        while not self._fits(shard, loaded):
+            self.objective.fast.free_memory()
             self.micro_batch_size = min(self.micro_batch_size, len(shard.indices)) // 2
             if self.micro_batch_size == 0:
                 raise InfrastructureError(
-                    f"{self.context.device} ran out of memory training on a single sample. "
+                    f"{self.flat.device} ran out of memory training on a single sample. "
                     "Free the device, or choose a smaller model."
-                ) from error
-            return False
+                )
+        return self.flat
+
+    def _fits(self, shard: Shard, loaded: list[tuple[BatchT, SampleRng]]) -> bool:
+        self.flat.zero_()
+        try:
+            for start in range(0, len(shard.indices), self.micro_batch_size):
+                part = shard[start : start + self.micro_batch_size]
+                self._add(part, *(loaded.pop() if loaded and part == shard else _load(self.objective, part)))
+        except RuntimeError as error:
+            if is_out_of_memory(error):
+                return False
+            raise
         return True
 
-    def _add(self, micro_batch: Shard, loaded: tuple[BatchT, SampleRng] | None) -> None:
+    def _add(self, micro_batch: Shard, batch: BatchT, rng: SampleRng) -> None:
         # Layers that draw from torch's own generator at least resume exactly.
         torch.default_generator.manual_seed(micro_batch.seeds[0] + 1)
         if self.flat.is_cuda:
             torch.cuda.default_generators[self.flat.get_device()].manual_seed(micro_batch.seeds[0] + 1)
-        shares = self.flat.new_tensor(micro_batch.shares)
-        loss = (self.objective.losses(*(loaded or self._load(micro_batch))) * shares).sum()
+        shares = torch.tensor(micro_batch.shares, dtype=self.flat.dtype)
+        loss = (self.losses(batch, rng) * shares.to(self.flat.device, non_blocking=True)).sum()
         loss.backward()
         self.flat[-1] += loss.detach()
+
+
+def _load(objective: Objective[BatchT], shard: Shard) -> tuple[BatchT, SampleRng]:
+    rng = SampleRng(shard.seeds)
+    return objective.load(shard.indices, rng), rng
+
+
+def _gradient_error(sizes: list[int], found: Tensor, expected: Tensor) -> float:
+    """The relative error of the whole gradient or, if that is more, of the typical weight's parameter.
+
+    The second shows a fault in layers whose gradients are small, which Adam would magnify. The worst
+    parameter's would not do: a bias's gradient may cancel out over a batch, and leave only rounding.
+    """
+    errors, norms = (
+        torch.stack([part.norm() for part in flat[:-1].split(sizes)]).cpu()
+        for flat in (found - expected, expected)
+    )
+    own = (errors / (norms + 1e-12)).clamp(max=1)
+    typical = (own.square() * torch.tensor(sizes) / sum(sizes)).sum().sqrt()
+    return float(torch.maximum(errors.norm() / (norms.norm() + 1e-12), typical))

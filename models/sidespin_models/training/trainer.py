@@ -1,9 +1,11 @@
 """The one training loop, and the checkpoints from which it goes on as if unbroken."""
 
 import math
+import tempfile
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import safetensors.torch
@@ -52,7 +54,10 @@ def snapshot(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     }
 
 
-def pack(module: nn.Module, optimizer: torch.optim.Optimizer, history: TrainHistory) -> bytes:
+def save_checkpoint(
+    path: Path, module: nn.Module, optimizer: torch.optim.Optimizer, history: TrainHistory
+) -> None:
+    """A checkpoint may be several gigabytes, so only what lies on a GPU is copied, and only once."""
     tensors = {
         "format": torch.tensor(CHECKPOINT_FORMAT),
         "train_losses": torch.tensor(history.train_losses, dtype=torch.float64),
@@ -61,12 +66,12 @@ def pack(module: nn.Module, optimizer: torch.optim.Optimizer, history: TrainHist
     sections = {"weights": module.state_dict(), "best": history.best_weights}
     sections |= {f"optimizer{index}": state for index, state in optimizer.state_dict()["state"].items()}
     for section, contents in sections.items():
-        tensors |= {f"{section}/{name}": tensor for name, tensor in contents.items()}
-    return safetensors.torch.save(snapshot(tensors))
+        tensors |= {f"{section}/{name}": tensor.cpu().contiguous() for name, tensor in contents.items()}
+    safetensors.torch.save_file(tensors, path)
 
 
-def restore(checkpoint: bytes, module: nn.Module, optimizer: torch.optim.Optimizer) -> TrainHistory:
-    tensors = safetensors.torch.load(checkpoint)
+def restore(checkpoint: Path, module: nn.Module, optimizer: torch.optim.Optimizer) -> TrainHistory:
+    tensors = safetensors.torch.load_file(checkpoint)
     if tensors["format"] != CHECKPOINT_FORMAT:
         raise InfrastructureError("The checkpoint was written by another release of sidespin. Delete it.")
 
@@ -78,12 +83,12 @@ def restore(checkpoint: bytes, module: nn.Module, optimizer: torch.optim.Optimiz
     for index, parameter in enumerate(optimizer.param_groups[0]["params"]):
         # The fused optimizer needs its moments laid out like the parameter, which may be channels-last.
         saved["state"][index] = {
-            name: value if name == "step" else torch.empty_like(parameter).copy_(value)
+            name: value.clone() if name == "step" else torch.empty_like(parameter).copy_(value)
             for name, value in section(f"optimizer{index}/").items()
         }
     optimizer.load_state_dict(saved)
     return TrainHistory(
-        tensors["train_losses"].tolist(), tensors["validation_losses"].tolist(), section("best/")
+        tensors["train_losses"].tolist(), tensors["validation_losses"].tolist(), snapshot(section("best/"))
     )
 
 
@@ -104,10 +109,12 @@ def train(
     optimizer = torch.optim.AdamW(parameters, settings.rate, weight_decay=settings.weight_decay, fused=True)
     history = _begin(module, optimizer, context)
     gradients = GradientAccumulator(parameters, objective, context)
-    saved_at = time.monotonic()
+    save_due = time.monotonic() + context.checkpoint_seconds
 
     while history.epochs < (stop_after or settings.epochs) and not _stops_early(history, settings):
         module.train()
+        if history.epochs == 1:
+            gradients.backward.check_again()  # Weights that start at zero hide faults from the first check.
         shards = _shards(objective, settings.batch, context, np.random.default_rng([seed, history.epochs]))
         losses = []
         for step, loss in enumerate(gradients.accumulate(shards)):
@@ -126,9 +133,8 @@ def train(
             history.best_weights = snapshot(module.state_dict())
         if context.is_rank_zero:
             context.log(history.epochs, history.metrics(history.epochs))
-            if time.monotonic() - saved_at >= context.checkpoint_seconds:
-                context.save(pack(module, optimizer, history))
-                saved_at = time.monotonic()
+            if time.monotonic() >= save_due:
+                save_due = _save(module, optimizer, history, context)
 
     module.eval().zero_grad()
     if not history.best_weights:
@@ -151,6 +157,18 @@ def _begin(module: nn.Module, optimizer: torch.optim.Optimizer, context: TrainCo
         for epoch in range(1, history.epochs + 1):
             context.log(epoch, history.metrics(epoch))
     return history
+
+
+def _save(
+    module: nn.Module, optimizer: torch.optim.Optimizer, history: TrainHistory, context: TrainContext
+) -> float:
+    """Hand a checkpoint to the context, and say when the next is due."""
+    began = time.monotonic()
+    with tempfile.TemporaryDirectory(prefix="sidespin-") as scratch:
+        save_checkpoint(path := Path(scratch, "checkpoint"), module, optimizer, history)
+        context.save(path)
+    now = time.monotonic()
+    return now + (context.checkpoint_seconds and max(context.checkpoint_seconds, 10 * (now - began)))
 
 
 def _shards(

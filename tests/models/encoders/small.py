@@ -1,14 +1,11 @@
 """The published architectures at a small size, with random weights, saved as the hub would hold them."""
 
-import pytest
 import torch
 import transformers
 
 from sidespin_models.recipe import Pretrained
 
 CPU = torch.device("cpu")
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
-DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]
 SMALL = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 48}
 
 

@@ -7,13 +7,14 @@ import transformers
 from safetensors.torch import load_file, save_file
 from torch.fx.experimental.optimization import fuse
 
-from sidespin_models.encoders.loading import fast_dtype, fold_batch_norms
+from sidespin_models.encoders.loading import fold_batch_norms
+from sidespin_models.encoders.precision import fast_dtype
 from sidespin_models.encoders.video import run_encoder
 from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.errors import InputError
 from sidespin_models.recipe import Pretrained
 from tests.models.encoders import small
-from tests.models.encoders.small import CPU, DEVICES, error
+from tests.models.encoders.small import CPU, error
 
 
 def pictures(*shape):
@@ -39,10 +40,9 @@ def test_timesformer_equals_transformers_own(tmp_path, changes):
     )
 
 
-@pytest.mark.parametrize("device", DEVICES)
 def test_timesformer_in_half_precision_is_within_5e_3(tmp_path, device):
     weights, runs = small.timesformer(tmp_path), pictures(3, 8, 32, 32)
-    encode = run_encoder(weights, 8, 32, torch.device(device), torch.float16)
+    encode = run_encoder(weights, 8, 32, device, torch.float16)
     assert error(encode(runs), stock_timesformer(weights, runs)) < 5e-3
 
 
@@ -82,12 +82,11 @@ def test_missing_weights_are_not_left_random(tmp_path):
         run_encoder(weights, 8, 32, CPU, torch.float32)
 
 
-@pytest.mark.parametrize("device", DEVICES)
 def test_resnet_equals_timms_own(device):
     weights, runs, device = (
         Pretrained(name="timm/resnet18.a1_in1k"),
         pictures(2, 2, 64, 64),
-        torch.device(device),
+        device,
     )
     stock = timm.create_model(f"local-dir:{weights_folder(weights)}", pretrained=True, num_classes=0).eval()
     mean, std = (torch.tensor(stock.pretrained_cfg[name]) for name in ("mean", "std"))

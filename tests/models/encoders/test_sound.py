@@ -3,13 +3,13 @@ import pytest
 import torch
 import transformers
 
-from sidespin_models.encoders.loading import fast_dtype
+from sidespin_models.encoders.precision import fast_dtype
 from sidespin_models.encoders.sound import sound_encoder
 from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.errors import InputError
 from sidespin_models.recipe import Pretrained
 from tests.models.encoders import small
-from tests.models.encoders.small import CPU, DEVICES, error
+from tests.models.encoders.small import CPU, error
 
 pytestmark = pytest.mark.filterwarnings("ignore:At least one mel filter")
 
@@ -23,10 +23,9 @@ def clips():
     return torch.from_numpy(hiss).float()
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("published", [{}, {"mean": -6.0, "std": 3.0}, {"do_normalize": False}])
 def test_ast_equals_transformers_own(tmp_path, clips, published, device):
-    weights, device = small.ast(tmp_path), torch.device(device)
+    weights, device = small.ast(tmp_path), device
     processor = transformers.ASTFeatureExtractor(**published)
     if published:
         processor.save_pretrained(tmp_path)
@@ -39,9 +38,8 @@ def test_ast_equals_transformers_own(tmp_path, clips, published, device):
     assert error(sound_encoder(weights, 5, device, fast_dtype(device))(clips), expected) < 0.03
 
 
-@pytest.mark.parametrize("device", DEVICES)
 def test_whisper_equals_transformers_own_with_five_seconds_of_context(clips, device):
-    weights, device = Pretrained(name="openai/whisper-tiny"), torch.device(device)
+    weights, device = Pretrained(name="openai/whisper-tiny"), device
     folder = weights_folder(weights)
     processor = transformers.WhisperFeatureExtractor(chunk_length=5)
     inputs = processor(list(clips.numpy()), sampling_rate=16_000, return_tensors="pt").input_features

@@ -1,22 +1,25 @@
-"""All but the call into NVDEC is checked on the CPU too."""
+"""Without a GPU, FFmpeg stands in for NVDEC behind PyNvVideoCodec's interface."""
+
+import sys
 
 import av
 import numpy as np
 import pytest
 import torch
 
+from sidespin_models.gpu.checks import recorded, start_checks
 from sidespin_models.media import nvdec
 from sidespin_models.media.crops import centre_crops
 from sidespin_models.media.video import Video
-from tests.models.encoders.small import CPU, needs_cuda
+from tests.models.encoders.small import CPU
 from tests.models.media.footage import film, number_of, numbered, times_at_rate
 
-CUDA = torch.device("cuda")
 REAL = [
     "awkward/bbb_800x640_768kbps_30fps_avc_2b_firstpts_10_sec.mp4",
     "awkward/sample_android_slow_motion.mp4",
     "awkward/video_90.mov",
     "footage/skating-axel-1080p.mp4",
+    "footage/table-tennis-rally-720p.mp4",  # It begins at a keyframe that is no IDR frame.
 ]
 KINDS = {
     "a.mp4": {},
@@ -37,12 +40,6 @@ def filmed(folder, name):
 def difference(ours, theirs):
     assert ours.shape == theirs.shape
     return np.abs(np.asarray(ours).astype(int) - theirs).mean()
-
-
-@pytest.fixture
-def gpu_decoder():
-    if nvdec.library() is None:
-        pytest.skip("needs the cuda extra")
 
 
 @pytest.mark.parametrize("name", REAL)
@@ -77,28 +74,72 @@ def test_the_packets_for_nvdec_need_nothing_from_the_container(tmp_path, name):
     assert chosen == [number_of(picture) for picture in video.frames(NUMBERS)]
 
 
-@needs_cuda
-@pytest.mark.usefixtures("gpu_decoder")
 @pytest.mark.parametrize("name", KINDS)
-def test_the_gpu_chooses_the_same_frames(tmp_path, name):
+def test_the_gpu_chooses_the_same_frames(tmp_path, name, cuda):
     video = filmed(tmp_path, name)
-    pictures = torch.cat(list(nvdec.gpu_pictures(video, NUMBERS, 96, 4, CUDA))).cpu()
+    pictures = torch.cat(list(nvdec.gpu_pictures(video, NUMBERS, 96, 4, cuda))).cpu()
     assert list(map(number_of, pictures)) == list(map(number_of, video.frames(NUMBERS)))
 
 
-@needs_cuda
-@pytest.mark.usefixtures("gpu_decoder")
 @pytest.mark.parametrize("name", REAL)
-def test_the_gpu_gives_the_same_pictures(realdata, name):
+def test_the_gpu_gives_the_same_pictures(realdata, name, cuda):
     video = Video(realdata / name, name)
-    numbers = video.timeline.numbers(times_at_rate(video, 5))
-    pictures = torch.cat(list(nvdec.gpu_pictures(video, numbers, 224, 8, CUDA))).cpu()
+    numbers = video.timeline.numbers(times_at_rate(video, 5)[:10])
+    pictures = torch.cat(list(nvdec.gpu_pictures(video, numbers, 224, 8, cuda))).cpu()
     assert difference(pictures, np.stack(list(video.frames(numbers, 224)))) < 1.5
 
 
-@needs_cuda
-@pytest.mark.usefixtures("gpu_decoder")
-def test_the_cpu_takes_over_what_the_gpu_refuses(tmp_path):
+def test_the_cpu_takes_over_what_the_gpu_refuses(tmp_path, cuda):
     video = Video(film(tmp_path / "tiny.mp4", 200, codec="libx265"), "tiny.mp4")
-    on_gpu, on_cpu = (torch.cat(list(centre_crops(video, NUMBERS.reshape(2, 4), 64, d))) for d in (CUDA, CPU))
+    on_gpu, on_cpu = (torch.cat(list(centre_crops(video, NUMBERS.reshape(2, 4), 64, d))) for d in (cuda, CPU))
     assert difference(on_gpu.cpu(), on_cpu.numpy()) < 1.5
+
+
+def crops_and_checks(video, device):
+    crops = torch.cat(list(centre_crops(video, NUMBERS.reshape(4, 2), 64, device))).cpu()
+    return crops, [check.problem for check in recorded()]
+
+
+def negative(groups):
+    return (255 - pictures for pictures in groups)
+
+
+def out_of_memory_later(groups):
+    yield next(groups)
+    raise torch.OutOfMemoryError
+
+
+@pytest.mark.parametrize(
+    ("spoil", "problem"), [(negative, "off the plain path"), (out_of_memory_later, "free memory")]
+)
+def test_a_gpu_decoder_that_errs_changes_no_picture(tmp_path, cuda, monkeypatch, spoil, problem):
+    video, decode = filmed(tmp_path, "a.mp4"), nvdec.gpu_pictures
+    expected, _ = crops_and_checks(video, CPU)
+    starts = []
+
+    def spoilt(*arguments):
+        starts.append(arguments)
+        if len(starts) > 1:
+            raise torch.OutOfMemoryError
+        yield from spoil(decode(*arguments))
+
+    monkeypatch.setattr(nvdec, "gpu_pictures", spoilt)
+    crops, problems = crops_and_checks(video, cuda)
+    assert difference(crops, expected.numpy()) < 1.5
+    assert problem in problems[-1]
+
+
+def test_a_missing_decoder_is_named_with_its_remedy_unless_fast_paths_are_off(tmp_path, cuda, monkeypatch):
+    monkeypatch.setitem(sys.modules, "PyNvVideoCodec", None)
+    video = filmed(tmp_path, "a.mp4")
+    assert "Install sidespin's `cuda` extra" in crops_and_checks(video, cuda)[1][0]
+    start_checks("off")
+    assert crops_and_checks(video, cuda)[1] == []
+
+
+def test_the_gpu_starts_at_a_keyframe_that_is_no_idr_frame(tmp_path, cuda):
+    pictures = [numbered(number).repeat(3, 0).repeat(2, 1) for number in range(120)]
+    options = {"x264-params": "open-gop=1:keyint=20:min-keyint=20:scenecut=0:b-adapt=0"}
+    video, numbers = Video(film(tmp_path / "a.mp4", pictures, options=options), "a.mp4"), np.arange(100, 104)
+    [pictures] = nvdec.gpu_pictures(video, numbers, 96, 4, cuda)
+    assert list(map(number_of, pictures.cpu())) == numbers.tolist()

@@ -11,12 +11,11 @@ import transformers
 from sidespin_models.interface import ExtractionFailure, Recording
 from sidespin_models.media.audio import sound_blocks
 from sidespin_models.media.video import Video
-from sidespin_models.skating.features import extraction
 from sidespin_models.skating.features.extraction import SkatingExtractor
 from sidespin_models.skating.sample import RoutineCut
 from sidespin_models.skating.settings import CPU_FEATURES, SkatingFeatures
 from tests.models.encoders import small
-from tests.models.encoders.small import CPU, error, needs_cuda
+from tests.models.encoders.small import CPU, error
 from tests.models.media.footage import beep, damage, film
 from tests.models.threads import at_once
 
@@ -48,7 +47,7 @@ def settings(tmp_path_factory):
 @pytest.fixture(scope="module")
 def extractor(settings):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(extraction, "fast_dtype", lambda device: torch.float32)
+        patch.setattr("sidespin_models.encoders.precision.fast_dtype", lambda device: torch.float32)
         return SkatingExtractor(settings, CPU)
 
 
@@ -167,10 +166,9 @@ def test_the_cpu_profile_on_real_footage(realdata):
         assert len(found[path.name]["runs"]) * 0.32 == pytest.approx(Video(path, "a").seconds, abs=0.32)
 
 
-@needs_cuda
-def test_cuda_gives_the_cpus_features(settings, extractor, broadcast):
+def test_cuda_gives_the_cpus_features(settings, extractor, broadcast, cuda):
     expected = results(extractor, whole(broadcast))[broadcast.name]
-    found = results(SkatingExtractor(settings, torch.device("cuda")), whole(broadcast))[broadcast.name]
+    found = results(SkatingExtractor(settings, cuda), whole(broadcast))[broadcast.name]
     assert all(error(found[name], expected[name]) < 0.03 for name in expected)
 
 

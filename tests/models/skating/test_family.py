@@ -31,11 +31,6 @@ from tests.models.skating.sample_routines import (
 from tests.models.threads import at_once
 from tests.models.training.workers import run_in_subgroup
 
-DEVICES = [
-    "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")),
-]
-
 
 def mixed_routines(count, seed=0):
     """Of 4 to 6 clips; every third is silent, and every second has a component mark."""
@@ -159,9 +154,8 @@ def test_precomputed_features_of_any_shape(tmp_path, shape, clips, sound):
         fit.predict([(from_video(random), RoutineDetails())])
 
 
-@pytest.mark.parametrize("device", DEVICES)
 def test_the_mixer_alone_learns_from_picture_and_sound_and_from_marks_that_few_routines_have(
-    tmp_path, device
+    tmp_path, real_device
 ):
     random, routines = np.random.default_rng(0), []
     for number in range(80):
@@ -170,7 +164,7 @@ def test_the_mixer_alone_learns_from_picture_and_sound_and_from_marks_that_few_r
         features["audio"][:, :3] += np.float16(3 * heard)
         component = {"presentation": 6 + heard} if number % 2 or number >= 60 else {}
         routines.append((features, {"tes": 30 + 4 * seen, "pcs": 25 + 3 * heard} | component))
-    fit = fitted(tmp_path, routines[:60], recipe_of(epochs=25, share=0), torch.device(device))
+    fit = fitted(tmp_path, routines[:60], recipe_of(epochs=25, share=0), real_device)
     for score in ("tes", "pcs", "presentation"):
         assert explained(fit, routines[60:], score) > 0.7
 

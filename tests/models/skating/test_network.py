@@ -9,10 +9,8 @@ from torch._dynamo.testing import CompileCounterWithBackend
 from sidespin_models.skating.networks.mixer import SkatingMixer
 from sidespin_models.skating.settings import MixerSize
 from sidespin_models.skating.training import cell, scan
-from sidespin_models.skating.training.scan import EagerScan, GraphedScan
+from sidespin_models.skating.training.scan import EagerScan, graphed_scans
 from tests.models.skating import reference
-
-cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 
 
 def network_of(tokens, dtype=torch.float64, device="cpu"):
@@ -88,37 +86,33 @@ def test_the_default_sizes_are_the_papers():
     assert unit.cls.shape == (512,)
 
 
-class UncapturedScan(GraphedScan):
-    """All of the CUDA path but the capture."""
-
-    def capture(self, run, samples):
-        return run
-
-
-def test_mixed_batches_share_one_compiled_cell_and_a_graph_per_bucket(monkeypatch):
+def test_mixed_batches_share_one_compiled_cell():
     compiler = CompileCounterWithBackend("aot_eager")
     compiled = torch.compile(cell.step, backend=compiler, dynamic=False, fullgraph=True)
-    monkeypatch.setattr(scan, "compiled_step", lambda: compiled)
     network = network_of(4, torch.float32)
-    bucketed = UncapturedScan(network.unit)
-    for lengths in ([3, 8, 1, 2], [5, 2, 2], [9, 1, 4], [2, 11, 3, 3]):
-        assert_near(*outcomes(network, bucketed, lengths))
+
+    class Uncaptured(EagerScan):
+        def prepare(self, lengths):
+            packed = scan.PackedIndex.of(lengths, (max(lengths), 4))
+            return packed, scan.Recurrence(self.unit, packed.sizes, compiled, torch.bfloat16)
+
+    for lengths in ([3, 8, 1, 2], [5, 2, 2], [9, 1, 4]):
+        assert_near(*outcomes(network, Uncaptured(network.unit), lengths))
     assert compiler.frame_count == 1
-    assert list(bucketed.graphs) == [(8, 4), (16, 4)]
 
 
-@cuda
-def test_cuda_graphs_equal_the_reference_across_buckets_and_weight_updates():
-    network = network_of(15, torch.float32, "cuda")
-    graphed = GraphedScan(network.unit)
+@pytest.mark.parametrize("way", ["CUDA graphs, compiled, bf16", "CUDA graphs, bf16"])
+def test_cuda_graphs_equal_the_reference_across_buckets_and_weight_updates(cuda, way):
+    network = network_of(15, torch.float32, cuda)
+    graphed = graphed_scans(network.unit)[way]
     for lengths in ([3, 8, 1, 2], [9, 1, 4], [5, 2, 2], [2, 11, 3, 3]):
         assert_near(*outcomes(network, graphed, lengths))
         for parameter in network.parameters():
             parameter.data += 0.02 * torch.randn_like(parameter)
-    assert len(graphed.graphs) == 2
+    assert list(graphed.graphs) == [(8, 4), (16, 4)]
+    assert len({graph.pool for graph in graphed.graphs.values()}) == 1
 
 
-@cuda
-def test_the_eager_scan_equals_the_reference_on_cuda():
-    network = network_of(15, device="cuda")
+def test_the_eager_scan_equals_the_reference_on_cuda(cuda):
+    network = network_of(15, device=cuda)
     torch.testing.assert_close(*outcomes(network, EagerScan(network.unit), [3, 5, 1]), rtol=1e-5, atol=1e-6)

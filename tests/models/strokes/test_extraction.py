@@ -1,33 +1,32 @@
 import csv
 import shutil
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 import transformers
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 from benchmarks.speed.strokes_weights import random_rt_detr, random_vitpose
 from sidespin_models.errors import InputError
+from sidespin_models.gpu.checks import recorded, summarise, without_fast_paths
 from sidespin_models.interface import Extracted, ExtractionFailure
 from sidespin_models.media.video import Video
 from sidespin_models.media.writer import write_video
+from sidespin_models.recipe import Pretrained
 from sidespin_models.strokes import family, synthetic
 from sidespin_models.strokes.features import skeleton
 from sidespin_models.strokes.features.augmentation import mirrored
 from sidespin_models.strokes.features.clips import read_clips
 from sidespin_models.strokes.features.detection import PersonDetector, holds
-from sidespin_models.strokes.features.extraction import StrokeExtractor
+from sidespin_models.strokes.features.extraction import RegionEncoder, StrokeExtractor
 from sidespin_models.strokes.features.skeleton import PoseEstimator, peaks
 from tests.models.strokes.sample_strokes import CPU, recording, sample_recipe
 from tests.models.threads import at_once
 
 SETTINGS = sample_recipe().features
-DEVICES = [
-    "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")),
-]
 
 
 @pytest.fixture
@@ -137,7 +136,9 @@ def test_with_nobody_in_view_the_whole_picture_is_used(video, stroke_extractor):
     empty = written(
         video.with_name("empty.mp4"), np.full((8, 96, 128, 3), 90, np.uint8), np.zeros((8, 17, 3))
     )
-    features = features_of(stroke_extractor, empty)
+    [result] = stroke_extractor.extract([recording(empty)])
+    features = result.features
+    assert result.warning.startswith("No player was found")
     assert features["nobody_found"].item() and "pose" not in features
     assert abs(int(features["body"][0, 16, 0, 0]) - 90) < 4
 
@@ -172,11 +173,11 @@ def test_a_recoded_and_trimmed_clip_is_a_duplicate_and_the_next_stroke_is_not(
     assert family.near_duplicates(paths[:1], paths[1:]) == [(0, 1)]
 
 
-@pytest.mark.parametrize("device", DEVICES)
 def test_rt_detr_and_vitpose_give_keypoints_without_a_pose_file(video, tmp_path, device):
     detector, pose = random_rt_detr(tmp_path / "a", small=True), random_vitpose(tmp_path / "b", small=True)
-    settings = SETTINGS.model_copy(update={"detector": detector, "detector_size": 128, "pose": pose})
-    features = features_of(StrokeExtractor(settings, torch.device(device)), video, pose=False)
+    sizes = {"detector_size": 64, "frames": 8, "encoder_frames": 2}
+    settings = SETTINGS.model_copy(update={"detector": detector, "pose": pose} | sizes)
+    features = features_of(StrokeExtractor(settings, device), video, pose=False)
     assert {"pose", "hands", "arms"} <= features.keys()
     assert all(np.isfinite(array).all() and array.flags.c_contiguous for array in features.values())
     with pytest.raises(InputError, match="Name a DETR or an RT-DETR"):
@@ -187,7 +188,8 @@ def test_concurrent_extractions_equal_sequential_ones_also_while_the_detector_lo
     rendered_strokes, tmp_path
 ):
     detector, pose = random_rt_detr(tmp_path / "a", small=True), random_vitpose(tmp_path / "b", small=True)
-    settings = SETTINGS.model_copy(update={"detector": detector, "detector_size": 128, "pose": pose})
+    sizes = {"detector_size": 64, "frames": 8, "encoder_frames": 2}
+    settings = SETTINGS.model_copy(update={"detector": detector, "pose": pose} | sizes)
     extractor, videos = StrokeExtractor(settings, CPU), sorted((rendered_strokes / "1").glob("*.mp4"))[:4]
 
     def features_from(video):
@@ -196,8 +198,38 @@ def test_concurrent_extractions_equal_sequential_ones_also_while_the_detector_lo
     np.testing.assert_equal(at_once(features_from, videos), [features_from(video) for video in videos])
 
 
+def test_a_detector_or_estimator_that_gives_nan_is_an_error_not_an_empty_court(video, tmp_path):
+    detector, pose = random_rt_detr(tmp_path / "a", small=True), random_vitpose(tmp_path / "b", small=True)
+    for weights in (detector, pose):
+        tensors = load_file(path := Path(weights.name, "model.safetensors"))
+        save_file(
+            {
+                name: np.full_like(array, np.nan) if "bias" in name else array
+                for name, array in tensors.items()
+            },
+            path,
+        )
+    frames = frames_of(video)[:1]
+    with pytest.raises(InputError, match="gave NaN"):
+        PersonDetector(detector, 64, CPU)(frames)
+    with pytest.raises(InputError, match="gave NaN"):
+        PoseEstimator(pose, CPU)(frames, np.array([[10.0, 10, 60, 90]]))
+
+
+def test_the_published_dinov2_base_passes_its_check_in_fp16(video, cuda):
+    weights, crop = (
+        Pretrained(name="facebook/dinov2-base"),
+        torch.from_numpy(frames_of(video)[:1, 20:76, 36:92]),
+    )
+    with without_fast_paths():
+        expected = RegionEncoder(weights, 56, CPU)(crop, None)["appearance"]
+    found = RegionEncoder(weights, 56, cuda)(crop.to(cuda), None)["appearance"].cpu()
+    assert summarise(recorded()) == ["player encoder: fp16"]
+    assert found.shape == (1, 2, 2, 768) and (found - expected).norm() < 0.02 * expected.norm()
+
+
 def test_rt_detr_finds_what_transformers_own_processing_does(video, tmp_path, monkeypatch):
-    monkeypatch.setattr("sidespin_models.strokes.features.detection.fast_dtype", lambda device: torch.float32)
+    monkeypatch.setattr("sidespin_models.encoders.precision.fast_dtype", lambda device: torch.float32)
     frame, weights = frames_of(video)[:1], random_rt_detr(tmp_path / "detector", small=True)
     [ours] = PersonDetector(weights, 128, CPU)(frame)
 
@@ -209,7 +241,7 @@ def test_rt_detr_finds_what_transformers_own_processing_does(video, tmp_path, mo
     assert len(ours) and np.abs(ours[:, None, :4] - boxes).max(axis=2).min(axis=1).max() < 0.5
 
 
-def test_keypoints_are_where_transformers_own_processing_puts_them(video, tmp_path):
+def test_keypoints_are_where_transformers_own_processing_puts_them(video, tmp_path, monkeypatch):
     """The network is replaced by known heatmaps, as random weights give no peaks to compare."""
     random = torch.Generator().manual_seed(0)
     x, y = (3 + torch.rand(1, 17, 1, 1, generator=random) * (cells - 7) for cells in (48, 64))
@@ -218,8 +250,12 @@ def test_keypoints_are_where_transformers_own_processing_puts_them(video, tmp_pa
 
     output = transformers.models.vitpose.modeling_vitpose.VitPoseEstimatorOutput(heatmaps=heatmaps)
     seen = []
+    monkeypatch.setattr(
+        transformers.VitPoseForPoseEstimation,
+        "forward",
+        lambda _, pixels, **__: seen.append(pixels) or output,
+    )
     estimator = PoseEstimator(random_vitpose(tmp_path / "pose", small=True), CPU)
-    estimator._model.register_forward_hook(lambda _, inputs, __: seen.append(inputs[0]) or output)
     frame = frames_of(video)[:1].repeat(4, axis=1).repeat(4, axis=2)
     ours = estimator(frame, np.array([[150.0, 60, 330, 340]]))
 

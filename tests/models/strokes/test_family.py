@@ -170,15 +170,12 @@ def test_the_papers_rule_is_a_setting(measured, unseen, rule):
         sample_recipe(model={"rule": rule, "super_image": None})
 
 
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
-def test_three_videomaes_learn_and_load_without_their_backbone(stroke_examples, tmp_path, device):
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("needs CUDA")
+def test_three_videomaes_learn_and_load_without_their_backbone(stroke_examples, tmp_path, real_device):
     backbone = random_videomae(tmp_path / "videomae", small=True)
     settings = {"backbone": backbone, "training": {"epochs": 40, "rate": 1e-3}}
     recipe = sample_recipe(model=BRIEF | {"three_classifiers": settings})
     clips = stroke_examples[:24]
-    fit(recipe, TrainingData(clips, []), torch.device(device), tmp_path)
+    fit(recipe, TrainingData(clips, []), real_device, tmp_path)
     (tmp_path / "videomae").rename(tmp_path / "gone")
     answers = predict(family.load(tmp_path / "fit", recipe, CPU), clips)
     assert accuracy(answers, clips, "three_classifiers") > 0.45
@@ -213,7 +210,7 @@ def test_the_3d_cnns_gradients_in_bf16_are_those_in_fp32(frames, size):
 def validation_answers(clips, folder, context):
     answers = {}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("sidespin_models.strokes.networks.base.fast_dtype", lambda device: torch.float32)
+        patch.setattr("sidespin_models.strokes.training.train.fast_dtype", lambda device: torch.float32)
         for name in members.NETWORKS:
             family.train(
                 name, sample_recipe(model=BRIEF), TrainingData(clips[:12], clips[12:]), context, folder

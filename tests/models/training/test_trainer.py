@@ -1,4 +1,6 @@
 import math
+import shutil
+import time
 from dataclasses import replace
 
 import pytest
@@ -66,11 +68,17 @@ def test_two_workers_of_a_subgroup_train_as_one(tmp_path):
         torch.testing.assert_close(weights, uneven_and_empty_shards(CPU), rtol=1e-4, atol=1e-5)
 
 
+def keeping(saved, folder):
+    return lambda path: saved.append(shutil.copy(path, folder / str(len(saved))))
+
+
 @pytest.mark.parametrize("keep", ["best", "last"])
-def test_resuming_from_any_checkpoint_ends_as_the_unbroken_run(keep):
+def test_resuming_from_any_checkpoint_ends_as_the_unbroken_run(keep, tmp_path):
     settings = SETTINGS.model_copy(update={"keep": keep})
     saved, log = [], {}
-    unbroken = trained(replace(CPU, save=saved.append, log=log.__setitem__, checkpoint_seconds=0), settings)
+    unbroken = trained(
+        replace(CPU, save=keeping(saved, tmp_path), log=log.__setitem__, checkpoint_seconds=0), settings
+    )
     assert len(saved) == settings.epochs
     for checkpoint in saved:
         again = {}
@@ -79,7 +87,7 @@ def test_resuming_from_any_checkpoint_ends_as_the_unbroken_run(keep):
         assert again == log
 
 
-def test_torchs_own_dropout_resumes_exactly_too():
+def test_torchs_own_dropout_resumes_exactly_too(tmp_path):
     def with_dropout(context):
         module, objective = regression()
         module[1] = nn.Sequential(nn.Flatten(), nn.Dropout(0.5))
@@ -87,8 +95,23 @@ def test_torchs_own_dropout_resumes_exactly_too():
         return module.state_dict()
 
     saved = []
-    unbroken = with_dropout(replace(CPU, save=saved.append, checkpoint_seconds=0))
+    unbroken = with_dropout(replace(CPU, save=keeping(saved, tmp_path), checkpoint_seconds=0))
     torch.testing.assert_close(with_dropout(replace(CPU, checkpoint=saved[0])), unbroken, rtol=0, atol=0)
+
+
+def test_slow_checkpoints_take_at_most_a_tenth_of_the_time(monkeypatch):
+    clock, saved_at = [0], []
+
+    def epoch_of_40_seconds(epoch, metrics):
+        clock[0] += 40
+
+    def save_in_15_seconds(path):
+        saved_at.append(clock[0])
+        clock[0] += 15
+
+    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+    trained(replace(CPU, log=epoch_of_40_seconds, save=save_in_15_seconds, checkpoint_seconds=30))
+    assert saved_at == [40, 215]
 
 
 def test_it_stops_early_and_keeps_the_best_epoch():

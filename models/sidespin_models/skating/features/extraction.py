@@ -20,7 +20,7 @@ import torch
 from torch import Tensor
 
 from sidespin_models.encoders.batching import Batcher, TokenBuffer
-from sidespin_models.encoders.loading import fast_dtype
+from sidespin_models.encoders.precision import fastest_encoder
 from sidespin_models.encoders.sound import sound_encoder
 from sidespin_models.encoders.video import run_encoder
 from sidespin_models.interface import Extracted, ExtractionFailure, Recording
@@ -125,11 +125,13 @@ class SkatingExtractor:
         self._encoding = threading.Lock()
         if settings is None:
             return
-        dtype, frames = fast_dtype(device), settings.frames_per_run
-        encode = run_encoder(settings.video_encoder, frames, settings.size, device, dtype)
+        frames = settings.frames_per_run
+        build = partial(run_encoder, settings.video_encoder, frames, settings.size, device)
+        encode = fastest_encoder("video encoder", build, device)
         self._new_batchers["runs"] = partial(Batcher, encode, 32 if gpu else 32 // frames, padded=gpu)
         if settings.sound_encoder:
-            encode = sound_encoder(settings.sound_encoder, CLIP_SECONDS, device, dtype)
+            build = partial(sound_encoder, settings.sound_encoder, CLIP_SECONDS, device)
+            encode = fastest_encoder("sound encoder", build, device)
             self._new_batchers["audio"] = partial(Batcher, encode, 64 if gpu else 4, padded=False)
 
     def extract(self, recordings: Iterable[Recording[RoutineCut]]) -> Iterator[Extracted | ExtractionFailure]:

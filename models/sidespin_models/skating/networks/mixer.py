@@ -212,6 +212,6 @@ class StandardisedMixer(nn.Module):
 
 def _drop_channels(rows: Tensor, counts: list[int], rng: SampleRng, rate: float) -> None:
     """Hide the same channels for a whole routine: noise drawn clip by clip would average out."""
-    masks = rng.dropout(torch.ones(len(counts), rows.shape[1]), rate).to(rows.device)
+    masks = rng.dropout(torch.ones(len(counts), rows.shape[1]), rate).to(rows.device, non_blocking=True)
     for routine, mask in zip(rows.split(counts), masks, strict=True):
         routine.mul_(mask)

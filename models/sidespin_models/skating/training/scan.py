@@ -4,17 +4,17 @@ Each routine gives two rows: itself, and itself reversed. Rows are sorted longes
 still running at a step are always the first few, and no padding ever reaches a routine's memory.
 """
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn.functional import embedding, pad
 
+from sidespin_models.gpu.device import training_dtype
+from sidespin_models.gpu.graphs import GraphedFunction, warm_up
 from sidespin_models.skating.networks.mixer import MemoryUnit
 from sidespin_models.skating.training import cell
 
@@ -111,7 +111,8 @@ class EagerScan:
     ) -> tuple[Tensor, Tensor]:
         packed, recurrence = self.prepare(lengths)
         met, places, ends = (
-            indices.to(runs.device) for indices in (packed.clips, packed.places, packed.ends)
+            indices.to(runs.device, non_blocking=True)
+            for indices in (packed.clips, packed.places, packed.ends)
         )
         memories, cls = recurrence(_gather(audio, met[:, None]), _gather(runs, clips[met]))
         return embedding(places, cls).mean(1), embedding(ends, memories).mean(1)
@@ -123,55 +124,54 @@ def _gather(tokens: Tensor, indices: Tensor) -> Tensor:
     return embedding(torch.stack([forward, backward], 1).flatten(0, 1), pad(tokens, (0, 0, 1, 0)), 0)
 
 
-@functools.cache
-def compiled_step() -> Callable:
-    return torch.compile(cell.step, dynamic=False)
-
-
 class GraphedScan(EagerScan):
     """A `Scan` for training on CUDA, where a step is bound by kernel launches.
 
-    Products are in bfloat16 and the cell is compiled, for all lengths at once. The whole loop, forward
-    and backward, is replayed from a CUDA graph, of which there is one per bucket of lengths. The graphs
-    share their memory, so each call's backward pass must come before the next call.
+    The whole loop over `step`, forward and backward, is replayed from a CUDA graph, of which there is one
+    per bucket of lengths. The graphs share their memory, so each call's backward pass must come before the
+    next call. Products are in `dtype`.
     """
 
-    def __init__(self, unit: MemoryUnit) -> None:
+    def __init__(self, unit: MemoryUnit, step: Callable, dtype: torch.dtype) -> None:
         super().__init__(unit)
-        self.graphs: dict[tuple[int, int], Callable] = {}
+        self.step, self.dtype = step, dtype
+        self.stream = torch.cuda.Stream(unit.cls.device)
+        self.graphs: dict[tuple[int, int], GraphedFunction] = {}
 
     def prepare(self, lengths: Sequence[int]) -> tuple[PackedIndex, Callable]:
         steps = LENGTH_BUCKET * math.ceil(max(lengths) / LENGTH_BUCKET)
-        shape = (steps, 2 ** math.ceil(math.log2(len(lengths))))
-        packed = PackedIndex.of(lengths, shape)
-        if shape not in self.graphs:
-            self.graphs[shape] = self._graph(
-                Recurrence(self.unit, packed.sizes, compiled_step(), torch.bfloat16)
-            )
-        return packed, self.graphs[shape]
+        routines = 2 ** math.ceil(math.log2(len(lengths)))
+        if (steps, routines) not in self.graphs:
+            if all(routines != known for _, known in self.graphs):
+                warm_up(*self._loop(LENGTH_BUCKET, routines), self.stream)
+            pool = next((graph.pool for graph in self.graphs.values()), None)
+            self.graphs[steps, routines] = GraphedFunction(*self._loop(steps, routines), self.stream, pool)
+        graph = self.graphs[steps, routines]
+        packed = PackedIndex.of(lengths, (steps, routines))
+        return packed, lambda audio, video: graph(audio, video, *self.unit.parameters())
 
-    def _graph(self, recurrence: Recurrence) -> Callable:
+    def _loop(self, steps: int, routines: int) -> tuple[Callable, list[Tensor]]:
+        """The recurrence as a function of the audio, the video and the weights, and inputs for it."""
+        recurrence = Recurrence(self.unit, [2 * routines] * steps, self.step, self.dtype)
         parameters = dict(recurrence.named_parameters())
 
         def run(audio: Tensor, video: Tensor, *weights: Tensor) -> tuple[Tensor, Tensor]:
             return functional_call(recurrence, dict(zip(parameters, weights, strict=True)), (audio, video))
 
         positions = (self.unit.audio_position, self.unit.video_position)
-        samples = [position.new_zeros(sum(recurrence.sizes), *position.shape) for position in positions]
+        inputs = [position.new_zeros(sum(recurrence.sizes), *position.shape) for position in positions]
         # Fresh leaves over the parameters' memory: no copy, and no autograd node from another stream.
-        samples += [parameter.detach() for parameter in parameters.values()]
-        replay = self.capture(run, tuple(sample.requires_grad_() for sample in samples))
-        return lambda audio, video: replay(audio, video, *parameters.values())
-
-    def capture(self, run: Callable, samples: tuple[Tensor, ...]) -> Any:
-        if not self.graphs:
-            self.pool = torch.cuda.graph_pool_handle()
-        with torch.cuda.device(samples[0].device):
-            return torch.cuda.make_graphed_callables(run, samples, pool=self.pool)
+        inputs += [parameter.detach() for parameter in parameters.values()]
+        return run, [tensor.requires_grad_() for tensor in inputs]
 
 
-def training_scan(unit: MemoryUnit) -> EagerScan:
-    """The fastest scan for the unit's device. GPUs older than Ampere have no bfloat16."""
-    if unit.cls.is_cuda and torch.cuda.get_device_capability(unit.cls.device) >= (8, 0):
-        return GraphedScan(unit)
-    return EagerScan(unit)
+def graphed_scans(unit: MemoryUnit) -> dict[str, GraphedScan]:
+    """The fast scans for a unit on a GPU, by name and fastest first."""
+    dtype = training_dtype(unit.cls.device)
+    precision = ", bf16" if dtype == torch.bfloat16 else ""
+    return {
+        f"CUDA graphs, compiled{precision}": GraphedScan(
+            unit, torch.compile(cell.step, dynamic=False), dtype
+        ),
+        f"CUDA graphs{precision}": GraphedScan(unit, cell.step, dtype),
+    }

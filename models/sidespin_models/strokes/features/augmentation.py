@@ -45,7 +45,7 @@ OPERATIONS = (*_LINEAR, *_NONLINEAR)
 
 
 def to_device(batch: ClipBatch, device: torch.device) -> ClipBatch:
-    return {name: values.to(device) for name, values in batch.items()}
+    return {name: values.to(device, non_blocking=True) for name, values in batch.items()}
 
 
 def sub_clips(batch: ClipBatch, moments: Tensor) -> ClipBatch:

@@ -2,22 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
 from scipy.ndimage import gaussian_filter1d
 from scipy.optimize import linear_sum_assignment
+from torch import Tensor
 from torchvision.ops import box_convert, nms
 
-from sidespin_models.encoders.loading import (
-    Normalize,
-    fast_dtype,
-    load_transformer,
-    model_type,
-    preprocessing,
-    resize,
-)
+from sidespin_models.encoders.loading import Normalize, load_transformer, model_type, preprocessing, resize
+from sidespin_models.encoders.precision import frozen_network
 from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.errors import InputError
 from sidespin_models.recipe import Pretrained
@@ -39,13 +34,14 @@ class PersonDetector:
             raise InputError(f"{weights.name} is a {kind} model. Name a DETR or an RT-DETR as the detector.")
         self._is_detr = kind == "detr"
         self._size = size
-        self._device, self._dtype = device, fast_dtype(device)
+        self._device = device
         model = load_transformer(folder, loader="AutoModelForObjectDetection")
         classes = {name: index for index, name in model.config.id2label.items()}
         if "person" not in classes:
             raise InputError(f"{weights.name} has no class `person`. Name a detector trained on COCO.")
         self._person = classes["person"]
-        self._model = model.to(device, self._dtype, memory_format=torch.channels_last)
+        model = model.to(memory_format=torch.channels_last)
+        self._queries = frozen_network("person detector", weights, model, self._run, device, _query_error)
         self._pixels = Normalize.published({"do_normalize": self._is_detr} | preprocessing(folder)).to(device)
 
     @torch.no_grad()
@@ -56,15 +52,31 @@ class PersonDetector:
         stretch = (width / height) ** 0.5 if self._is_detr else 1
         size = round(self._size / stretch), round(self._size * stretch)
         pixels = self._pixels(resize(torch.from_numpy(pictures).to(self._device), size))
-        with torch.autocast(self._device.type, self._dtype, enabled=self._dtype != torch.float32):
-            output = self._model(pixel_values=pixels.to(self._dtype).permute(0, 3, 1, 2))
-        logits = output.logits.float().cpu()
-        scores = (logits.softmax(dim=-1) if self._is_detr else logits.sigmoid())[..., self._person]
-        boxes = box_convert(output.pred_boxes.float().cpu(), "cxcywh", "xyxy")
-        boxes = boxes.clamp(0, 1) * torch.tensor([width, height, width, height])
-        found = torch.cat([boxes, scores[..., None]], dim=-1)
+        found = self._queries(pixels.permute(0, 3, 1, 2)) * torch.tensor([width, height, width, height, 1])
         likely = (people[people[:, 4] >= _MIN_SCORE] for people in found)
         return [people[nms(people[:, :4], people[:, 4], _NMS_IOU)].numpy() for people in likely]
+
+    def _run(self, model: Any, pixels: Tensor) -> Tensor:
+        """`[frames, queries, 5]` on the CPU: corners from 0 to 1, and the score for a person."""
+        with torch.autocast(self._device.type, pixels.dtype, enabled=pixels.dtype != torch.float32):
+            output = model(pixel_values=pixels)
+        logits = output.logits.float().cpu()
+        scores = (logits.softmax(dim=-1) if self._is_detr else logits.sigmoid())[..., self._person]
+        boxes = box_convert(output.pred_boxes.float().cpu(), "cxcywh", "xyxy").clamp(0, 1)
+        return torch.cat([boxes, scores[..., None]], dim=-1)
+
+
+def _query_error(found: Tensor, expected: Tensor) -> float:
+    """How far each side's likeliest people are from the nearest of the other's, weighted by their scores.
+
+    RT-DETR ranks its queries, so the least rounding changes their order.
+    """
+    distances = (found[:, :, None] - expected[:, None]).abs().amax(dim=-1)
+    errors = []
+    for queries, nearest in ((found, distances.amin(dim=2)), (expected, distances.amin(dim=1))):
+        scores, likeliest = queries[..., 4].topk(2)
+        errors.append((scores * nearest.gather(1, likeliest)).mean())
+    return float(torch.stack(errors).max())
 
 
 def follow_player(

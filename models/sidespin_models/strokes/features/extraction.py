@@ -14,9 +14,12 @@ Where there are keypoints, also:
 | `arms` | float16 `[frames', 2, 3, width]` | see `RegionEncoder` |
 """
 
+import math
+import os
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -27,12 +30,12 @@ from torch.nn import functional
 from sidespin_models.encoders.loading import (
     Normalize,
     crop,
-    fast_dtype,
     load_transformer,
     model_type,
     preprocessing,
     resize,
 )
+from sidespin_models.encoders.precision import frozen_network
 from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.errors import InfrastructureError, InputError
 from sidespin_models.interface import Extracted, ExtractionFailure, Features, Recording
@@ -52,8 +55,10 @@ from sidespin_models.strokes.features.skeleton import PoseEstimator
 from sidespin_models.strokes.prediction import JudgedPlayer
 from sidespin_models.strokes.settings import StrokeFeatures
 
+_NOBODY_FOUND = "No player was found, so the whole picture was used."
 _SCENE_SIZE = (18, 32)
-_GPU_READERS = 8
+_GPU_READERS = 12
+_MIN_CLIPS_PER_READER = 4
 
 
 class StrokeExtractor:
@@ -77,9 +82,10 @@ class StrokeExtractor:
 
     def extract(self, recordings: Iterable[Recording]) -> Iterator[Extracted | ExtractionFailure]:
         """Results come in the order they finish. A file must stay in place until its last one."""
-        threads = _GPU_READERS if self._device.type == "cuda" else 1
-        readers = (read_clips(recording, self._settings) for recording in recordings)
-        with closing(interleave(readers, threads, ahead=threads)) as arrivals:
+        threads = min(_GPU_READERS, os.cpu_count() or 1) if self._device.type == "cuda" else 1
+        parts = (part for recording in recordings for part in _in_parts(recording, threads))
+        readers = (read_clips(part, self._settings) for part in parts)
+        with closing(interleave(readers, threads, ahead=min(threads, 4))) as arrivals:
             try:
                 for clip in arrivals:
                     yield clip if isinstance(clip, ExtractionFailure) else self._extract_clip(clip)
@@ -92,7 +98,9 @@ class StrokeExtractor:
     def _extract_clip(self, clip: DecodedClip) -> Extracted:
         with self._encoding:
             boxes, pose = self.locate(clip)
-            return Extracted(clip.key, self._features(clip, boxes, pose), _judged_player(clip, boxes))
+            features = self._features(clip, boxes, pose)
+        warning = _NOBODY_FOUND if features["nobody_found"].item() else None
+        return Extracted(clip.key, features, _judged_player(clip, boxes), warning)
 
     def locate(self, clip: DecodedClip) -> tuple[np.ndarray | None, np.ndarray | None]:
         """The player's boxes `[frames, 4]` and pose `[frames, 17, 2]` in pixels, where there are any."""
@@ -172,6 +180,14 @@ def _judged_player(clip: DecodedClip, boxes: np.ndarray | None) -> JudgedPlayer:
     return JudgedPlayer(side=clip.side or half, box=(left, top, right, bottom))
 
 
+def _in_parts(recording: Recording, most: int) -> Iterator[Recording]:
+    """Consecutive stretches of a match, for several threads to decode."""
+    cuts = sorted(recording.cuts.items(), key=lambda item: item[1].begin)
+    size = max(_MIN_CLIPS_PER_READER, math.ceil(len(cuts) / most))
+    for first in range(0, len(cuts), size):
+        yield replace(recording, cuts=dict(cuts[first : first + size]))
+
+
 def _thumbnails(clip: DecodedClip) -> Tensor:
     """Green stands in for grey, and most pixels are skipped before the rest are averaged."""
     step = max(1, len(clip.frames[0]) // (6 * _SCENE_SIZE[0]))
@@ -189,11 +205,13 @@ class RegionEncoder:
         folder = weights_folder(weights)
         if (kind := model_type(folder)) not in ("dinov2", "dinov2_with_registers"):
             raise InputError(f"{weights.name} is a {kind} model. Name a DINOv2 to encode the player.")
-        self._dtype = fast_dtype(device)
-        self._model = load_transformer(folder).to(device, self._dtype)
+        model = load_transformer(folder)
+        self._tokens = frozen_network(
+            "player encoder", weights, model, lambda dinov2, pixels: dinov2(pixels).last_hidden_state, device
+        )
         self._pixels = Normalize.published(preprocessing(folder)).to(device)
-        self._side = size // self._model.config.patch_size
-        self._size = self._side * self._model.config.patch_size
+        self._side = size // model.config.patch_size
+        self._size = self._side * model.config.patch_size
 
     @torch.no_grad()
     def __call__(self, crops: Tensor, pose: Tensor | None) -> dict[str, Tensor]:
@@ -203,9 +221,9 @@ class RegionEncoder:
         Each is `[frames, 2, regions, width]`: as filmed, then mirrored.
         """
         crops = resize(crops, (self._size, self._size))
-        pixels = self._pixels(torch.cat([crops, crops.flip(2)])).to(self._dtype)
-        tokens = self._model(pixels.permute(0, 3, 1, 2)).last_hidden_state[:, -(self._side**2) :]
-        patches = tokens.float().unflatten(1, (self._side, self._side)).unflatten(0, (2, -1))
+        pixels = self._pixels(torch.cat([crops, crops.flip(2)]))
+        tokens = self._tokens(pixels.permute(0, 3, 1, 2))[:, -(self._side**2) :]
+        patches = tokens.unflatten(1, (self._side, self._side)).unflatten(0, (2, -1))
         regions = {"appearance": torch.stack([_player(view) for view in patches], dim=1)}
         if pose is not None:
             views = _arms(patches[0], pose), _arms(patches[1], skeleton.mirrored(pose))

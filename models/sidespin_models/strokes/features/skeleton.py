@@ -4,6 +4,7 @@ A pose is `[..., frames, 17, 2]`: x and y in one unit, y pointing down.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,12 +14,12 @@ from torchvision.transforms.v2.functional import gaussian_blur
 from sidespin_models.encoders.loading import (
     Normalize,
     crop,
-    fast_dtype,
     load_transformer,
     model_type,
     preprocessing,
     resize,
 )
+from sidespin_models.encoders.precision import frozen_network
 from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.errors import InputError
 from sidespin_models.recipe import Pretrained
@@ -80,8 +81,8 @@ class PoseEstimator:
         if model.config.num_labels != JOINTS:
             raise InputError(f"{weights.name} does not give COCO's {JOINTS} keypoints. Name one that does.")
         self._height, self._width = model.config.backbone_config.image_size
-        self._device, self._dtype = device, fast_dtype(device)
-        self._model = model.to(device, self._dtype)
+        self._device = device
+        self._heatmaps = frozen_network("pose estimator", weights, model, _heatmaps, device)
         self._pixels = Normalize.published(preprocessing(folder)).to(device)
 
     @torch.no_grad()
@@ -92,13 +93,16 @@ class PoseEstimator:
         zoom = _MARGIN * ((boxes[:, 2:] - boxes[:, :2]) / (self._width, self._height)).max()
         height, width = max(round(zoom * self._height), 2), max(round(zoom * self._width), 2)
         windows = crop(frames, centres, height, width).to(self._device)
-        pixels = self._pixels(resize(windows, (self._height, self._width))).to(self._dtype)
-        experts = torch.full((len(frames),), _COCO_EXPERT, device=self._device)
-        heatmaps = self._model(pixels.permute(0, 3, 1, 2), dataset_index=experts).heatmaps
-        found = peaks(heatmaps.float()).cpu().numpy()
+        pixels = self._pixels(resize(windows, (self._height, self._width)))
+        found = peaks(self._heatmaps(pixels.permute(0, 3, 1, 2))).cpu().numpy()
         found[..., :2] = centres[:, None] + (found[..., :2] - 0.5) * (width, height)
         found[found[..., 2] < _MIN_CONFIDENCE] = 0
         return found
+
+
+def _heatmaps(vitpose: Any, pixels: Tensor) -> Tensor:
+    experts = torch.full((len(pixels),), _COCO_EXPERT, device=pixels.device)
+    return vitpose(pixels, dataset_index=experts).heatmaps
 
 
 def peaks(heatmaps: Tensor) -> Tensor:

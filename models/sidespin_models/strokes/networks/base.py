@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from sidespin_models.encoders.loading import fast_dtype
 from sidespin_models.interface import Features
 from sidespin_models.strokes.features.augmentation import ClipBatch, mirror_some, sub_clips
 from sidespin_models.strokes.taxonomy import PARTS, Taxonomy
@@ -106,23 +105,17 @@ class StrokeNetwork(nn.Module, ABC):
         """Those worth compiling for a GPU."""
         return []
 
-    def place(self, device: torch.device) -> None:
-        """Move it to where it will be trained."""
-        self.to(device)
-        if device.type == "cuda":
-            for part in self.compiled_parts():
-                part.compile()
-
-    def training_losses(self, batch: ClipBatch, labels: Tensor, rng: SampleRng) -> Tensor:
+    def training_losses(self, batch: ClipBatch, labels: Tensor, rng: SampleRng, bf16: bool) -> Tensor:
         """`[batch]`, on randomly trimmed, mirrored and augmented sub-clips."""
         device = labels.device
         trim, start, phase, mirror = rng.rand(4, 1).unbind(1)
         trim = trim * _MAX_TRIM
         moments = trim * start + (1 - trim) * (torch.arange(self.frames) + phase) / self.frames
         chosen = (mirror[:, 0] < 0.5).nonzero().flatten()
-        batch = self.augment(mirror_some(sub_clips(batch, moments.to(device)), chosen.to(device)), rng)
+        moments, chosen = (each.to(device, non_blocking=True) for each in (moments, chosen))
+        batch = self.augment(mirror_some(sub_clips(batch, moments), chosen), rng)
         # Unlike fp16, bf16 trains without loss scaling.
-        with torch.autocast(device.type, torch.bfloat16, enabled=fast_dtype(device) != torch.float32):
+        with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
             logits = self(batch, rng)
         return self.loss([each.float() for each in logits], labels)
 

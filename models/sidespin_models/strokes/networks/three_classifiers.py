@@ -56,13 +56,18 @@ class VideoClassifiers(StrokeNetwork):
         return [logits.get(f"of_{part}", pixels.new_zeros(len(pixels), 1)) for part in PARTS]
 
     def compiled_parts(self) -> list[nn.Module]:
-        return list(self.classifiers.values())
+        """All the layers share one piece of compiled code, which is made far sooner than a whole trunk's."""
+        layers = (f"{name}.trunk.encoder.layer" for name in self.classifiers)
+        return [layer for name in layers for layer in self.classifiers.get_submodule(name).children()]
 
 
 class _VideoClassifier(nn.Module):
     def __init__(self, trunk: nn.Module, width: int, classes: int) -> None:
         super().__init__()
         self.trunk = trunk
+        # transformers keeps this table on the CPU, and would wait for a copy of it at every call.
+        embeddings = trunk.get_submodule("embeddings")
+        embeddings.register_buffer("position_embeddings", vars(embeddings).pop("position_embeddings"), False)
         self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, classes))
 
     def forward(self, pixels: Tensor) -> Tensor:

@@ -1,9 +1,10 @@
 """Trains members. Each leaves its outputs on clips that it did not learn from, to calibrate the pooling."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -13,7 +14,10 @@ from torch import Tensor
 from torch.nn import functional
 from torch.utils.data import default_collate
 
+from sidespin_models.encoders.precision import fast_dtype
 from sidespin_models.encoders.weights import weights_folder
+from sidespin_models.gpu.device import training_dtype
+from sidespin_models.gpu.fast_path import with_compiled
 from sidespin_models.interface import Example, TrainingData
 from sidespin_models.strokes.features.augmentation import ClipBatch, to_device
 from sidespin_models.strokes.networks import members
@@ -23,7 +27,7 @@ from sidespin_models.strokes.settings import StrokesRecipe
 from sidespin_models.strokes.taxonomy import Taxonomy
 from sidespin_models.training.context import TrainContext
 from sidespin_models.training.dataset import FeatureDataset
-from sidespin_models.training.gradients import Objective, SampleRng
+from sidespin_models.training.gradients import FastLosses, Objective, SampleRng
 from sidespin_models.training.trainer import train
 
 HELD_OUT = "held_out.safetensors"
@@ -31,6 +35,8 @@ HELD_OUT = "held_out.safetensors"
 _MIN_CLIPS, _MIN_COMPETITIONS, _FOLDS = 4, 3, 5
 _COVERED_SHARE = 0.9
 _POSES_TO_ADAPT_TO = 256
+# Rounding to bf16 flips ReLUs and the choices of max pooling, which moves gradients a long way.
+_GRADIENT_TOLERANCE = 0.5
 
 
 class StrokeDataset:
@@ -90,7 +96,7 @@ def train_network(
         weights = members.pretrained(name, recipe)
         backbone = Backbone(weights_folder(weights), with_weights=True) if weights else None
         network = members.build_network(name, recipe, dataset.config, backbone)
-    network.place(device)
+    network.to(device)
 
     rows, held_out = dataset.rows(name, dataset.training), dataset.rows(name, dataset.validation)
     validation = dataset.inputs(network, held_out)
@@ -101,7 +107,7 @@ def train_network(
 
     clips, labels = dataset.inputs(network, rows), dataset.labels[rows]
     with ThreadPoolExecutor(torch.get_num_threads()) as readers:
-        objective = network_objective(network, clips, labels, device, readers)
+        objective = network_objective(name, network, clips, labels, device, readers)
         objective = replace(objective, validate=validate if held_out else None)
         train(network, objective, settings, context, recipe.seed)
     if context.is_rank_zero:
@@ -110,6 +116,7 @@ def train_network(
 
 
 def network_objective(
+    name: str,
     network: StrokeNetwork,
     clips: FeatureDataset[ClipBatch],
     labels: Tensor,
@@ -121,12 +128,30 @@ def network_objective(
 
     def load(indices: Sequence[int], rng: SampleRng) -> tuple[ClipBatch, Tensor]:
         loaded = (readers.map if gpu else map)(clips.__getitem__, indices)
-        return default_collate(list(loaded)), labels[list(indices)]
+        return (_pinned_batch if gpu else default_collate)(list(loaded)), labels[list(indices)]
 
-    def losses(loaded: tuple[ClipBatch, Tensor], rng: SampleRng) -> Tensor:
-        return network.training_losses(to_device(loaded[0], device), loaded[1].to(device), rng)
+    def losses(loaded: tuple[ClipBatch, Tensor], rng: SampleRng, bf16: bool) -> Tensor:
+        batch, truth = to_device(loaded[0], device), loaded[1].to(device, non_blocking=True)
+        return network.training_losses(batch, truth, rng, bf16)
 
-    return Objective(len(clips), load, losses, prefetch=gpu)
+    if not gpu:
+        return Objective(len(clips), load, partial(losses, bf16=fast_dtype(device) == torch.bfloat16))
+    ways: dict[str, Callable] = {}
+    if training_dtype(device) == torch.bfloat16:
+        if parts := network.compiled_parts():
+            ways["compiled, bf16"] = with_compiled(parts, partial(losses, bf16=True))
+        ways["bf16"] = partial(losses, bf16=True)
+    fast = FastLosses(f"{name} training", ways, _GRADIENT_TOLERANCE)
+    return Objective(len(clips), load, partial(losses, bf16=False), prefetch=True, fast=fast)
+
+
+def _pinned_batch(clips: list[ClipBatch]) -> ClipBatch:
+    """In pinned memory, from which a GPU copies it without holding up the CPU."""
+    batch = {}
+    for name, first in clips[0].items():
+        batch[name] = torch.empty(len(clips), *first.shape, dtype=first.dtype, pin_memory=True)
+        torch.stack([clip[name] for clip in clips], out=batch[name])
+    return batch
 
 
 def train_probes(recipe: StrokesRecipe, data: TrainingData, device: torch.device, out: Path) -> None:

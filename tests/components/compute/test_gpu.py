@@ -1,0 +1,146 @@
+"""The `cuda` profile through the pipeline, on this machine's GPU or a simulated one."""
+
+import pytest
+import torch
+
+from sidespin.compute import resources
+from sidespin.compute.resources import Capacity, Placement
+from sidespin.compute.self_test import self_test_sport
+from sidespin.compute.session import connect, ray_session
+from sidespin.inference.bundle import local_device
+from sidespin.maintenance.doctor import examine, sport_findings
+from sidespin.orchestration.runner import run_steps
+from sidespin.runs.context import RunContext
+from sidespin.runs.lineage import lineage_of
+from sidespin.settings import Compute
+from sidespin.sports import SPORTS
+from sidespin.steps.ingest import add
+from sidespin.steps.pin import pin
+from sidespin.workspace import Workspace
+from sidespin_models.errors import InfrastructureError
+from tests.components.compute import tiny, workers
+from tests.shortcuts import trained_here
+from tests.simulated_gpu import simulated_gpu
+from tests.workspaces import change_settings
+
+ON_GPU = Placement(concurrency=1, cpus=0, gpus=1)
+without_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="this machine's GPU works")
+
+
+@pytest.fixture(scope="module")
+def sections(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("weights")
+    return {"skating": tiny.skating_settings(folder), "strokes": tiny.strokes_settings(folder)}
+
+
+@pytest.fixture
+def workspace(tmp_path, sections):
+    Workspace.create(tmp_path / "workspace", "cuda")
+    return change_settings(tmp_path / "workspace", **sections)
+
+
+@pytest.fixture(scope="module")
+def ray_with_gpu(tmp_path_factory):
+    """A real Ray that counts a GPU, whether or not there is one."""
+    with pytest.MonkeyPatch.context() as patch, ray_session():
+        patch.setenv("RAY_OVERRIDE_RESOURCES", '{"GPU": 1}')
+        connect(Workspace.create(tmp_path_factory.mktemp("ray") / "workspace").settings)
+        yield
+
+
+def rendered(sport, tmp_path):
+    SPORTS[sport].synthetic.render(folder := tmp_path / "cup", 1)
+    return folder
+
+
+def fast_paths(run):
+    return set(lineage_of(run.store, run.training_key)["fast_paths"].split("; "))
+
+
+@without_gpu
+@pytest.mark.usefixtures("ray_with_gpu")
+def test_a_gpu_that_ray_counts_and_pytorch_cannot_use_is_left_alone_and_the_user_hears_why(workspace, caplog):
+    settings = workspace.settings
+    capacity = Capacity.usable(settings, settings.compute)
+    assert capacity.place(settings, settings.compute, tasks=1, workers=1, cpus=1).gpus == 0
+    assert "NVIDIA driver" in capacity.gpu_problem and capacity.gpu_problem in caplog.text
+    [cuda] = [finding for finding in examine(settings) if finding.name == "cuda"]
+    assert cuda.state == "warning" and capacity.gpu_problem in cuda.detail
+    with pytest.raises(InfrastructureError, match="NVIDIA driver"):
+        capacity.place(settings, Compute(device="cuda"), tasks=1, workers=1, cpus=1)
+
+
+@without_gpu
+def test_a_clusters_worker_refuses_such_a_gpu_and_predicting_takes_the_cpu(monkeypatch, caplog):
+    with pytest.raises(InfrastructureError, match=r"set compute\.device to cpu"):
+        ON_GPU.prepare_worker()
+    assert local_device().type == "cpu" and not caplog.text
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    assert local_device().type == "cpu" and "NVIDIA driver" in caplog.text
+
+
+@pytest.mark.usefixtures("ray_with_gpu")
+def test_skating_trains_on_ray_without_a_compiler_and_with_a_decoder_that_crashes(
+    workspace, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr(resources, "_try_gpu", lambda node: None)
+    monkeypatch.setattr(resources, "Placement", workers.PlacementWithCrashingDecoder)
+    settings = workspace.settings
+    add(settings, "skating", [str(rendered("skating", tmp_path))])
+    run = RunContext(
+        settings, run_steps(settings, pin(settings, "skating"), ["validate", "extract", "train"])
+    )
+    assert len(run.split_record.split.samples) == 8
+    assert fast_paths(run) == {
+        "video decoding: NVDEC",
+        "video encoder: compiled, fp16 failed its check",
+        "video encoder: fp16",
+        "sound encoder: fp16",
+        "Skating-Mixer training: CUDA graphs, compiled, bf16 failed its check",
+        "Skating-Mixer training: CUDA graphs, bf16",
+    }
+    told = [
+        message.partition(":")[0] for message in caplog.messages if "Failed to find C compiler" in message
+    ]
+    assert told == ["video encoder", "Skating-Mixer training"]
+
+
+def test_strokes_train_from_video_alone(workspace, tmp_path, cuda):
+    folder = rendered("strokes", tmp_path)
+    for pose in folder.glob("*.pose.npy"):
+        pose.unlink()
+    add(workspace.settings, "strokes", [str(folder)])
+    run = trained_here(workspace, "strokes", placement=ON_GPU)
+    assert run.training.software["device"] == "cuda"
+    assert fast_paths(run) == {
+        "person detector: fp16",
+        "pose estimator: fp16",
+        "player encoder: fp16",
+        "super_image training: compiled, bf16",
+        "multi_task training: compiled, bf16",
+        "three_classifiers training: compiled, bf16",
+    }
+
+
+def test_with_fast_off_the_gpu_takes_the_plain_paths(workspace, cups, cuda):
+    workspace = change_settings(workspace.folder, compute={"fast": False})
+    settings = workspace.settings
+    add(settings, "skating", cups[:1])
+    placement = Capacity([2], gpus=1).place(settings, settings.compute, tasks=1, workers=1, cpus=1)
+    assert fast_paths(trained_here(workspace, placement=placement)) == {"none"}
+
+
+def test_doctor_gives_the_state_and_speed_of_each_skating_path(workspace, cuda):
+    findings = list(sport_findings("skating", self_test_sport(workspace.settings, "skating", ON_GPU)))
+    works = ["video decoding", "video encoder", "sound encoder", "Skating-Mixer training"]
+    assert sorted(finding.name for finding in findings) == sorted(f"skating: {work}" for work in works)
+    assert all(finding.state == "ok" and "times its speed" in finding.detail for finding in findings)
+
+
+@without_gpu
+def test_a_card_without_bf16_trains_strokes_in_fp32_and_uncompiled(workspace):
+    with simulated_gpu(capability=(7, 5)):
+        result = self_test_sport(workspace.settings, "strokes", ON_GPU)
+    assert result.failure is None
+    works = ["person detector", "pose estimator", "player encoder"]
+    assert [check.summary for check in result.checks] == [f"{work}: fp16" for work in works]
