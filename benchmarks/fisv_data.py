@@ -39,19 +39,19 @@ class FisV:
         self.samples: list[Sample] = []
         (work / "features").mkdir(parents=True, exist_ok=True)
         for sheet in folder.glob("*/labels.csv"):
-            for row in pd.read_csv(sheet).to_dict("records"):
+            for line, row in enumerate(pd.read_csv(sheet).to_dict("records"), start=2):
                 if labels.derive(row).get("total_error", 0) <= ScoreLimits().total_tolerance:
-                    self._add(sheet.parent, row)
+                    self._add(sheet.parent, line, row)
         if not self.samples:
             raise SystemExit(f"{folder} holds no competition folders.")
         self.samples.sort(key=lambda sample: (sample.date, sample.competition, sample.video))
 
-    def _add(self, competition: Path, row: dict) -> None:
+    def _add(self, competition: Path, line: int, row: dict) -> None:
         sample = Sample(
             competition=competition.name,
             date=row["date"],
             video=row["video"],
-            where="labels.csv",
+            where=f"labels.csv line {line}",
             content=row["video"],
             files={"video": row["video"]},
             kind="features[1024]",

@@ -26,11 +26,13 @@ def main() -> None:
         for name, (recipe, train, validation, test) in trials.items():
             scored = fisv.scored(fisv.fit(recipe, train, validation), test)
             baseline = SKATING.scored(test, SKATING.baseline(train + validation, test))
-            rows.append(
-                {"Test set": name, "Routines": len(test), "Model": "training mean"} | figures(baseline)
-            )
-            rows.append({"Test set": name, "Routines": len(test), "Model": "sidespin"} | figures(scored))
-            skill = metrics.skill(scored, baseline)
+            others = {
+                blind: SKATING.scored(test, answers)
+                for blind, answers in SKATING.other_baselines(train + validation, test).items()
+            }
+            for title, each in (others | {"recent mean": baseline, "sidespin": scored}).items():
+                rows.append({"Test set": name, "Routines": len(test), "Model": title} | figures(each))
+            skill = metrics.skill(scored, baseline, others)
             print(f"Skill on the {name} test set: {skill.verdict}. {skill.sentence}")
         print_table(rows)
 

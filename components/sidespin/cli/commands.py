@@ -140,10 +140,11 @@ def report(
     context: typer.Context,
     sport: SportName,
     version: Annotated[int | None, typer.Argument(help="By default the newest.")] = None,
+    approved: Annotated[bool, typer.Option("--approved", help="The one that it was approved on.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Write a version's HTML report, which is also its model card."""
-    result = _open(context).report(sport, version)
+    result = _open(context).report(sport, version, approved)
     _print(result, str(result.report), as_json)
 
 
@@ -151,6 +152,12 @@ def history(context: typer.Context, sport: SportName, as_json: AsJson = False) -
     """Who decided what, when and why."""
     entries = _open(context).history(sport)
     _print(entries, lambda: output.show_history(sport, entries), as_json)
+
+
+def monitor(context: typer.Context, sport: SportName, as_json: AsJson = False) -> None:
+    """How the live model did on each competition before it was trained on, with any alerts."""
+    rows = _open(context).monitor(sport)
+    _print(rows, lambda: output.show_track_record(sport, rows), as_json)
 
 
 def predict(

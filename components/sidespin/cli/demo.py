@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from sidespin.cli.output import say, show_ingest_result, show_predictions, show_run
+from sidespin.cli.output import say, show_ingest_result, show_predictions, show_run, show_track_record
 from sidespin.inference.predictor import Predictor
 from sidespin.inference.requests import folder_requests
 from sidespin.interface.sport import Sport
@@ -40,6 +40,8 @@ def run_demo(folder: Path | None) -> None:
             _predict(workspace, sport)
         _heading(f"{_RETRAINED}: one more competition arrives, and only its videos are extracted")
         state = _retrain(airflow, SPORTS[_RETRAINED], range(_FIRST_COMPETITIONS + 1, _FIRST_COMPETITIONS + 2))
+    _heading(f"{_RETRAINED}: how the live model did on it, before anything was trained on it")
+    show_track_record(_RETRAINED, workspace.monitor(_RETRAINED))
     _say_what_next(workspace, state)
 
 
@@ -90,6 +92,7 @@ def _say_what_next(workspace: Workspace, state: RunState) -> None:
     decision = "approve" if state.verdict == "pass" else "reject"
     _heading(f"Open the reports in {workspace.reports}, then try:")
     say(f"  {prefix} status")
+    say(f"  {prefix} monitor {state.sport}")
     say(f"  {prefix} {decision} {state.sport} {state.version}")
     say(f"  {prefix} predict {state.sport} {shlex.quote(str(workspace.folder / 'new' / state.sport))}")
     say(f"  {prefix} up")

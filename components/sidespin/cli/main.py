@@ -20,7 +20,7 @@ _GROUPS = {
     "Start": (commands.demo, commands.init, commands.up),
     "Data": (commands.add, commands.remove),
     "Train": (commands.run, commands.evaluate, commands.reproduce),
-    "Look": (commands.status, commands.report, commands.history, commands.predict),
+    "Look": (commands.status, commands.report, commands.history, commands.monitor, commands.predict),
     "Decide": (commands.approve, commands.reject, commands.rollback, commands.promote),
     "Operate": (commands.doctor, commands.settings, commands.gc, commands.republish),
 }

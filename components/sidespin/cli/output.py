@@ -19,6 +19,7 @@ from sidespin import progress
 
 if TYPE_CHECKING:
     from sidespin.data.ingestor import IngestResult
+    from sidespin.evaluation.track_record import CompetitionRecord
     from sidespin.interface.samples import Predicted, Quarantined
     from sidespin.interface.sport import Sport
     from sidespin.maintenance.gc import Garbage
@@ -44,6 +45,7 @@ _STYLES = {
 }
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _MOST_SHOWN = 10
+_STANDINGS = {"refused": "needs override", "rolled_back": "rolled back"}
 
 
 class ConsoleHandler(logging.Handler):
@@ -97,7 +99,7 @@ def show_run(result: VersionResult) -> None:
     sport, name = _sport(result.sport), f"{result.sport} {result.version}"
     say(f"{result.sport} version {result.version}: {result.verdict}", str(result.verdict))
     say(result.message)
-    shown = [metric for metric in sport.metrics.HEADLINE if metric in result.metrics]
+    shown = [metric for metric in ("loss", *sport.metrics.HEADLINE) if metric in result.metrics]
     print_table([*shown, f"{sport.noun}s extracted"], [[*map(result.metrics.get, shown), result.extracted]])
     say(f"Report: {result.report}")
     if result.standing == "waiting":
@@ -132,12 +134,13 @@ def show_status(name: str, found: SportStatus, in_full: bool) -> None:
     for competition, reason in found.held_back.items():
         say(f"{competition} is held back. {reason}", "fail")
     if found.versions:
-        metrics = sport.metrics.HEADLINE
+        metrics = ("loss", *sport.metrics.HEADLINE)
         rows = [
             (
                 f"{version.version} (experiment)" if version.experiment else version.version,
-                version.standing.replace("_", " "),
+                _STANDINGS.get(version.standing, version.standing),
                 version.verdict,
+                _span(version.tested_on),
                 *map(version.metrics.get, metrics),
             )
             for version in found.versions
@@ -145,7 +148,9 @@ def show_status(name: str, found: SportStatus, in_full: bool) -> None:
             or version in found.versions[-_MOST_SHOWN:]
             or version.standing in ("champion", "waiting")
         ]
-        print_table(("version", "standing", "verdict", *metrics), rows)
+        print_table(("version", "standing", "verdict", "tested on", *metrics), rows)
+        if len({tuple(version.tested_on) for version in found.versions}) > 1:
+            say("Figures from different test sets do not compare. A report compares on one.", "dim")
     if in_full and found.competitions:
         cells = [(one.name, one.date, one.samples) for one in found.competitions]
         print_table(("competition", "date", f"{sport.noun}s"), cells, "Competitions")
@@ -161,6 +166,19 @@ def show_history(sport: str, entries: Sequence[LedgerEntry]) -> None:
         print_table(("when (UTC)", "what", "who", "why"), map(_history_row, entries))
     else:
         say(f"Nothing has been decided about {sport} yet.")
+
+
+def show_track_record(name: str, rows: Sequence[CompetitionRecord]) -> None:
+    from sidespin.evaluation.track_record import track_table
+
+    if not rows:
+        say(f"There is no {name} record yet. In each `sidespin run`, the champion answers what is new to it.")
+        return
+    table = track_table(_sport(name), rows)
+    print_table([title.lower() for title in table.header], table.rows)
+    for row in rows:
+        for alert in row.alerts:
+            say(alert, "warning")
 
 
 def show_predictions(sport: str, predicted: Sequence[Predicted]) -> None:
@@ -189,6 +207,10 @@ def _show_quarantine(rows: Sequence[Quarantined]) -> None:
     if rows:
         cells = [(row.competition, row.where, row.video, row.reason) for row in rows]
         print_table(("competition", "row", "video", "reason"), cells, "Quarantined")
+
+
+def _span(names: Sequence[str]) -> str:
+    return f"{names[0]} to {names[-1]}" if len(names) > 2 else ", ".join(names)
 
 
 def _history_row(entry: LedgerEntry) -> tuple[str, ...]:

@@ -1,28 +1,28 @@
-"""How far each competition's features lie from those that a model was trained on."""
+"""How far features lie from those that a model was trained on."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
-from sidespin.interface.samples import Sample
+T = TypeVar("T")
 
 _MOST_FOR_REFERENCE = 600
 
 
-def feature_drift(
-    train: Sequence[Sample], test: Sequence[Sample], summarise: Callable[[Sequence[Sample]], np.ndarray]
-) -> dict[str, dict[str, float]]:
-    """By part and competition, the root-mean-square z-score. `summarise` gives `[samples, width]`."""
-    train = train[:: 1 + len(train) // _MOST_FOR_REFERENCE]
-    reference = summarise(train)
+def thinned(train: Sequence[T]) -> Sequence[T]:
+    """Enough of the training samples to stand for them all."""
+    return train[:: 1 + len(train) // _MOST_FOR_REFERENCE]
+
+
+def distances(reference: np.ndarray, summaries: np.ndarray) -> list[float]:
+    """Each summary's root-mean-square z-score against the reference. Both are `[samples, width]`."""
     varies = reference.std(axis=0) > 0
     mean, spread = reference[:, varies].mean(axis=0), reference[:, varies].std(axis=0)
+    squares = ((summaries[:, varies] - mean) / spread) ** 2
+    return np.sqrt(squares.sum(axis=1) / max(varies.sum(), 1)).tolist()
 
-    def distances(samples: Sequence[Sample], summaries: np.ndarray) -> dict[str, float]:
-        competitions = np.array([sample.competition for sample in samples])
-        return {
-            name: float(np.sqrt(np.mean(((summaries[competitions == name][:, varies] - mean) / spread) ** 2)))
-            for name in dict.fromkeys(sample.competition for sample in samples)
-        }
 
-    return {"train": distances(train, reference), "test": distances(test, summarise(test))}
+def pooled(sample_distances: Iterable[float]) -> float:
+    """A competition's drift."""
+    return float(np.sqrt(np.mean(np.square(list(sample_distances)))))

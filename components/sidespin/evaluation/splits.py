@@ -47,11 +47,26 @@ def split(samples: Sequence[Sample], settings: SplitSettings, athlete: str) -> S
     samples = sorted(samples, key=lambda sample: (sample.date, sample.competition))
     if follows_column(samples, settings):
         return _by_column(samples, settings, athlete)
-    return _by_competition(samples, settings, athlete) or _by_athlete(samples, athlete)
+    rest = [sample for sample in samples if marked(sample, settings) in (None, "train")]
+    if len(rest) < MIN_SAMPLES:
+        return _by_column(samples, settings, athlete)
+    parts = _by_competition(rest, settings, athlete) or _by_athlete(rest, athlete)
+    held_out = {
+        name: [*(sample for sample in samples if marked(sample, settings) == name), *part]
+        for name, part in (("validation", parts.validation), ("test", parts.test))
+    }
+    return parts.model_copy(update=held_out)
+
+
+def marked(sample: Sample, settings: SplitSettings) -> str | None:
+    """The part that the sample's sheet gives it."""
+    return sample.details.get("split") if settings.use_column else None
 
 
 def follows_column(samples: Sequence[Sample], settings: SplitSettings) -> bool:
-    return settings.use_column and any("split" in sample.details for sample in samples)
+    """Whether the column alone decides. In a few sheets, it only adds their rows to what is held out."""
+    with_column = {sample.competition for sample in samples if marked(sample, settings)}
+    return 2 * sum(sample.competition in with_column for sample in samples) > len(samples)
 
 
 def _by_column(samples: list[Sample], settings: SplitSettings, athlete: str) -> Split:

@@ -36,5 +36,10 @@ def holm(p_values: Sequence[float]) -> np.ndarray:
     return np.minimum(adjusted, 1.0)
 
 
+def robust_deviation(values: Sequence[float]) -> float:
+    """The standard deviation as the median absolute deviation gives it, which one outlier cannot raise."""
+    return float(np.median(np.abs(np.array(values) - np.median(values))) / special.ndtri(0.75))
+
+
 def _standard_error(means: np.ndarray) -> float:
     return float(means.std(ddof=1) / np.sqrt(len(means)))

@@ -7,6 +7,8 @@ from pydantic import BaseModel
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 
+NO_SKILL = "No skill shown"
+
 
 class Check(BaseModel, frozen=True, ser_json_inf_nan="constants"):
     name: str
@@ -14,6 +16,8 @@ class Check(BaseModel, frozen=True, ser_json_inf_nan="constants"):
     sentence: str
     """One plain sentence for the approver, with the deciding numbers in it."""
     numbers: dict[str, float] = {}
+    headline: str | None = None
+    """Heads the report, where the check found something other than a want of evidence."""
 
 
 def overall(checks: Sequence[Check]) -> Verdict:

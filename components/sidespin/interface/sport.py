@@ -63,6 +63,16 @@ class Metric:
     high: float
 
 
+@dataclass(frozen=True)
+class Explanation:
+    """A mistake that a competition's sheet may hold."""
+
+    cause: str
+    """Such as `the TES and PCS columns are exchanged`."""
+    targets: Sequence[SparseModel]
+    """Each row's, with the mistake undone."""
+
+
 class Metrics(Protocol):
     """Judges answers against targets."""
 
@@ -70,6 +80,12 @@ class Metrics(Protocol):
     """The loss in words, such as `absolute error`."""
     BASELINE: str
     """The baseline in words, such as `majority class`."""
+    OTHER_BASELINES: Mapping[str, str]
+    """By name, in words: further models that see no video."""
+    BIAS: str
+    RANKING: str
+    COVERAGE: str
+    """What the track record's columns of these names mean, in words."""
     HEADLINE: Mapping[str, Metric]
     """The few metrics that summaries show, by name."""
 
@@ -80,10 +96,31 @@ class Metrics(Protocol):
         """Flat. A metric that is undefined on these samples is left out."""
 
     def baseline(self, train: Iterable[Labelled], samples: Iterable[Labelled]) -> Sequence[Prediction]:
-        """The answers of a model that sees no video."""
+        """The answers of a model that sees no video. `train` is in date order."""
 
-    def skill(self, scored: Sequence[Scored], baseline: Sequence[Scored]) -> Check:
+    def other_baselines(
+        self, train: Iterable[Labelled], samples: Iterable[Labelled]
+    ) -> Mapping[str, Sequence[Prediction]]:
+        """As `baseline`, for each of `OTHER_BASELINES`."""
+
+    def skill(
+        self, scored: Sequence[Scored], baseline: Sequence[Scored], others: Mapping[str, Sequence[Scored]]
+    ) -> Check:
         """Whether the model has learnt anything."""
+
+    def errors(self, scored: Sequence[Scored]) -> np.ndarray:
+        """One signed error per sample. Their mean is the bias."""
+
+    def ranking(self, scored: Sequence[Scored]) -> float | None:
+        """How well the answers are ordered, at best 1."""
+
+    def coverage(self, scored: Sequence[Scored]) -> float | None:
+        """How often the truth lies in the range that the answer gives it an 80% chance of."""
+
+    def explanations(
+        self, scored: Sequence[Scored], record: Sequence[Sequence[Scored]]
+    ) -> Iterable[Explanation]:
+        """The mistakes worth trying on one competition, beside shifted rows. `record` is of other ones."""
 
     def incomparable(self, champion: Sequence[Scored]) -> str | None:
         """Why a champion's answers cannot be judged on these samples (other classes, say), if they cannot."""
@@ -177,7 +214,15 @@ class Sport:
         return Example(features, parsed.targets, parsed.details, sample.competition, sample.date)
 
     def baseline(self, train: Iterable[Sample], samples: Iterable[Sample]) -> Sequence[Prediction]:
-        return self.metrics.baseline(map(self.parse, train), map(self.parse, samples))
+        return self.metrics.baseline(self._in_date_order(train), map(self.parse, samples))
+
+    def other_baselines(
+        self, train: Iterable[Sample], samples: Iterable[Sample]
+    ) -> Mapping[str, Sequence[Prediction]]:
+        return self.metrics.other_baselines(self._in_date_order(train), map(self.parse, samples))
+
+    def _in_date_order(self, samples: Iterable[Sample]) -> list[Labelled]:
+        return [self.parse(one) for one in sorted(samples, key=lambda one: (one.date, one.competition))]
 
     def scored(self, samples: Iterable[Sample], answers: Iterable[Prediction | Json]) -> list[Scored]:
         """Pair samples with a model's answers, fresh or as they are stored."""

@@ -24,6 +24,8 @@ class VersionStatus(BaseModel):
     verdict: Verdict
     experiment: bool
     metrics: dict[str, float]
+    tested_on: list[str]
+    """The competitions that `metrics` are from."""
 
 
 class CompetitionStatus(BaseModel):
@@ -59,6 +61,7 @@ def sport_status(settings: Settings, sport: str) -> SportStatus:
                 verdict=candidate.verdict,
                 experiment=version not in scheduled,
                 metrics=candidate.metrics,
+                tested_on=candidate.tested_on,
             )
             for version, candidate in sorted(ledger.candidates.items())
         ],

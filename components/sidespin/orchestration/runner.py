@@ -70,5 +70,11 @@ def run_step(name: str, settings: Settings, state: RunState) -> RunState:
     if step.on_ray and settings.ray != "local":
         from sidespin.cluster.jobs import run_as_job
 
-        return run_as_job(step, settings, state)
-    return step(settings, state)
+        state = run_as_job(step, settings, state)
+    else:
+        state = step(settings, state)
+    if name == "extract":  # Not inside the step: a job on a cluster need not know the webhook.
+        from sidespin.runs.live_answers import announce_alerts
+
+        announce_alerts(RunContext(settings, state))
+    return state

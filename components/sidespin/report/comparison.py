@@ -14,6 +14,8 @@ from sidespin.interface.samples import Scored, grouped
 from sidespin.interface.sport import Metric, Sport
 
 CONFIDENCE = 0.95
+MIN_FOLDS = 5
+"""With fewer competitions, an interval is so wide that it tells nothing."""
 MAX_FOLDS = 8
 """Past this many competitions, several are left out at a time."""
 WORST = 10
@@ -49,26 +51,38 @@ class GroupLosses:
 
 
 class Comparison:
+    """The models are `challenger`, `champion` (the live weights), `recipe` (the champion's measured fit),
+    `baseline`, and the sport's other baselines."""
+
     def __init__(self, results: EvaluationResults, sport: Sport) -> None:
         self._results = results
-        self._metrics = sport.metrics
+        self._sport, self._metrics = sport, sport.metrics
         self._shown = {"loss": LOSS, **sport.metrics.HEADLINE}
-        self._challenger, self._baseline = results.challenger(sport), results.baseline(sport)
-        self._champion = {}
-        if champion := results.champion:
-            self._champion = dict(zip(champion.indices, results.of(champion, sport), strict=True))
+        self._challenger = results.challenger(sport)
+        self._answers = {"challenger": dict(enumerate(self._challenger))}
+        for model, found in (("champion", results.live), ("recipe", results.champion)):
+            if found and found.indices:
+                self._answers[model] = dict(zip(found.indices, results.of(found, sport), strict=True))
+        for model, scored in ({"baseline": results.baseline(sport)} | results.others(sport)).items():
+            self._answers[model] = dict(enumerate(scored))
         self.models = self._line_up(range(len(results.samples)))
+        self.live_models: dict[str, list[Scored]] = {}
+        """On what the live weights have not learnt, where that is only a part of the test set."""
+        if "champion" in self._answers and "champion" not in self.models:
+            self.live_models = self._line_up(list(self._answers["champion"]), without="recipe")
 
-    def _line_up(self, indices: Sequence[int]) -> dict[str, list[Scored]]:
-        """Every model on the same samples: of those given, the ones new to the champion too, if any is."""
-        shared = [index for index in indices if index in self._champion]
-        models = {"challenger": [self._challenger[index] for index in shared or indices]}
-        if shared:
-            models["champion"] = [self._champion[index] for index in shared]
-        return models | {"baseline": [self._baseline[index] for index in shared or indices]}
+    def _line_up(self, indices: Sequence[int], without: str = "") -> dict[str, list[Scored]]:
+        """Every model that answered the same samples: those new to the champion's recipe too, if any is."""
+        answers = {model: found for model, found in self._answers.items() if model != without}
+        shared = [index for index in indices if index in answers.get("recipe", ())] or indices
+        return {
+            model: [found[index] for index in shared]
+            for model, found in answers.items()
+            if all(index in found for index in shared)
+        }
 
-    def by_metric(self) -> list[MetricComparison]:
-        estimates = {model: self._estimates(scored) for model, scored in self.models.items()}
+    def by_metric(self, models: Mapping[str, Sequence[Scored]] | None = None) -> list[MetricComparison]:
+        estimates = {model: self._estimates(scored) for model, scored in (models or self.models).items()}
         return [
             MetricComparison(
                 name, metric, {model: found[name] for model, found in estimates.items() if name in found}
@@ -81,6 +95,8 @@ class Comparison:
         """Jackknife intervals: each metric is measured again without each competition in turn."""
         folds = np.unique([one.competition for one in scored], return_inverse=True)[1] % MAX_FOLDS
         remainders = [list(compress(scored, folds != fold)) for fold in np.unique(folds)]
+        if len(remainders) < MIN_FOLDS:
+            remainders = []
         replicates = [self._compute(rest) for rest in remainders if rest]
         estimates = {}
         for name, value in self._compute(scored).items():
@@ -106,19 +122,30 @@ class Comparison:
         groups = []
         for name, indices in members.items():
             models = self._line_up(indices)
-            losses = {model: self._loss(scored) for model, scored in models.items()}
+            shown = models.keys() - self._results.other_baselines.keys()
+            losses = {model: self._loss(scored) for model, scored in models.items() if model in shown}
             groups.append(GroupLosses(name, len(models["challenger"]), losses))
         return groups
 
+    def bias_by_competition(self, drift: Mapping[str, float]) -> Table:
+        """The challenger's. A mean over all competitions can hide biases that cancel."""
+        metrics, rows = self._metrics, []
+        for name, scored in grouped(self.finite(), lambda one: one.competition).items():
+            bias = f"{metrics.errors(scored).mean():+.2f}"
+            rows.append(
+                (name, len(scored), bias, metrics.ranking(scored), metrics.coverage(scored), drift.get(name))
+            )
+        noun = f"{self._sport.noun.capitalize()}s"
+        return Table(["Competition", noun, "Bias", "Ranking", "Coverage", "Drift"], rows)
+
     def worst_errors(self) -> Table:
-        losses = self._metrics.losses(self._challenger)
+        losses, athlete = self._metrics.losses(self._challenger), self._sport.athlete
         rows = []
         for index in np.argsort(losses, kind="stable")[::-1][:WORST]:  # NaN sorts as the worst
             one = self._challenger[index]
-            rows.append(
-                (one.competition, one.video, one.where, *self._metrics.describe(one), float(losses[index]))
-            )
-        return Table(["Competition", "Video", "Row", "Truth", "Answer", "Loss"], rows)
+            source = one.competition, getattr(one.details, athlete), one.video, one.where
+            rows.append((*source, *self._metrics.describe(one), float(losses[index])))
+        return Table(["Competition", athlete.capitalize(), "Video", "Row", "Truth", "Answer", "Loss"], rows)
 
     def finite(self) -> list[Scored]:
         """The challenger's answers that are numbers, and so can be drawn."""

@@ -3,8 +3,10 @@
 import datetime
 from dataclasses import dataclass
 
+from sidespin.evaluation.gate import REFIT_IS_SERVED
 from sidespin.evaluation.results import EvaluationResults
 from sidespin.evaluation.splits import Split
+from sidespin.evaluation.track_record import CompetitionRecord
 from sidespin.interface.checks import Check, Verdict
 from sidespin.interface.samples import Quarantined
 from sidespin.interface.settings import GateSettings
@@ -12,6 +14,7 @@ from sidespin.interface.sport import Sport
 from sidespin.registry.ledger import Ledger
 from sidespin.runs.context import RunContext
 from sidespin.runs.lineage import lineage_of
+from sidespin.runs.live_answers import live_record
 from sidespin.runs.records import Evaluation, GateResult, Plan, SplitRecord
 from sidespin_models.interface import Json
 
@@ -33,9 +36,10 @@ class ReportInputs:
     """Has no samples if the measured fit has seen the whole test set."""
     metrics: dict[str, float]
     split: Split
-    """What the measured fit was trained and tuned on."""
+    """What the measured fit was trained and tuned on, and what it was tested on for this verdict."""
     served: str
     """A sentence on whether the refit or the measured fit is served."""
+    track_record: list[CompetitionRecord]
     earlier_uses: dict[str, int]
     """By test competition, how many other versions have been judged on it."""
 
@@ -64,6 +68,7 @@ def report_inputs(run: RunContext, ledger: Ledger, version: int) -> ReportInputs
         for name in entry.candidate.tested_on
     }
     tested_on = dict.fromkeys(sample.competition for sample in evaluation.results.samples)
+    tested = {"method": run.split_record.split.method, "test": evaluation.results.samples}
     return ReportInputs(
         sport=run.sport,
         version=version,
@@ -75,8 +80,10 @@ def report_inputs(run: RunContext, ledger: Ledger, version: int) -> ReportInputs
         is_champion=ledger.champion == version,
         results=evaluation.results,
         metrics=evaluation.metrics,
-        split=SplitRecord.load(run.store, run.training.split_key).split,
-        served=run.training.served_because,
+        split=SplitRecord.load(run.store, run.training.split_key).split.model_copy(update=tested),
+        # The sentence that 0.1.0 stored says that the refit cannot be measured, which may be false by now.
+        served=REFIT_IS_SERVED if run.training.served == "refit" else run.training.served_because,
+        track_record=live_record(run.store, run.sport, run.plan.champions.values(), run.selection.samples),
         earlier_uses={name: sum(v != version and used == name for v, used in uses) for name in tested_on},
         quarantined=run.selection.quarantined + run.selection.other_kinds + run.split_record.left_out,
         held_back=run.selection.held_back,

@@ -7,15 +7,23 @@ from functools import cache
 import jinja2
 import yaml
 
+from sidespin.evaluation.track_record import track_table
 from sidespin.interface.panels import BASELINE_COLOUR, CHALLENGER_COLOUR, CHAMPION_COLOUR, Table
-from sidespin.interface.plotting import data_uri
+from sidespin.interface.plotting import PALETTE, data_uri
 from sidespin.report import plots, provenance
-from sidespin.report.comparison import CONFIDENCE, Comparison
+from sidespin.report.comparison import CONFIDENCE, MIN_FOLDS, Comparison
 from sidespin.report.inputs import ReportInputs
 
-COLOURS = {"challenger": CHALLENGER_COLOUR, "champion": CHAMPION_COLOUR, "baseline": BASELINE_COLOUR}
+COLOURS = {
+    "challenger": CHALLENGER_COLOUR,
+    "champion": CHAMPION_COLOUR,
+    "recipe": PALETTE[2],
+    "baseline": BASELINE_COLOUR,
+}
 SPELLINGS = {"tes": "TES", "pcs": "PCS", "mse": "MSE", "mae": "MAE", "f1": "F1", "spearman": "Spearman"}
 MAX_QUARANTINED = 500
+MAX_TRACKED = 40
+MAX_ALERTING = 6
 NOT_A_NUMBER = "\N{EN DASH}"
 
 
@@ -27,7 +35,12 @@ def render(inputs: ReportInputs) -> str:
         checks=sorted(inputs.checks, key=lambda check: ("fail", "inconclusive", "pass").index(check.verdict)),
         colours=COLOURS,
         confidence=CONFIDENCE,
+        min_folds=MIN_FOLDS,
+        titles=_model_titles(inputs),
         comparison=comparison,
+        track_table=track_table(inputs.sport, inputs.track_record[-MAX_TRACKED:]),
+        track_plot=plots.track_record(inputs.track_record[-MAX_TRACKED:]),
+        alerts=[alert for row in inputs.track_record[-MAX_ALERTING:] for alert in row.alerts],
         panels=inputs.sport.report.panels(comparison.finite()) if comparison else [],
         metrics_table=Table(["Metric", "Value"], sorted(inputs.metrics.items())),
         split_table=provenance.split_table(inputs.split),
@@ -36,6 +49,19 @@ def render(inputs: ReportInputs) -> str:
         learning_curves=plots.learning_curves(inputs.curves),
         quarantine_table=Table(["Competition", "Video", "Row", "Reason"], quarantined[:MAX_QUARANTINED]),
     )
+
+
+def _model_titles(inputs: ReportInputs) -> dict[str, tuple[str, str]]:
+    """A heading and a gloss for each model's column."""
+    champion = inputs.results.live or inputs.results.champion
+    number = champion.version if champion else None
+    return {
+        "challenger": (f"Version {inputs.version}", "measured fit"),
+        "champion": ("Champion", f"version {number}, live"),
+        "recipe": ("Champion's recipe", f"version {number}, measured fit"),
+        "baseline": ("Baseline", "no video"),
+        **{name: (_title(name), "no video") for name in inputs.results.other_baselines},
+    }
 
 
 @cache
@@ -49,6 +75,7 @@ def _template() -> jinja2.Template:
     )
     environment.filters |= {"shown": _shown, "title_of": _title, "data_uri": data_uri, "yaml": _yaml}
     environment.filters |= {"counted": _counted, "numeric_columns": _numeric_columns}
+    environment.filters["colour_class"] = lambda model: model if model in COLOURS else "baseline"
     environment.tests["finite"] = math.isfinite
     return environment.get_template("page.html")
 

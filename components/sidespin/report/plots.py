@@ -1,14 +1,41 @@
 """The report's plots that are the same for every sport."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from matplotlib.figure import Figure
 
-from sidespin.interface.panels import BASELINE_COLOUR, CHALLENGER_COLOUR
-from sidespin.interface.plotting import PALETTE, RULE, clipped, grid_of, styled
+from sidespin.evaluation.track_record import CompetitionRecord
+from sidespin.interface.panels import BASELINE_COLOUR, CHALLENGER_COLOUR, CHAMPION_COLOUR
+from sidespin.interface.plotting import MUTED, PALETTE, RULE, clipped, grid_of, styled
 
 MAX_NAMED_COMPETITIONS = 45
 MAX_CURVES = 9
+ALERT_COLOUR = "#b92d24"
+
+
+@styled()
+def track_record(rows: Sequence[CompetitionRecord]) -> Figure | None:
+    """Loss above bias, by competition. A line marks each change of the live version."""
+    if not rows:
+        return None
+    figure, (losses, biases) = grid_of(2, columns=1, row_height=1.9)
+    places, colours = range(len(rows)), [ALERT_COLOUR if row.alerts else CHAMPION_COLOUR for row in rows]
+    losses.bar(places, [row.loss for row in rows], width=0.6, color=colours)
+    biases.bar(places, [row.bias for row in rows], width=0.6, color=colours)
+    biases.axhline(0, color=MUTED, linewidth=0.8)
+    for place, row in enumerate(rows):
+        if row.alerts:
+            losses.annotate("alert", (place, row.loss), ha="center", va="bottom", color=ALERT_COLOUR)
+        if not place or row.version != rows[place - 1].version:
+            losses.axvline(place - 0.5, color=RULE, linewidth=1)
+            above = losses.get_xaxis_transform()
+            losses.text(place - 0.45, 1, f"v{row.version}", transform=above, color=MUTED, va="bottom", size=8)
+    for axes, title in ((losses, "Loss"), (biases, "Bias")):
+        axes.margins(y=0.15)
+        axes.set(xlim=(-0.5, max(len(rows), 8) - 0.5), xticks=[], ylabel=title)
+    names = [clipped(row.competition, 22) for row in rows]
+    biases.set_xticks(places, names, rotation=45, ha="right", rotation_mode="anchor", fontsize=8)
+    return figure
 
 
 @styled()

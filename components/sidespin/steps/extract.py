@@ -1,4 +1,4 @@
-"""Fills the feature cache, then splits the samples so that no performance sits on two sides."""
+"""Fills the feature cache, has the live weights answer what is new, and splits the samples without a leak."""
 
 import logging
 from collections.abc import Sequence
@@ -11,8 +11,10 @@ from sidespin.evaluation.leakage import held_out_copies
 from sidespin.evaluation.splits import MIN_SAMPLES, split
 from sidespin.interface.samples import Sample
 from sidespin.runs.context import RunContext
+from sidespin.runs.live_answers import keep_answers, unanswered
 from sidespin.runs.records import SplitRecord, UnusableSample
 from sidespin.runs.state import RunState
+from sidespin.runs.stored_model import StoredModel
 from sidespin.settings import Settings
 from sidespin.storage.feature_cache import DamagedFeatures, feature_path, read_features, stored_features
 from sidespin.storage.keys import feature_keys
@@ -28,6 +30,8 @@ def extract(settings: Settings, state: RunState) -> RunState:
     if run.plan.training:  # Drift is measured against what it was trained on, which may have been removed.
         samples = samples + _training_split(run).split.train
     extracted = _fill(run, run.recipe, samples)
+    if run.plan.champion:
+        extracted += _answer_with_live_weights(run, run.plan.champions[run.plan.champion])
     record = record or _commit_split(run)
     if record is None:
         message = f"Too few {run.sport.noun}s are left once unreadable and repeated ones are set aside."
@@ -52,6 +56,19 @@ def _training_split(run: RunContext) -> SplitRecord:
         url = run.store.url(SplitRecord.key(training.split_key))
         raise InfrastructureError(f"{url} is lost, and cannot be made again. Restore it from a backup.")
     return record.commit(run.store, training.split_key)
+
+
+def _answer_with_live_weights(run: RunContext, training: str) -> int:
+    """Returns how many samples had to be extracted for it. It runs on the CPU, as this step holds no GPU."""
+    extracted = 0
+    with StoredModel.open(run, training, "cpu") as champion:
+        if champion.bundle.manifest.kind == run.selection.kind and (samples := unanswered(run, champion)):
+            try:
+                extracted = _fill(run, champion.bundle.recipe, samples)
+                keep_answers(run, champion, samples)
+            except InputError as error:
+                log.warning("The champion cannot answer the new %ss. %s", run.sport.noun, error)
+    return extracted
 
 
 def _fill(run: RunContext, recipe: Recipe, samples: Sequence[Sample]) -> int:

@@ -18,7 +18,9 @@ def register(settings: Settings, state: RunState) -> RunState:
     ledger = read_ledger(run.store, state.sport)
     version = ledger.version_of(run.training_key) or _new_version(run, registry, ledger)
     inputs = report_inputs(run, ledger, version)
-    reasons = [check.sentence for check in inputs.checks if check.verdict == inputs.verdict]
+    reasons = [
+        check.sentence for check in inputs.checks if check.verdict != "pass" or inputs.verdict == "pass"
+    ]
 
     if ledger.is_new(run.plan, run.training_key, run.gate_key):
         candidate = _report(run, registry, inputs, reasons)
@@ -39,6 +41,8 @@ def register(settings: Settings, state: RunState) -> RunState:
     registry.delete_other_versions(run.training_key, keep=version)
     registry.write_version(run.training_key, version)
     reconcile(settings, state.sport)
+    if inputs.overrides:
+        reasons.insert(0, f"This is an experiment, with {', '.join(inputs.overrides)}.")
     return state.updated(
         outcome="registered", message=" ".join(reasons), **ledger.candidate(version).result(version)
     )

@@ -16,9 +16,9 @@ from sidespin.interface.samples import Sample
 from sidespin_models.recipe import Recipe, Section
 
 VALIDATION_REVISION = 2
-SPLIT_REVISION = 1
-EVALUATION_REVISION = 1
-GATE_REVISION = 1
+SPLIT_REVISION = 2
+EVALUATION_REVISION = 2
+GATE_REVISION = 2
 
 _SAMPLE_FIELDS = {
     "competition",
@@ -75,6 +75,20 @@ def evaluation_key(training: str, split: str, champion: int | None, champions: M
 
 def gate_key(evaluation: str, policy: Section) -> str:
     return digest(evaluation, _hashed(policy, "gate"), GATE_REVISION)
+
+
+def answer_key(sample: Sample) -> str:
+    """What a model's answer depends on: not the labels, nor the competition's name."""
+    return digest(sample.files, sample.cut)
+
+
+def answers_key(sport: str, version: int, live: bool, samples: Sequence[str]) -> str:
+    return f"{sport}/{digest(version, live, samples)}"
+
+
+def alerts_key(sport: str, competition: str, version: int, loss: float) -> str:
+    """The loss stands for the labels: changed ones that still alarm are told again."""
+    return f"{sport}/{digest(competition, version, round(loss, 6))}"
 
 
 @cache

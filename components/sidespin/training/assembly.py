@@ -4,7 +4,7 @@ import datetime
 import itertools
 import shutil
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +13,6 @@ import torch
 from sidespin.evaluation.gate import served_fit
 from sidespin.inference.bundle import Bundle, BundleManifest, FitName
 from sidespin.inference.smoke_test import write_smoke_test
-from sidespin.interface.samples import Scored
 from sidespin.runs.context import RunContext
 from sidespin.runs.lineage import software
 from sidespin.runs.records import MetricHistory, TrainedModel
@@ -22,15 +21,19 @@ from sidespin.storage.feature_cache import fast_paths_of, read_features
 from sidespin.storage.keys import feature_keys
 from sidespin.training.members import fetch_member, fits_of, samples_of, training_data
 from sidespin_models.gpu.checks import summarise
+from sidespin_models.interface import Model
+
+SHARED_SAMPLES = 100
+"""The fits are compared on this many of the newest samples that both have learnt."""
 
 
 def commit_training(run: RunContext, members: Sequence[str], device: torch.device) -> None:
     with tempfile.TemporaryDirectory(prefix="sidespin-") as scratch:
         folder, smoke_test = Path(scratch, "bundle"), Path(scratch, "smoke-test")
-        scored = {fit: _assemble(run, fit, members, device, folder) for fit in fits_of(run)}
-        losses = run.sport.metrics.losses
-        served, because = served_fit({fit: losses(each).mean() for fit, each in scored.items()})
-        if served == "measured" and "refit" in scored:
+        models = {fit: _assemble(run, fit, members, device, folder) for fit in fits_of(run)}
+        scored = run.predict(models["measured"], run.recipe, run.split_record.split.test)
+        served, because = _served(run, models)
+        if served == "measured" and "refit" in models:
             shutil.rmtree(folder / "refit")
 
         learnt = {fit: itertools.chain(*samples_of(run, fit)) for fit in ("measured", served)}
@@ -55,7 +58,7 @@ def commit_training(run: RunContext, members: Sequence[str], device: torch.devic
             smoke_test=store_files(run.store, smoke_test),
             served=served,
             served_because=because,
-            metrics=run.sport.metrics.compute(scored["measured"]),
+            metrics=run.sport.metrics.compute(scored),
             curves={name: history for name, history in histories.items() if history.epochs},
             software=software() | {"device": device.type} | _fast_paths(run, histories.values(), device),
             finished=datetime.datetime.now(datetime.UTC),
@@ -74,12 +77,20 @@ def _fast_paths(run: RunContext, histories: Iterable[MetricHistory], device: tor
 
 def _assemble(
     run: RunContext, fit: FitName, members: Sequence[str], device: torch.device, bundle: Path
-) -> list[Scored]:
-    """Write one fit into the bundle's folder, and score it on the test set."""
+) -> Model:
+    """Write one fit into the bundle's folder, and load it."""
     family, out = run.sport.family, bundle / fit
     data = replace(training_data(run, fit), measured=bundle / "measured" if fit == "refit" else None)
     out.mkdir(parents=True)
     with tempfile.TemporaryDirectory(prefix="sidespin-") as scratch:
         folders = {member: fetch_member(run, fit, member, Path(scratch, member)) for member in members}
         family.assemble(folders, run.recipe, data, device, out)
-    return run.predict(family.load(out, run.recipe, device), run.recipe, run.split_record.split.test)
+    return family.load(out, run.recipe, device)
+
+
+def _served(run: RunContext, models: Mapping[FitName, Model]) -> tuple[FitName, str]:
+    train, losses = run.split_record.split.train, run.sport.metrics.losses
+    shared = train[-SHARED_SAMPLES:]
+    found = {fit: losses(run.predict(model, run.recipe, shared)).mean() for fit, model in models.items()}
+    blind = losses(run.sport.scored(shared, run.sport.baseline(train, shared))).mean()
+    return served_fit(found["measured"], found.get("refit"), blind)

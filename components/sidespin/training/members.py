@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from sidespin.evaluation.splits import follows_column
+from sidespin.evaluation.splits import follows_column, marked
 from sidespin.hashing import file_hash
 from sidespin.inference.bundle import FitName
 from sidespin.interface.samples import Sample
@@ -34,7 +34,9 @@ def fits_of(run: RunContext) -> tuple[FitName, ...]:
 def samples_of(run: RunContext, fit: FitName) -> tuple[list[Sample], list[Sample]]:
     """What a fit trains on, and what it is tuned on."""
     split = run.split_record.split
-    return (split.train, split.validation) if fit == "measured" else (split.samples, [])
+    if fit == "measured":
+        return split.train, split.validation
+    return [sample for sample in split.samples if marked(sample, run.pinned.split) != "test"], []
 
 
 def training_data(run: RunContext, fit: FitName) -> TrainingData:

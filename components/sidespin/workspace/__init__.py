@@ -43,6 +43,7 @@ from sidespin_models.errors import InfrastructureError, InputError
 from sidespin_models.interface import Json
 
 if TYPE_CHECKING:
+    from sidespin.evaluation.track_record import CompetitionRecord
     from sidespin.maintenance.doctor import Finding
     from sidespin.maintenance.gc import Garbage
 
@@ -171,17 +172,33 @@ class Workspace:
             name: sport_status(self.settings, self._ready(name)) for name in ([sport] if sport else SPORTS)
         }
 
-    def report(self, sport: str, version: int | None = None) -> results.ReportResult:
-        """Write a version's HTML report to `reports`; by default the newest version's."""
+    def report(self, sport: str, version: int | None = None, approved: bool = False) -> results.ReportResult:
+        """Write the report of a version's latest verdict to `reports`; by default the newest version's.
+
+        With `approved`, it is the report that the version was approved on; by default the champion's.
+        """
         ledger = read_ledger(self.store, self._ready(sport))
-        version = max(ledger.candidates, default=1) if version is None else version
-        path = self._write_report(sport, version, ledger.candidate(version).report)
+        if version is None:
+            version = (ledger.champion if approved else None) or max(ledger.candidates, default=1)
+        candidate = ledger.candidate(version)
+        if approved:
+            approvals = [one for one in ledger.entries if (one.action, one.version) == ("approved", version)]
+            if not approvals:
+                raise InputError(f"Version {version} has never been approved. Leave out --approved.")
+            candidate = approvals[-1].candidate or candidate
+        path = self._write_report(sport, version, candidate.report, "-approved" if approved else "")
         return results.ReportResult(version=version, report=path)
 
     def history(self, sport: str) -> list[LedgerEntry]:
         """Who decided what, when and why."""
         ledger = compared_ledger(self.settings, self._ready(sport))
         return [entry for entry in ledger.entries if entry.action != "proposed"]
+
+    def monitor(self, sport: str) -> list[CompetitionRecord]:
+        """How the live weights did on each competition before it was trained on, with any alerts."""
+        from sidespin.maintenance.monitor import monitor
+
+        return monitor(self.settings, self._ready(sport))
 
     def predict(
         self,
@@ -335,13 +352,13 @@ class Workspace:
         look_for_folders_near(self.folder)
         return name
 
-    def _write_report(self, sport: str, version: int, key: str) -> Path:
+    def _write_report(self, sport: str, version: int, key: str, suffix: str = "") -> Path:
         if not self.store.exists(key):
             raise InfrastructureError(
                 f"{self.store.url(key)} is missing. Restore it from a backup, or from the artifacts of "
                 f"version {version} in MLflow, under `reports`."
             )
-        path = self.reports / f"{sport}-{version}.html"
+        path = self.reports / f"{sport}-{version}{suffix}.html"
         self.store.download(key, path)
         return path
 

@@ -3,6 +3,7 @@
 import ipaddress
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -16,7 +17,9 @@ from sidespin.registry.tracking import tracking_uri
 from sidespin.runs.lineage import named_weights
 from sidespin.workspace import Workspace
 from sidespin_models.encoders.weights import weights_folder
-from tests.workspaces import SIDESPIN, sidespin, sidespin_json, tiny_workspace
+from tests.competitions import read_sheet, write_sheet
+from tests.shortcuts import extracted_here
+from tests.workspaces import SIDESPIN, copied, sidespin, sidespin_json, tiny_workspace
 
 PLAIN_MLFLOW = """
 import json, sys
@@ -58,8 +61,28 @@ def test_it_leaves_champions_and_a_candidate_in_few_words(demo):
     assert (status["skating"]["champion"], status["strokes"]["champion"]) == (1, 1)
     assert len(status["skating"]["versions"]) == 2
     assert "Extracting 8 of 56 routines" in demo.text
+    [row] = sidespin_json(demo.workspace, "monitor", "skating")
+    assert (row["competition"], row["version"], row["samples"], row["alerts"]) == ("synthetic-7", 1, 8, [])
+    assert f"{row['loss']:.2f}" in demo.text
     assert len(demo.text.splitlines()) < 90
     assert "Warning" not in demo.text
+
+
+def test_swapped_stroke_classes_are_noticed_and_true_ones_are_not(demo, tmp_path):
+    workspace = copied(demo.workspace, tmp_path / "workspace")
+    folder = shutil.copytree(workspace.folder / "new" / "strokes", tmp_path / "match")
+    workspace.add("strokes", folder)
+    extracted_here(workspace, "strokes")
+    assert [row.alerts for row in workspace.monitor("strokes")] == [[]]
+
+    rows = read_sheet(folder)
+    first, second, *_ = sorted({row["label"] for row in rows})
+    swapped = [
+        row | {"label": {first: second, second: first}.get(row["label"], row["label"])} for row in rows
+    ]
+    workspace.add("strokes", write_sheet(folder, swapped))
+    [[alert]] = (row.alerts for row in workspace.monitor("strokes"))
+    assert f"'{first}' and '{second}' are swapped" in alert
 
 
 def test_nothing_listens_or_connects_beyond_loopback(demo):

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from sidespin.evaluation.gate import judge
+from sidespin.evaluation.gate import judge, served_fit
 from sidespin.evaluation.results import ChampionResults, EvaluationResults
 from sidespin.evaluation.statistics import holm, p_above_zero, t_bounds
 from sidespin.interface.checks import overall
@@ -137,3 +137,39 @@ def test_the_bound_and_the_p_value_are_scipys(seed, count):
 
 def test_holm_on_a_worked_example():
     assert holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])
+
+
+def test_the_baseline_is_the_latest_mean_and_form_is_the_skaters_own():
+    train = [sample(c, 0, {"tes": 10.0 * c, "pcs": 20.0}, skater="Ana" if c < 4 else "Bo") for c in range(7)]
+    test = [sample(9, i, {"tes": 1.0, "pcs": 1.0}, skater=name) for i, name in enumerate(["ANA", "Cy"])]
+    others = SKATING.other_baselines(train[::-1], test)
+    assert [one.scores.tes for one in SKATING.baseline(train[::-1], test)] == [50, 50]
+    assert [one.scores.tes for one in others[metrics.FORM]] == [20, 50]
+    assert [one.scores.tes for one in others[metrics.OVERALL]] == [30, 30]
+
+
+def test_skill_must_beat_both_means_but_not_the_skaters_form():
+    close = answers(lambda _: 0.5)
+    assert judged(baseline_answers=close)[1]["skill"].headline == "No skill shown beyond ranking"
+    assert judged(other_baselines={metrics.OVERALL: close})[0] == "inconclusive"
+    assert judged(other_baselines={metrics.FORM: close})[0] == "pass"
+
+
+@pytest.mark.parametrize(
+    ("refit", "served"), [(0.5, "refit"), (2.0, "refit"), (6.0, "measured"), (np.nan, "measured")]
+)
+def test_a_refit_is_served_unless_its_training_went_wrong(refit, served):
+    assert served_fit(measured=1.0, refit=refit, blind=9.0)[0] == served
+
+
+def test_noise_between_two_nearly_perfect_models_decides_nothing():
+    champion, former = champion_with(2, lambda _: 0.001), champion_with(1, lambda _: 0.0001)
+    assert judged(lambda _: 0.004, champion=champion, former_champions=[former])[0] == "pass"
+    assert judged(lambda _: 0.2, champion=champion)[0] == "fail"
+
+
+def test_coverage_is_the_share_of_totals_inside_their_intervals():
+    given = answers(lambda _: 1.0)[:4]
+    assert metrics.coverage(SKATING.scored(SAMPLES[:4], given)) is None
+    ranges = {"intervals": {"tes": (0, 1), "pcs": (0, 1), "total": (44, 60)}}
+    assert metrics.coverage(SKATING.scored(SAMPLES[:4], [one | ranges for one in given])) == 0.75

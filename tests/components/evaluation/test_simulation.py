@@ -32,4 +32,4 @@ def test_random_scores_seldom_show_skill():
         SKATING.scored(samples, [{"scores": samples[i].targets} for i in random.permutation(36)])
         for _ in range(400)
     )
-    assert np.mean([metrics.skill(scored, baseline).verdict == "pass" for scored in shuffles]) < 0.025
+    assert np.mean([metrics.skill(scored, baseline, {}).verdict == "pass" for scored in shuffles]) < 0.025

@@ -79,3 +79,11 @@ def test_a_column_without_test_rows_gets_them_from_train():
 def test_a_column_that_leaves_nothing_to_train_on_is_refused():
     with pytest.raises(InputError, match="use_column"):
         divided([sample(0, i, split="test") for i in range(9)])
+
+
+def test_a_column_in_one_sheet_of_many_only_adds_its_rows_to_the_test_set():
+    marked = [sample(0, i, split="test" if i < 5 else "train") for i in range(10)]
+    parts = divided(marked + samples_in([10] * 12)[10:])
+    assert (parts.method, competitions(parts.test)) == ("competition", [0, 8, 9, 10, 11])
+    assert parts.test[:5] == marked[:5]
+    assert parts.train[:5] == marked[5:]

@@ -11,16 +11,21 @@ from sidespin.interface.settings import GateSettings
 from sidespin.report.inputs import ReportInputs
 
 
-def inputs(sport, train, test, champion=None, seen=0):
-    """`champion` answers the same samples as `test`, and has trained on the first `seen`."""
+def inputs(sport, train, test, champion=None, seen=0, **more):
+    """`champion` answers the same samples as `test`, and has trained on the first `seen`.
+
+    `more` are further results.
+    """
     policy = GateSettings()
     unseen = list(range(seen, len(test.samples)))
     results = EvaluationResults(
         samples=test.samples,
         answers=test.answers,
         baseline_answers=sport.baseline(train.samples, test.samples),
+        other_baselines=sport.other_baselines(train.samples, test.samples),
         slices=[sport.metrics.slices(sport.parse(sample)) for sample in test.samples],
         champion=champion and ChampionResults(version=2, indices=unseen, answers=champion.answers[seen:]),
+        **more,
     )
     checks = judge(results, sport, policy)
     curve = {n: {"train_loss": 1 / n, "validation_loss": 0.3 + 0.8 / n} for n in range(1, 21)}
@@ -40,6 +45,7 @@ def inputs(sport, train, test, champion=None, seen=0):
         metrics=sport.metrics.compute(sport.scored(*test)) if test.samples else {},
         split=Split(method="competition", train=train.samples, validation=[], test=test.samples),
         served="The refit on all data is served.",
+        track_record=[],
         earlier_uses=dict.fromkeys((one.competition for one in test.samples), 2),
         quarantined=[bad_row],
         held_back={},

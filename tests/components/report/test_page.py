@@ -8,11 +8,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from sidespin.evaluation.results import ChampionResults
+from sidespin.evaluation.label_review import review
+from sidespin.evaluation.results import ChampionResults, LabelResults
+from sidespin.evaluation.track_record import track_record
 from sidespin.report.comparison import Comparison
 from sidespin.report.page import render
 from sidespin.sports.skating import SKATING
 from sidespin.sports.strokes import STROKES
+from tests.components.evaluation.histories import history, shifted
 from tests.components.report.reports import inputs
 from tests.components.sports.answers import routines, strokes
 
@@ -110,21 +113,58 @@ def test_models_are_compared_on_the_same_samples():
     comparison = Comparison(inputs(sport, routines("X"), test, test, seen=10).results, sport)
     assert {len(scored) for scored in comparison.models.values()} == {14}
     seen, partly_seen, _ = comparison.by_competition()
-    assert (seen.size, "champion" in seen.losses) == (8, False)
-    assert (partly_seen.size, partly_seen.losses["champion"]) == (6, partly_seen.losses["challenger"])
+    assert (seen.size, "recipe" in seen.losses) == (8, False)
+    assert (partly_seen.size, partly_seen.losses["recipe"]) == (6, partly_seen.losses["challenger"])
 
 
 @pytest.mark.parametrize(
     ("sport", "good", "bad"),
     [
-        (SKATING, routines("ABC", error=0.5), routines("ABC", error=6)),
-        (STROKES, strokes("ABC", skill=12), strokes("ABC", skill=0)),
+        (SKATING, routines("ABCDE", error=0.5), routines("ABCDE", error=6)),
+        (STROKES, strokes("ABCDE", skill=12), strokes("ABCDE", skill=0)),
     ],
 )
 def test_each_metric_has_the_direction_and_range_that_it_declares(sport, good, bad):
     rows = Comparison(inputs(sport, bad, good, bad).results, sport).by_metric()
     assert [row.name for row in rows] == ["loss", *sport.metrics.HEADLINE]
     for row in rows:
-        better, worse = row.estimates["challenger"], row.estimates["champion"]
+        better, worse = row.estimates["challenger"], row.estimates["recipe"]
         assert row.metric.better == ("lower" if better.value < worse.value else "higher")
         assert all(row.metric.low <= end <= row.metric.high for end in (*better.interval, *worse.interval))
+
+
+def test_the_champion_is_the_live_weights_where_they_can_be_measured():
+    test, recipe, served = (routines("ABC", error=error) for error in (2, 4, 1))
+    live = ChampionResults(version=2, indices=list(range(16, 24)), answers=served.answers[16:])
+    case = inputs(SKATING, routines("XY"), test, recipe, live=live)
+    loss = SKATING.metrics.losses(SKATING.scored(*served)[16:]).mean()
+    learnt, _, new = Comparison(case.results, SKATING).by_competition()
+    assert ("champion" in learnt.losses, new.losses["champion"]) == (False, pytest.approx(loss))
+    text = Page(render(replace(case, curves={}, drift={}))).text
+    assert f"the champion's loss is {loss:.3g}" in text
+    assert text.index("Against the live champion") < text.index("Recipe against recipe")
+    assert "Skater's form" in text
+
+
+def test_a_model_without_skill_is_headed_so():
+    test, train = routines("ABC"), routines("XYZ")
+    flat = [answer.model_dump() for answer in SKATING.baseline(train.samples, test.samples)]
+    for answer, wobble in zip(flat, np.random.default_rng(1).normal(0, 0.1, len(flat)), strict=True):
+        answer["scores"]["tes"] += wobble
+    text = Page(
+        render(replace(inputs(SKATING, train, test._replace(answers=flat)), curves={}, drift={}))
+    ).text
+    assert "No skill shown: version 3 should not go live" in text
+    assert "Too little evidence" not in text
+
+
+def test_a_questioned_competition_heads_the_report_and_is_charted():
+    *earlier, last = history(SKATING, routines(["A", "B", AWKWARD], error=1))
+    wrong = replace(last, scored=shifted(last.scored, 1))
+    labels = LabelResults(questions=[review(SKATING, wrong.scored, [one.scored for one in earlier])])
+    case = inputs(SKATING, routines("XY"), routines("ABC", error=1), labels=labels)
+    page = Page(render(replace(case, track_record=track_record(SKATING, [*earlier, wrong], ()), drift={})))
+    assert f"Check the labels of {AWKWARD}: version 3 should not go live yet" in page.text
+    assert "Track record" in page.text
+    assert "alert" in page.plot_text()
+    assert "script" not in page.tags

@@ -13,10 +13,12 @@ from sidespin.registry.decisions import approve
 from sidespin.runs.context import RunContext
 from sidespin.runs.lineage import with_revisions
 from sidespin.runs.records import Evaluation
+from sidespin.sports.skating import SKATING
 from sidespin.steps.ingest import add, remove
 from sidespin.steps.pin import pin
 from sidespin.storage.keys import feature_keys
 from sidespin.training import assembly
+from sidespin.training.members import fits_of, samples_of
 from sidespin_models.recipe import Pretrained
 from tests.competitions import read_sheet, skating_competition, write_sheet
 from tests.shortcuts import extracted_here, registered_here, trained_here
@@ -60,8 +62,8 @@ def test_the_refit_has_seen_everything_and_is_served(candidate):
 
 
 def test_a_refit_that_does_worse_is_dropped(candidate, monkeypatch):
-    def with_a_bad_refit(losses):
-        return served_fit(losses | {"refit": 2 * losses["measured"]})
+    def with_a_bad_refit(measured, refit, blind):
+        return served_fit(measured, blind, blind)
 
     monkeypatch.setattr(assembly, "served_fit", with_a_bad_refit)
     training = trained_here(candidate, overrides=["seed=1"]).training
@@ -78,6 +80,20 @@ def test_a_split_column_means_no_refit(workspace, tmp_path):
     assert not any(name.startswith("refit/") for name in run.training.bundle)
 
 
+def test_a_split_column_in_one_sheet_keeps_its_test_rows_out_of_the_refit(candidate, tmp_path):
+    folder = skating_competition(tmp_path, 0)
+    rows = [row | {"split": "test" if index < 3 else "train"} for index, row in enumerate(read_sheet(folder))]
+    added(candidate, write_sheet(folder, rows))
+    run = extracted_here(candidate)
+    assert {one.competition for one in run.split_record.split.test} == {
+        "cup-00",
+        "cup-04",
+        "cup-05",
+        "cup-06",
+    }
+    assert (fits_of(run), len(samples_of(run, "refit")[0])) == (("measured", "refit"), 53)
+
+
 def test_what_the_champion_has_seen_is_left_out_of_the_comparison(candidate, tmp_path):
     approve(candidate.settings, "skating", 1, by="ana")
     older = [skating_competition(tmp_path, number, routines=14) for number in (90, 91)]
@@ -88,7 +104,7 @@ def test_what_the_champion_has_seen_is_left_out_of_the_comparison(candidate, tmp
     state = registered_here(candidate)
     results = results_of(candidate, state)
     assert {one.competition for one in results.samples} == {"cup-03", "cup-04", "cup-05"}
-    assert {one.competition for one in results.against(results.champion)[1].samples} == {"cup-04", "cup-05"}
+    assert {one.competition for one in results.of(results.champion, SKATING)} == {"cup-04", "cup-05"}
     assert state.verdict != "pass"
 
 

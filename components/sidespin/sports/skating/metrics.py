@@ -1,15 +1,15 @@
 """How good skating scores are."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
 import scipy  # Loads scipy.stats on first use, which `status` never comes to.
 
-from sidespin.interface.checks import Check, Verdict
+from sidespin.interface.checks import NO_SKILL, Check, Verdict
 from sidespin.interface.samples import Labelled, Scored, grouped
-from sidespin.interface.sport import Metric
+from sidespin.interface.sport import Explanation, Metric
 from sidespin_models.skating.prediction import RoutinePrediction
 from sidespin_models.skating.sample import RoutineCut, RoutineDetails, RoutineScores
 
@@ -17,8 +17,17 @@ LabelledRoutine: TypeAlias = Labelled[RoutineCut, RoutineScores, RoutineDetails]
 ScoredRoutine: TypeAlias = Scored[RoutineCut, RoutineScores, RoutineDetails, RoutinePrediction]
 
 LOSS = "absolute error of TES plus that of PCS, in points"
-BASELINE = "training mean of the discipline and segment"
+BASELINE = "recent mean: that of the latest three competitions learnt from, by discipline and segment"
+FORM, OVERALL = "skater's form", "overall mean"
+OTHER_BASELINES: Mapping[str, str] = {
+    FORM: "the mean of the skater's last three marks in what the model learnt from, else the recent mean",
+    OVERALL: "the mean of all that the model learnt from",
+}
+BIAS = "the model's TES + PCS less the judges', in points"
+RANKING = "the Spearman of TES + PCS within events"
+COVERAGE = "the share of TES + PCS totals inside their 80% intervals"
 HEADLINE: Mapping[str, Metric] = {
+    "within_event_spearman": Metric("higher", -1, 1),
     "tes_spearman": Metric("higher", -1, 1),
     "pcs_spearman": Metric("higher", -1, 1),
     "tes_mse": Metric("lower", 0, math.inf),
@@ -26,6 +35,18 @@ HEADLINE: Mapping[str, Metric] = {
 }
 
 _Z_ONE_PERCENT = 2.33
+_RECENT = 3
+_CLEARLY_LOWER = 0.95
+_SCALES = {
+    "the marks": (("tes", "pcs"), 1.25**0.5),
+    "the TES marks": (("tes",), 1.25),
+    "the PCS marks": (("pcs",), 1.15),
+}
+"""Columns that may be on another scale, and by what factor they must depart from the record.
+
+The nearest other scale is 1.25, between a short programme's factors of 0.8 and 1, so the line is halfway
+to it. One column alone strays further by chance.
+"""
 
 
 def losses(scored: Sequence[ScoredRoutine]) -> np.ndarray:
@@ -43,16 +64,41 @@ def compute(scored: Sequence[ScoredRoutine]) -> dict[str, float]:
             found[f"{score}_mse"] = np.mean((predicted - truth) ** 2)
             found[f"{score}_mae"] = np.mean(np.abs(predicted - truth))
             found[f"{score}_bias"] = np.mean(predicted - truth)
+    if (covered := coverage(scored)) is not None:
+        found["coverage"] = covered
+    found["bias"] = errors(scored).mean()
     found |= {"loss": losses(scored).mean(), "within_event_spearman": _within_events(scored)[0]}
     return {name: float(value) for name, value in found.items() if np.isfinite(value)}
 
 
 def baseline(train: Iterable[LabelledRoutine], samples: Iterable[LabelledRoutine]) -> list[RoutinePrediction]:
+    """Marks rise from season to season, and it takes no video to know where they stood of late."""
+    return _event_means(train, samples, latest=_RECENT)
+
+
+def other_baselines(
+    train: Iterable[LabelledRoutine], samples: Iterable[LabelledRoutine]
+) -> dict[str, list[RoutinePrediction]]:
+    def skater(one: LabelledRoutine) -> tuple[str, tuple[str, str]]:
+        return (one.details.skater or "").casefold(), event_of(one.details)
+
+    train, samples = list(train), list(samples)
+    earlier = grouped((one for one in train if one.details.skater), skater)
+    form = [
+        _mean(earlier[skater(sample)][-_RECENT:]) if skater(sample) in earlier else recent
+        for sample, recent in zip(samples, baseline(train, samples), strict=True)
+    ]
+    return {FORM: form, OVERALL: _event_means(train, samples, latest=len(train))}
+
+
+def _event_means(
+    train: Iterable[LabelledRoutine], samples: Iterable[LabelledRoutine], latest: int
+) -> list[RoutinePrediction]:
     """Knowing the segment takes no video, and explains most of the spread between routines."""
 
-    def mean(group: Sequence[LabelledRoutine]) -> RoutinePrediction:
-        tes, pcs = np.mean([one.targets.tes for one in group]), np.mean([one.targets.pcs for one in group])
-        return RoutinePrediction(scores=RoutineScores(tes=tes, pcs=pcs), warnings=[])
+    def mean(routines: Sequence[LabelledRoutine]) -> RoutinePrediction:
+        competitions = list(grouped(routines, lambda one: one.competition).values())
+        return _mean([one for competition in competitions[-latest:] for one in competition])
 
     train = list(train)
     by_event = grouped(train, lambda one: event_of(one.details))
@@ -60,32 +106,98 @@ def baseline(train: Iterable[LabelledRoutine], samples: Iterable[LabelledRoutine
     return [known.get(event_of(sample.details), overall) for sample in samples]
 
 
-def skill(scored: Sequence[ScoredRoutine], baseline: Sequence[ScoredRoutine]) -> Check:
-    """Whether routines are ranked within events better than by chance, and scored better than blind."""
+def _mean(routines: Sequence[LabelledRoutine]) -> RoutinePrediction:
+    tes, pcs = np.mean([(one.targets.tes, one.targets.pcs) for one in routines], axis=0)
+    return RoutinePrediction(scores=RoutineScores(tes=tes, pcs=pcs), warnings=[])
+
+
+def skill(
+    scored: Sequence[ScoredRoutine],
+    baseline: Sequence[ScoredRoutine],
+    others: Mapping[str, Sequence[ScoredRoutine]],
+) -> Check:
+    """Whether routines are ranked within events better than by chance, and scored better than blind.
+
+    The overall mean must be beaten too, as one odd competition makes the recent mean easy to beat. The
+    skater's form need not be: it knows who skates, which the model is not told.
+    """
     spearman, freedom = _within_events(scored)
-    truth, predicted = _main_scores(scored)
-    loss, baseline_loss = losses(scored).mean(), losses(baseline).mean()
-    bias = (predicted - truth).sum(axis=1).mean()
-    numbers = {"loss": loss, "baseline_loss": baseline_loss, "bias": bias}
-    beside = f"its error is {loss:.3g} points ({baseline_loss:.3g} without video), its bias {bias:+.2f}"
+    loss, recent, bias = losses(scored).mean(), losses(baseline).mean(), errors(scored).mean()
+    blind = {"recent mean": recent} | {name: losses(each).mean() for name, each in others.items()}
+    hardest = min(recent, blind.get(OVERALL, recent))
+    numbers = {"loss": loss, "baseline_loss": hardest, "bias": bias}
+    shown = ", ".join(f"the {name} {value:.3g}" for name, value in blind.items())
+    beside = (
+        f"Its loss is {loss:.3g} points and its bias {bias:+.2f}; without video, the losses are: {shown}."
+    )
     if not freedom:
-        sentence = f"No event has two test routines to rank; {beside}."
+        sentence = f"No event has two test routines to rank. {beside}"
         return Check(name="skill", verdict="inconclusive", sentence=sentence, numbers=numbers)
 
     needed = _Z_ONE_PERCENT / np.sqrt(freedom)
     ranks = spearman > needed
     # Skaters recur across the test competitions, so luck alone ranks well about twice as often as meant.
-    verdict: Verdict = (
-        "pass" if ranks and loss < baseline_loss else "inconclusive" if spearman > 0 else "fail"
+    verdict: Verdict = "pass" if ranks and loss < hardest else "inconclusive" if spearman > 0 else "fail"
+    headline = None
+    if ranks and verdict != "pass":
+        headline = f"{NO_SKILL} beyond ranking"
+    elif not ranks and (spearman < needed / 2 or loss > _CLEARLY_LOWER * hardest):
+        headline = NO_SKILL
+    sentence = (
+        f"It ranks routines within events with a Spearman of {spearman:.2f}, "
+        f"{'above' if ranks else 'short of'} the {needed:.2f} that rules out chance. {beside}"
     )
     return Check(
         name="skill",
         verdict=verdict,
-        sentence=f"It ranks routines within events with a Spearman of {spearman:.2f}, "
-        f"{'above' if ranks else 'short of'} the {needed:.2f} that rules out chance; "
-        f"{'but ' if ranks and verdict != 'pass' else ''}{beside}.",
+        headline=headline,
+        sentence=f"{headline}. {sentence}" if headline else sentence,
         numbers={"within_event_spearman": spearman, "needed": needed} | numbers,
     )
+
+
+def errors(scored: Sequence[ScoredRoutine]) -> np.ndarray:
+    truth, predicted = _main_scores(scored)
+    return (predicted - truth).sum(axis=1)
+
+
+def ranking(scored: Sequence[ScoredRoutine]) -> float | None:
+    spearman, freedom = _within_events(scored)
+    return spearman if freedom else None
+
+
+def coverage(scored: Sequence[ScoredRoutine]) -> float | None:
+    """None for a model that gives no intervals."""
+    inside = [
+        intervals.total[0] <= one.targets.tes + one.targets.pcs <= intervals.total[1]
+        for one in scored
+        if (intervals := one.answer.intervals)
+    ]
+    return float(np.mean(inside)) if inside else None
+
+
+def explanations(
+    scored: Sequence[ScoredRoutine], record: Sequence[Sequence[ScoredRoutine]]
+) -> Iterator[Explanation]:
+    marks = [one.targets for one in scored]
+    exchanged = [each.model_copy(update={"tes": each.pcs, "pcs": each.tes}) for each in marks]
+    yield Explanation("the TES and PCS columns are exchanged", exchanged)
+    for subject, (columns, least) in _SCALES.items():
+        level = _level(scored, columns)
+        factor = level / np.median([_level(other, columns) for other in record])
+        if max(factor, 1 / factor) > least:
+            rescaled = [
+                each.model_copy(update={name: getattr(each, name) / level for name in columns})
+                for each in marks
+            ]
+            yield Explanation(f"{subject} are on another scale, about {factor:.2f} times the usual", rescaled)
+
+
+def _level(scored: Sequence[ScoredRoutine], columns: Sequence[str]) -> float:
+    """The judges' marks as a multiple of the model's. The 1 keeps marks of zero from dividing."""
+    judged = sum(getattr(one.targets, name) for one in scored for name in columns)
+    predicted = sum(getattr(one.answer.scores, name) for one in scored for name in columns)
+    return max(judged, 1) / max(predicted, 1)
 
 
 def incomparable(champion: Sequence[ScoredRoutine]) -> str | None:

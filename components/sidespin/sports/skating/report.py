@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
+
 from sidespin.interface.panels import Panel, Table
 from sidespin.interface.samples import REMARK_COLUMNS, Predicted, grouped
 from sidespin.sports.skating.metrics import ScoredRoutine, event_of
@@ -36,6 +38,12 @@ def panels(challenger: Sequence[ScoredRoutine]) -> Sequence[Panel]:
             plots.scatter(challenger),
         ),
         Panel(
+            "Bias by score",
+            "TES + PCS in thirds of the test set, by the judges' marks. An unsure model stays near the "
+            "middle, so it is high on weak routines and low on strong ones.",
+            tables=[_bands(challenger)],
+        ),
+        Panel(
             "Standings",
             "Places in each event, by TES + PCS less deductions. On the line, model and judges agree.",
             plots.standings(ranked),
@@ -48,6 +56,18 @@ def panels(challenger: Sequence[ScoredRoutine]) -> Sequence[Panel]:
             plots.timelines(_typical(challenger)),
         ),
     ]
+
+
+def _bands(scored: Sequence[ScoredRoutine]) -> Table:
+    totals = sorted(
+        (one.targets.tes + one.targets.pcs, one.answer.scores.tes + one.answer.scores.pcs) for one in scored
+    )
+    rows = []
+    for band in np.array_split(np.array(totals), min(3, len(totals))):
+        judged, predicted = band.mean(axis=0).tolist()
+        span = f"{band[0, 0]:.1f} to {band[-1, 0]:.1f}"
+        rows.append((span, len(band), judged, predicted, f"{predicted - judged:+.2f}"))
+    return Table(["Judged", "Routines", "Judges' mean", "Model's mean", "Bias"], rows)
 
 
 def _event_name(routine: ScoredRoutine) -> str:

@@ -1,15 +1,15 @@
 """Judges named strokes: MediaEval's accuracies, macro-F1, calibration, and skill."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self, TypeAlias
 
 import numpy as np
 
-from sidespin.interface.checks import Check, Verdict
+from sidespin.interface.checks import NO_SKILL, Check, Verdict
 from sidespin.interface.samples import Labelled, Scored, grouped
-from sidespin.interface.sport import Metric
+from sidespin.interface.sport import Explanation, Metric
 from sidespin_models.strokes.prediction import StrokePrediction
 from sidespin_models.strokes.sample import StrokeCut, StrokeDetails, StrokeTargets
 from sidespin_models.strokes.taxonomy import split
@@ -19,6 +19,10 @@ ScoredStroke: TypeAlias = Scored[StrokeCut, StrokeTargets, StrokeDetails, Stroke
 
 LOSS: str = "Brier score"
 BASELINE: str = "majority class"
+OTHER_BASELINES: Mapping[str, str] = {}
+BIAS: str = "confidence less accuracy, so above 0 is too sure"
+RANKING: str = "the mean of 1 / the true label's place among the answers"
+COVERAGE: str = "the share of strokes whose label is among the likeliest that add up to 80%"
 HEADLINE: Mapping[str, Metric] = {
     "accuracy": Metric("higher", 0, 1),
     "macro_f1": Metric("higher", 0, 1),
@@ -30,6 +34,9 @@ LEVELS = {"hand": ("hand",), "type": ("type",), "type_hand": ("type", "hand")}
 CONFIDENCE_BINS = 10
 SIGNIFICANCE = 0.05
 SHUFFLES = 1999
+_PROMISING = 0.25
+"""With a p-value above this, more clips are not what is lacking."""
+_COVERED = 0.8
 
 
 @dataclass(frozen=True)
@@ -106,7 +113,7 @@ def _brier(truth: str, probabilities: Mapping[str, float]) -> float:
 def compute(scored: Sequence[ScoredStroke]) -> dict[str, float]:
     if not scored:
         return {}
-    found = Classifications.of(scored).metrics()
+    found = Classifications.of(scored).metrics() | {"loss": float(losses(scored).mean())}
     for member, classified in Classifications.of_members(scored).items():
         found |= {f"{member}_{name}": value for name, value in classified.metrics().items()}
     return found
@@ -119,7 +126,17 @@ def baseline(train: Iterable[LabelledStroke], samples: Iterable[LabelledStroke])
     return [answer for _ in samples]
 
 
-def skill(scored: Sequence[ScoredStroke], baseline: Sequence[ScoredStroke]) -> Check:
+def other_baselines(
+    train: Iterable[LabelledStroke], samples: Iterable[LabelledStroke]
+) -> dict[str, list[StrokePrediction]]:
+    return {}
+
+
+def skill(
+    scored: Sequence[ScoredStroke],
+    baseline: Sequence[ScoredStroke],
+    others: Mapping[str, Sequence[ScoredStroke]],
+) -> Check:
     """Two one-sided tests, which must both pass.
 
     The sign test against the majority class is not enough alone: where that class happens to be rare
@@ -136,12 +153,16 @@ def skill(scored: Sequence[ScoredStroke], baseline: Sequence[ScoredStroke]) -> C
         verdict, sentence = "fail", "Some of its probabilities are not numbers."
     elif wins <= defeats:
         verdict, sentence = "fail", f"{score}: it is not ahead."
+    elif p_value > _PROMISING:
+        verdict, sentence = "inconclusive", f"{score}: luck would often give as much (p = {p_value:.2g})."
     elif p_value > SIGNIFICANCE:
         verdict, sentence = "inconclusive", f"{score}: too few clips to rule out luck (p = {p_value:.2g})."
     else:
         verdict, sentence = "pass", f"{score}: more than luck would give (p = {p_value:.2g})."
     numbers = {"accuracy": float(ours.mean()), "baseline_accuracy": float(theirs.mean()), "p_value": p_value}
-    return Check(name="skill", verdict=verdict, sentence=sentence, numbers=numbers)
+    headline = NO_SKILL if verdict == "fail" or p_value > _PROMISING else None
+    sentence = f"{headline}. {sentence}" if headline else sentence
+    return Check(name="skill", verdict=verdict, headline=headline, sentence=sentence, numbers=numbers)
 
 
 def _shuffle_test(scored: Sequence[ScoredStroke]) -> float:
@@ -159,6 +180,42 @@ def _shuffle_test(scored: Sequence[ScoredStroke]) -> float:
         lead += classified.hits.sum()
         lead -= [(generator.permutation(y_pred) == y_true).sum() for _ in range(SHUFFLES)]
     return float(((lead <= 0).sum() + 1) / (SHUFFLES + 1))
+
+
+def errors(scored: Sequence[ScoredStroke]) -> np.ndarray:
+    classified = Classifications.of(scored)
+    return np.array(classified.confidences) - classified.hits
+
+
+def ranking(scored: Sequence[ScoredStroke]) -> float | None:
+    return float(np.mean([0 if (ahead := _ahead(one)) is None else 1 / (len(ahead) + 1) for one in scored]))
+
+
+def coverage(scored: Sequence[ScoredStroke]) -> float | None:
+    return float(np.mean([(ahead := _ahead(one)) is not None and sum(ahead) < _COVERED for one in scored]))
+
+
+def _ahead(scored: ScoredStroke) -> list[float] | None:
+    """The probabilities above the true label's. None if the model does not know that label."""
+    own = scored.answer.probabilities.get(scored.targets.label)
+    return None if own is None else [p for p in scored.answer.probabilities.values() if p > own]
+
+
+def explanations(
+    scored: Sequence[ScoredStroke], record: Sequence[Sequence[ScoredStroke]]
+) -> Iterator[Explanation]:
+    """Two classes that are each taken for the other; and the two hands, throughout."""
+    labels = [one.targets.label for one in scored]
+    confused = {(one.targets.label, one.answer.label) for one in scored}
+    for first, second in sorted(confused):
+        if first < second and (second, first) in confused:
+            swapped = [{first: second, second: first}.get(label, label) for label in labels]
+            cause = f"the classes '{first}' and '{second}' are swapped"
+            yield Explanation(cause, [StrokeTargets(label=label) for label in swapped])
+    hands = {"Forehand": "Backhand", "Backhand": "Forehand"}
+    mirrored = [" ".join(hands.get(word, word) for word in label.split(" ")) for label in labels]
+    if len(set(labels)) > 2 and set(mirrored) <= scored[0].answer.probabilities.keys():
+        yield Explanation("forehand and backhand are swapped", [StrokeTargets(label=one) for one in mirrored])
 
 
 def incomparable(champion: Sequence[ScoredStroke]) -> str | None:

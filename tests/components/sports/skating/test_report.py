@@ -7,7 +7,7 @@ from sidespin.interface.samples import Predicted
 from sidespin.sports.skating import SKATING, report
 from sidespin_models.errors import InputError
 from sidespin_models.skating.prediction import ScoreIntervals
-from tests.components.sports.answers import routine_answer, routines
+from tests.components.sports.answers import routine_answer, routines, sample
 
 
 def scored(video, tes, **details):
@@ -52,7 +52,7 @@ def test_intervals_marks_and_remarks_follow_the_first_columns_and_errors_come_la
 
 
 def test_a_perfect_model_has_the_judges_standings():
-    tables = report.panels(SKATING.scored(*routines(["A", "B"], each=3, error=0)))[1].tables
+    tables = report.panels(SKATING.scored(*routines(["A", "B"], each=3, error=0)))[2].tables
     assert [table.title for table in tables] == ["A women short", "B women short"]
     assert [row[1:3] for row in tables[0].rows] == [(1, 1), (2, 2), (3, 3)]
 
@@ -66,3 +66,10 @@ def test_timelines_keep_names_as_text(tmp_path):
     assert (tmp_path / "t.PNG").read_bytes().startswith(b"\x89PNG")
     with pytest.raises(InputError, match=r"\.png or \.svg"):
         report.export([scored("a", 30.0)], tmp_path / "t.xml")
+
+
+def test_bias_is_shown_by_score_band():
+    marks = [20.0, 30.0, 40.0]
+    scored = SKATING.scored([sample(tes=mark, pcs=mark) for mark in marks], [routine_answer(30, 30)] * 3)
+    [bands] = report.panels(scored)[1].tables
+    assert [row[-1] for row in bands.rows] == ["+20.00", "+0.00", "-20.00"]

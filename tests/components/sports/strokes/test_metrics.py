@@ -16,7 +16,7 @@ def answered(*pairs, competition="event"):
 def skill(scored, majority):
     answers = metrics.baseline([STROKES.parse(sample(label=majority))], scored)
     baseline = [replace(one, answer=answer) for one, answer in zip(scored, answers, strict=True)]
-    return metrics.skill(scored, baseline).verdict
+    return metrics.skill(scored, baseline, {}).verdict
 
 
 def test_accuracy_and_macro_f1_equal_scikit_learns():
