@@ -73,7 +73,7 @@ def ingest(settings: Settings, sport: str, competitions: Sequence[str]) -> Inges
                 waiting.append(source.name)
                 continue
             if snapshot := offered(ingestor, source.name, state, earlier):
-                arrivals[source.name] = snapshot
+                arrivals[source.name] = with_defaults(ingestor.store, sport, snapshot, {})
             states[name] = state.model_copy(update={"snapshot": snapshot or (earlier or state).snapshot})
         return _admit(ingestor, arrivals, states).model_copy(update={"waiting": waiting})
 

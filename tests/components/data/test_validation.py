@@ -1,6 +1,8 @@
 """Whole folders, as `add` and `predict` take them."""
 
 import datetime
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from sidespin.data.dataset import load_dataset
 from sidespin.data.versions import newest_version
 from sidespin.inference.requests import file_request, folder_requests
 from sidespin.sports import SPORTS
+from sidespin.steps.ingest import ingest
 from sidespin.storage.keys import feature_keys, samples_key
 from sidespin_models.errors import InputError
 from sidespin_models.interface import Recording
@@ -137,6 +140,11 @@ def test_options_fill_in_what_a_sheet_lacks_and_outlast_its_correction(workspace
         (datetime.date(2019, 3, 21), "women")
     }
     assert [sample.details["segment"] for sample in samples[:2]] == ["free", "short"]
+
+    rows[1]["tes"] = 31.5
+    write_sheet(shutil.copytree(folder, Path(workspace.settings.inbox, "skating", "cup")), rows)
+    assert ingest(workspace.settings, "skating", ["cup"]).accepted == 8
+    assert samples_of(workspace, "skating")[1].date == datetime.date(2019, 3, 21)
 
 
 @pytest.mark.parametrize(
