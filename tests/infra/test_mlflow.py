@@ -33,7 +33,11 @@ def test_sidespin_moves_aliases_and_approvers_only_tag(stack, services, tmp_path
         (tmp_path / "model/data/bundle/weights").write_text("weights")
         with registry.tracked_run("key", {"seed": 0}) as run:
             registry.create_version(run, tmp_path / "model", {"training_key": "key"})
-        assert (registry.download_bundle(1, tmp_path) / "weights").read_text() == "weights"
+        (tmp_path / "fetched").mkdir()
+        model = registry.download_model(1, tmp_path / "fetched")
+        assert (model / "data/bundle/weights").read_text() == "weights"
+        registry.set_tags({"sidespin_ledger_entry": "0"})
+        assert registry.tags()["sidespin_ledger_entry"] == "0"
         assert s3_client(s3).list_objects_v2(Bucket=BUCKET, Prefix="mlflow/")["KeyCount"] == 1
 
         # As the stack's other containers call it.

@@ -57,6 +57,7 @@ def test_a_refused_version_needs_an_override_and_a_reason(candidate, webhook):
     assert approve(settings, SPORT, 1, by="ana", reason="floor too high", override=True).override
 
 
+@pytest.mark.usefixtures("unverified")
 def test_a_verdict_lapses_at_a_change_of_champion_until_evaluated_again(candidates, webhook):
     crowned(candidates, 1)
     assert standings(candidates)[2] == "lapsed"
@@ -68,6 +69,7 @@ def test_a_verdict_lapses_at_a_change_of_champion_until_evaluated_again(candidat
     assert approve(lenient.settings, SPORT, 2, by="ana").previous == 1
 
 
+@pytest.mark.usefixtures("unverified")
 def test_rollback_goes_back_one_champion_at_a_time(candidates):
     crowned(candidates, 1, 2, 3)
     assert [rollback(candidates.settings, SPORT, None, by="ana").version for _ in range(2)] == [2, 1]
@@ -85,6 +87,7 @@ def test_rollback_goes_back_one_champion_at_a_time(candidates):
         approve(candidates.settings, SPORT, 3, by="ana")
 
 
+@pytest.mark.usefixtures("unverified")
 def test_the_schedule_does_not_propose_a_rolled_back_model_again(candidates):
     crowned(candidates, 2, 1)
     rollback(candidates.settings, SPORT, None, by="ana")
@@ -140,6 +143,7 @@ def test_a_tag_never_overrides_nor_outlives_its_verdict(candidate):
 
 
 @pytest.mark.parametrize(("champion", "moved_to"), [(1, 2), (1, None), (None, 2)])
+@pytest.mark.usefixtures("unverified")
 def test_an_alias_moved_by_hand_is_recorded_and_put_back(candidates, webhook, champion, moved_to):
     crowned(candidates, *filter(None, [champion]))
     registry = Registry(candidates.settings, SPORT)
