@@ -21,7 +21,7 @@ from sidespin_models.strokes.features import skeleton
 from sidespin_models.strokes.features.augmentation import mirrored
 from sidespin_models.strokes.features.clips import read_clips
 from sidespin_models.strokes.features.detection import PersonDetector, holds
-from sidespin_models.strokes.features.extraction import RegionEncoder, StrokeExtractor
+from sidespin_models.strokes.features.extraction import RegionEncoder, StrokeExtractor, _in_parts
 from sidespin_models.strokes.features.skeleton import PoseEstimator, peaks
 from tests.models.strokes.sample_strokes import CPU, recording, sample_recipe
 from tests.models.threads import at_once
@@ -196,6 +196,15 @@ def test_concurrent_extractions_equal_sequential_ones_also_while_the_detector_lo
         return features_of(extractor, video, pose=video == videos[0])
 
     np.testing.assert_equal(at_once(features_from, videos), [features_from(video) for video in videos])
+
+
+def test_a_gpu_reads_a_match_in_consecutive_parts_that_hold_every_cut_once(video):
+    begins = np.random.default_rng(0).permutation(30).tolist()
+    match = recording(video, **{str(begin): {"begin": begin, "end": begin + 2} for begin in begins})
+    parts = list(_in_parts(match, most=4))
+    assert [len(part.cuts) for part in parts] == [8, 8, 8, 6]
+    assert [cut.begin for part in parts for cut in part.cuts.values()] == sorted(begins)
+    assert list(_in_parts(match, most=1)) == [match]
 
 
 def test_a_detector_or_estimator_that_gives_nan_is_an_error_not_an_empty_court(video, tmp_path):
