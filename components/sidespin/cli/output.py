@@ -187,8 +187,8 @@ def show_predictions(sport: str, predicted: Sequence[Predicted]) -> None:
         table = rules.report.table(answered, brief=True)
         print_table(table.header, table.rows, f"{table.title}, by version {answered[0].version}")
     if losses := [one.loss for one in answered if one.loss is not None]:
-        mean, count = sum(losses) / len(losses), f"{len(losses)} of {len(predicted)} {rules.noun}s"
-        say(f"Mean {rules.metrics.LOSS} against the sheet: {mean:.2f}, over {count}.")
+        mean, count = sum(losses) / len(losses), f"{len(losses)} {rules.noun}s"
+        say(f"Against the marks of {count}, the mean loss is {mean:.2f} ({rules.metrics.LOSS}).")
     videos_by_warning: dict[str, list[str]] = {}
     for one in predicted:
         for warning in one.answer.warnings if one.answer else []:

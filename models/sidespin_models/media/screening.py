@@ -26,7 +26,7 @@ _BLANK_CONTRAST = 3.0
 _VISIBLE_CHANGE = 8
 _STILL_SECONDS = 2.0
 _NOISE_CORRELATION = 0.25
-_LOOP_MISMATCH = 0.1
+_LOOP_MISMATCH = 0.15
 _BAR_SHARE, _BAR_COLOURS = 0.03, 5
 _DAMAGED_SHARE_REFUSED = 0.1
 
@@ -84,9 +84,11 @@ class ScreenedVideo(Video):
             )
         if span.stop == self.frame_count:
             missing = self._missing_seconds()
-            concerns += _damage("picture", missing / (missing + end - start))
+            concerns += _damage("picture is missing", missing / (missing + end - start))
         if rules.sound and self.sound:
-            concerns += _damage("sound", self._decoders.damaged_sound(self.path, self.name, start, end))
+            concerns += _damage(
+                "sound is damaged", self._decoders.damaged_sound(self.path, self.name, start, end)
+            )
         return concerns
 
     def concerns_after(self, span: range) -> list[Concern]:
@@ -97,7 +99,7 @@ class ScreenedVideo(Video):
         thumbnails = [self._thumbnails[number] for number in numbers]
         durations = np.diff(self.timeline.times([*numbers, span.stop]))
         damaged = np.average([each.damaged for each in thumbnails], weights=durations)
-        return _damage("picture", float(damaged)) + check_pictures(thumbnails, durations)
+        return _damage("picture is damaged", float(damaged)) + check_pictures(thumbnails, durations)
 
     def _missing_seconds(self) -> float:
         """A damaged MP4 index makes the picture end early, with no error."""
@@ -107,10 +109,10 @@ class ScreenedVideo(Video):
         return missing if missing > 1 else 0.0
 
 
-def _damage(part: str, share: float) -> list[Concern]:
+def _damage(fault: str, share: float) -> list[Concern]:
     if not share:
         return []
-    message = f"{max(share, 0.01):.0%} of the {part} is damaged. Copy or export the video again."
+    message = f"{max(share, 0.01):.0%} of the {fault}. Copy or export the video again."
     return [Concern(message=message, refuses=share >= _DAMAGED_SHARE_REFUSED)]
 
 
