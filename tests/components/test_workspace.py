@@ -82,7 +82,7 @@ def test_from_candidate_to_standings_in_silence(candidate, tmp_path, capfd):
     assert to_jsonable_python(result) == printed
     assert " ".join(printed) == (
         "sport extracted outcome message version verdict metrics "
-        "report report_url mlflow_run mlflow_url inbox"
+        "report_url mlflow_run mlflow_url report inbox"
     )
 
 
