@@ -194,7 +194,7 @@ def test_precomputed_features_that_do_not_fit(tmp_path, broadcast):
     found = results(
         SkatingExtractor(None, CPU),
         whole(saved(tmp_path / "flat", np.ones(5)), "flat.npy"),
-        whole(good, "a.npy", audio=saved(tmp_path / "audio", np.ones((4, 2)))),
+        whole(good, "a.npy", audio=saved(tmp_path / "audio", np.ones((20, 2)))),
         Recording(good, "a.npy", {}, {"timed": RoutineCut(start=3)}),
         whole(broadcast),
     )
