@@ -1,9 +1,13 @@
 """Makes versions quickly, for tests of what follows training, by running the Ray workers' code here."""
 
+import subprocess
 from functools import partial
+from types import SimpleNamespace
+from unittest.mock import patch
 
 from sidespin.compute.extraction import ExtractionWorker
 from sidespin.compute.resources import Placement
+from sidespin.inference import smoke_test
 from sidespin.orchestration.runner import run_steps
 from sidespin.runs.context import RunContext
 from sidespin.runs.records import TrainedModel
@@ -44,6 +48,19 @@ def trained_here(workspace, sport="skating", overrides=(), placement=ON_CPU):
 
 def registered_here(workspace, sport="skating", overrides=()):
     """The finished run's state."""
-    return run_steps(
-        workspace.settings, trained_here(workspace, sport, overrides).state, ["evaluate", "gate", "register"]
-    )
+    state = trained_here(workspace, sport, overrides).state
+    with smoke_tests_here():
+        return run_steps(workspace.settings, state, ["evaluate", "gate", "register"])
+
+
+def smoke_tests_here():
+    """Checks models in this process, as a fresh one takes seconds to import its libraries."""
+
+    def run(command, **_):
+        try:
+            smoke_test._main(*command[command.index(smoke_test.__name__) + 1 :])
+        except (SystemExit, Exception) as error:
+            return subprocess.CompletedProcess(command, 1, stderr=str(error))
+        return subprocess.CompletedProcess(command, 0)
+
+    return patch.object(smoke_test, "subprocess", SimpleNamespace(run=run, DEVNULL=None))

@@ -6,7 +6,7 @@ from sidespin.steps.ingest import add
 from sidespin.workspace import Workspace
 from tests.competitions import skating_competition
 from tests.conftest import ROOT
-from tests.shortcuts import registered_here
+from tests.shortcuts import registered_here, smoke_tests_here
 from tests.workspaces import copied, tiny_workspace
 
 
@@ -57,6 +57,12 @@ def released(tmp_path):
     workspace = Workspace.open(tmp_path / "rink")
     workspace.promote("skating")
     return workspace
+
+
+@pytest.fixture
+def checked_here():
+    with smoke_tests_here():
+        yield
 
 
 @pytest.fixture

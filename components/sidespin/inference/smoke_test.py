@@ -1,5 +1,7 @@
 """Proves that a bundle, loaded in a fresh process, gives the answer that it gave when it was trained."""
 
+import atexit
+import gc
 import json
 import math
 import subprocess
@@ -118,4 +120,6 @@ def _main(bundle_folder: str, folder: str, real_input: str | None = None) -> Non
 
 
 if __name__ == "__main__":
+    gc.disable()  # The process is brief, and searching the libraries' many objects would only slow it.
+    atexit.register(gc.freeze)
     _main(*sys.argv[1:])
