@@ -4,43 +4,90 @@ People leave notes in the inbox and clear videos out of it, long after a competi
 corrected or withdrawn. So a folder counts only for what it newly says, and never for the files that it lacks.
 """
 
-from pathlib import PurePosixPath
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath, PureWindowsPath
 
 from sidespin.data.dvc import object_key
 from sidespin.data.ingestor import HeldBack, Ingestor
-from sidespin.data.snapshots import SourceState
+from sidespin.data.snapshots import SourceState, with_defaults
 from sidespin.data.versions import Snapshot, newest_version, numbered_version
 from sidespin.hashing import digest
+from sidespin.sheets.paths import MEDIA_SUFFIXES, fold
+from sidespin.storage.sources import StoredFolder
+from sidespin_models.errors import InputError
 
 
 def offered(ingestor: Ingestor, name: str, state: SourceState, earlier: SourceState | None) -> str | None:
     """The snapshot to admit for the competition's folder, or None if the folder has no news."""
     store = ingestor.store
-    entry = newest_version(store).of(ingestor.sport.name).competitions.get(name)
+    data = newest_version(store).of(ingestor.sport.name)
+    entry = data.competitions.get(name)
     held = HeldBack.find(store, ingestor.refusal_name(name))
     snapshot = _completed(ingestor, state.snapshot, entry.snapshot) if entry else state.snapshot
+    snapshot = with_defaults(ingestor, snapshot, {})
 
     if earlier is None:
         # An old copy may turn up in the inbox, or the record of the folder's state may have been lost.
         former = _snapshots_so_far(ingestor, name) - {entry and entry.snapshot}
         news = all(_amends(ingestor, state.snapshot, each) for each in former)
     elif held and held.snapshot == earlier.snapshot:
-        news = snapshot != held.snapshot or (name, snapshot) in ingestor.second_chances()
+        changed = snapshot != held.snapshot
+        if changed and name in data.removed and not _amends(ingestor, state.snapshot, data.removed[name]):
+            store.delete(HeldBack.key(ingestor.refusal_name(name)))  # Only what was withdrawn is left.
+            return None
+        news = changed or (name, snapshot) in ingestor.second_chances()
     elif entry and entry.snapshot == earlier.snapshot:
         news = state.adds_to(earlier) or _samples(ingestor, snapshot) != _samples(ingestor, entry.snapshot)
     else:  # The competition has since been corrected from elsewhere, or withdrawn.
-        files = Snapshot.load(store, earlier.snapshot).files.values()
-        freed = not all(store.exists(object_key(file.md5)) for file in files)
-        news = freed or _amends(ingestor, state.snapshot, earlier.snapshot)
+        news = _amends(ingestor, state.snapshot, earlier.snapshot)
     return snapshot if news else None
 
 
 def _amends(ingestor: Ingestor, snapshot: str, earlier: str) -> bool:
-    """Whether it has a new or changed sample, or has lost one by an edit. A stray file does neither."""
-    new, old = _samples(ingestor, _completed(ingestor, snapshot, earlier)), _samples(ingestor, earlier)
-    files, before = (Snapshot.load(ingestor.store, each).files for each in (snapshot, earlier))
-    edited = any(files[path] != before[path] for path in files.keys() & before.keys())
-    return bool(new - old) or (edited and new != old)
+    """Whether the labels themselves have changed. No other file that comes, goes or changes does that."""
+    now, before = (Snapshot.load(ingestor.store, each) for each in (snapshot, earlier))
+    rows, sheets = _labels(ingestor, now)
+    if not rows or (sheets and all(now.files[path] in before.files.values() for path in sheets)):
+        return False
+    try:
+        old_rows, old_sheets = _labels(ingestor, before)
+    except FileNotFoundError:  # `gc` has freed the earlier sheet, of an upload that was held back.
+        return bool(sheets)
+    if sheets:
+        return rows != old_rows
+    return not old_sheets and bool(rows - old_rows)  # Class folders, out of which videos may be cleared.
+
+
+@dataclass(frozen=True)
+class _WatchedFolder(StoredFolder):
+    """Notes the files that a label reader opens, which are those that hold the labels."""
+
+    opened: set[str] = field(default_factory=set)
+
+    def read(self, file: str, limit: int) -> bytes:
+        if not self.store.exists(self.keys[file]):
+            raise FileNotFoundError(file)
+        self.opened.add(file)
+        return super().read(file, limit)
+
+
+def _labels(ingestor: Ingestor, snapshot: Snapshot) -> tuple[set[str], set[str]]:
+    """Hashes of the rows, whether or not their videos are there, and the files that they were read from."""
+    keys = {path: object_key(file.md5) for path, file in snapshot.files.items()}
+    sizes = {path: file.size for path, file in snapshot.files.items()}
+    folder = _WatchedFolder(snapshot.competition, ingestor.store, keys, sizes)
+    try:
+        rows = ingestor.sport.labels.read(folder, labelled=True).rows
+    except InputError:
+        rows = []
+    hashes = {digest(row.values | {"video": _video_id(row.values.get("video", ""))}) for row in rows}
+    return hashes, folder.opened
+
+
+def _video_id(video: str) -> str:
+    """The same for a video as a sheet names it and as it is found."""
+    path = PureWindowsPath(fold(video))
+    return path.stem if path.suffix in MEDIA_SUFFIXES else path.name
 
 
 def _completed(ingestor: Ingestor, snapshot: str, earlier: str) -> str:

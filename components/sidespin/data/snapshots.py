@@ -1,5 +1,6 @@
 """Copies a competition into the DVC remote, and remembers what was seen where."""
 
+import logging
 import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
@@ -8,12 +9,15 @@ from pathlib import Path
 from typing import Self
 
 from sidespin.data.dvc import StoredFile, object_key
+from sidespin.data.ingestor import HeldBack, Ingestor
 from sidespin.data.versions import Snapshot, newest_version
 from sidespin.hashing import digest, file_hash
 from sidespin.settings import Settings
 from sidespin.storage.base import ObjectInfo, Store
-from sidespin.storage.records import Record
+from sidespin.storage.records import DamagedRecord, Record
 from sidespin.storage.sources import Source
+
+log = logging.getLogger(__name__)
 
 
 class SourceState(Record, folder="data/receipts", rebuildable=True):
@@ -75,13 +79,35 @@ def _copy_in(store: Store, source: Source, entry: ObjectInfo) -> StoredFile:
     return file
 
 
-def with_defaults(store: Store, sport: str, name: str, defaults: Mapping[str, str]) -> str:
+def with_defaults(ingestor: Ingestor, name: str, defaults: Mapping[str, str]) -> str:
     """The snapshot of that name with these defaults, and those that its competition was added with before."""
+    store = ingestor.store
     snapshot = Snapshot.load(store, name)
-    if entry := newest_version(store).of(sport).competitions.get(snapshot.competition):
-        defaults = Snapshot.load(store, entry.snapshot).defaults | dict(defaults)
-    if not defaults:
-        return name
-    snapshot = snapshot.model_copy(update={"defaults": dict(defaults)})
-    snapshot.save(store, digest(snapshot))
+    entry = newest_version(store).of(ingestor.sport.name).competitions.get(snapshot.competition)
+    held = HeldBack.find(store, ingestor.refusal_name(snapshot.competition))
+
+    # Two years' `worlds` share a name, and neither may take the other's date.
+    remembered: dict[str, str] = {}
+    accepted = _with_options(store, entry.snapshot) if entry else None
+    if entry and accepted and not ingestor.unrelated(name, entry.snapshot):
+        remembered |= accepted.defaults
+    if held and (refused := _with_options(store, held.snapshot)):
+        videos = {sample.files["video"] for sample in ingestor.validation(name).samples}
+        if entry is None or any(file.md5 in videos for file in refused.files.values()):
+            remembered |= refused.defaults
+
+    snapshot = snapshot.model_copy(update={"defaults": remembered | dict(defaults)})
+    if snapshot.defaults:
+        snapshot.save(store, digest(snapshot))
     return digest(snapshot)
+
+
+def _with_options(store: Store, name: str) -> Snapshot | None:
+    """The snapshot, if it has defaults. A damaged one must not stop the `add` that writes it again."""
+    try:
+        snapshot = Snapshot.load(store, name)
+    except DamagedRecord:
+        url = store.url(Snapshot.key(name))
+        log.warning("%s cannot be read, so only the options that are given now count.", url)
+        return None
+    return snapshot if snapshot.defaults else None

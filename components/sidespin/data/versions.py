@@ -14,7 +14,10 @@ from sidespin_models.errors import InfrastructureError, InputError
 class Snapshot(Record, folder="data/snapshots"):
     """A competition's files at one moment. Named by its own hash."""
 
-    REMEDY = "Restore it from a backup, or `sidespin add` the same folder again."
+    REMEDY = (
+        "Restore it from a backup, or `sidespin add` the same folder again, "
+        "with the --date, --discipline and --segment that it had, if any."
+    )
 
     sport: str
     competition: str

@@ -14,6 +14,7 @@ VIDEO_SUFFIXES = (
     ".ts", ".mts", ".m2ts", ".m2t", ".tod", ".mpg", ".mpeg", ".m2p", ".vob", ".mod", ".mxf",
     ".asf", ".wmv", ".flv", ".ogv", ".ogg", ".ogm", ".dv", ".dif",
 )  # fmt: skip
+MEDIA_SUFFIXES = (*VIDEO_SUFFIXES, ".npy")
 _ELAN_SUFFIX = ".eaf"
 
 
@@ -29,7 +30,7 @@ class FileIndex:
         self._by_id: dict[str, list[str]] = {}
         for file in files:
             path = PurePosixPath(fold(file))
-            if path.suffix in (*VIDEO_SUFFIXES, ".npy"):
+            if path.suffix in MEDIA_SUFFIXES:
                 for name in {path.stem, str(path.with_suffix(""))}:
                     self._by_id.setdefault(name, []).append(file)
 
@@ -39,7 +40,10 @@ class FileIndex:
     def _matches(self, relative: str) -> list[str]:
         """An id is a video's name without its extension. ELAN names its own file, called as the video is."""
         spelling = fold(relative)
-        named = self._by_id.get(spelling.removesuffix(_ELAN_SUFFIX), [])
+        name = spelling.removesuffix(_ELAN_SUFFIX)
+        anywhere = self._by_id.get(name, [])
+        # A copy in a subfolder does not make the id ambiguous.
+        named = [file for file in anywhere if fold(file).rpartition(".")[0] == name] or anywhere
         exact = self._by_spelling.get(spelling, [])
         return named or exact if spelling.endswith(_ELAN_SUFFIX) else exact or named
 
@@ -48,7 +52,8 @@ class FileIndex:
         path = PureWindowsPath(typed)
         if typed in self:
             return self.resolve(typed)
-        named = [file for file in self._matches(path.stem) if fold(file).endswith(fold(path.name))]
+        same_stem = self._by_id.get(fold(path.stem), [])
+        named = [file for file in same_stem if fold(file).endswith(fold(path.name))]
         return named[0] if len(named) == 1 else self.resolve(path.name)
 
     def resolve(self, typed: str) -> str:

@@ -73,7 +73,7 @@ def ingest(settings: Settings, sport: str, competitions: Sequence[str]) -> Inges
                 waiting.append(source.name)
                 continue
             if snapshot := offered(ingestor, source.name, state, earlier):
-                arrivals[source.name] = with_defaults(ingestor.store, sport, snapshot, {})
+                arrivals[source.name] = snapshot
             states[name] = state.model_copy(update={"snapshot": snapshot or (earlier or state).snapshot})
         return _admit(ingestor, arrivals, states).model_copy(update={"waiting": waiting})
 
@@ -103,8 +103,9 @@ def _add(
             refused.append(f"{source.url}: {error}")
             continue
         name = source_state_name(settings, sport, source)
-        states[name] = take_snapshot(ingestor.store, sport, source, SourceState.find(ingestor.store, name))
-        snapshot = with_defaults(ingestor.store, sport, states[name].snapshot, defaults)
+        state = take_snapshot(ingestor.store, sport, source, SourceState.find(ingestor.store, name))
+        snapshot = with_defaults(ingestor, state.snapshot, defaults)
+        states[name] = state.model_copy(update={"snapshot": snapshot})
         arrivals[source.name] = snapshot
         forget_file_faults(ingestor.store, ingestor.sport, ingestor.rules, snapshot)
         ingestor.validation(snapshot)

@@ -14,6 +14,10 @@ Reference: TypeAlias = "str | tuple[type[Record], str]"
 """An object's path in the store; or a record's kind and name, whose own references are followed."""
 
 
+class DamagedRecord(InfrastructureError):
+    """A record is missing or cannot be read, in a store that does answer."""
+
+
 class Record(BaseModel):
     """Kept at `<FOLDER>/<name>.json`. An alias is the stored key of a field that has since been renamed."""
 
@@ -61,7 +65,7 @@ class Record(BaseModel):
             if "format" in record.model_fields_set:  # Else `{}` would pass for a record of defaults.
                 return record
         if not cls.REBUILDABLE:
-            raise InfrastructureError(f"{store.url(cls.key(name))} is damaged. {cls.REMEDY}")
+            raise DamagedRecord(f"{store.url(cls.key(name))} is damaged. {cls.REMEDY}")
         store.delete(cls.key(name))
         return None
 
@@ -70,7 +74,7 @@ class Record(BaseModel):
         record = cls.find(store, name)
         if record is None:
             remedy = "Start the run again." if cls.REBUILDABLE else cls.REMEDY
-            raise InfrastructureError(f"{store.url(cls.key(name))} is missing. {remedy}")
+            raise DamagedRecord(f"{store.url(cls.key(name))} is missing. {remedy}")
         return record
 
     @classmethod

@@ -6,9 +6,10 @@ import pytest
 
 from sidespin.data.dvc import object_key
 from sidespin.data.versions import Snapshot, newest_version
+from sidespin.maintenance.gc import find_garbage
 from sidespin.maintenance.status import sport_status
 from sidespin.steps.ingest import add, remove
-from sidespin_models.errors import InputError
+from sidespin_models.errors import InfrastructureError, InputError
 from tests.competitions import read_sheet, skating_competition, skating_rows, write_sheet
 from tests.workspaces import command, dvc_pull
 
@@ -192,3 +193,46 @@ def test_an_arrival_that_would_displace_competitions_in_use_is_held_back(workspa
     assert (ingested.changed, list(ingested.held_back)) == (False, ["synthetic-2", "synthetic-3"])
     assert "most rows of hands would be refused" in ingested.held_back["synthetic-2"]
     assert "two label vocabularies" in ingested.held_back["synthetic-2"]
+
+
+def options(workspace, name):
+    entry = newest_version(workspace.store).of("skating").competitions[name]
+    return Snapshot.load(workspace.store, entry.snapshot).defaults
+
+
+def test_the_options_of_an_add_that_was_held_back_are_remembered(workspace, tmp_path):
+    folder, given = skating_competition(tmp_path, 1), {"date": "2015-03-01", "segment": "short"}
+    rows = read_sheet(folder)
+    write_sheet(folder, [row | {"tes": -1} for row in rows])
+    assert workspace.add("skating", folder, **given).held_back
+    assert added(workspace, write_sheet(folder, rows)).accepted == 8
+    assert options(workspace, folder.name) == given
+
+
+def test_two_competitions_of_one_name_do_not_take_each_others_options(workspace, tmp_path):
+    old, new = tmp_path / "2020" / "worlds", tmp_path / "2021" / "worlds"
+    for number, folder in enumerate((old, new)):
+        write_sheet(folder, skating_rows(folder, number))
+    workspace.add("skating", old, date="2020-03-01")
+    assert workspace.add("skating", new, segment="short").held_back
+    added(workspace, old)
+    assert options(workspace, "worlds") == {"date": "2020-03-01"}
+    assert workspace.add("skating", new, segment="short").held_back
+    workspace.remove("skating", "worlds")
+    added(workspace, new)
+    assert options(workspace, "worlds") == {"segment": "short"}
+
+
+@pytest.mark.parametrize("first_without_options", [False, True])
+def test_the_same_add_mends_a_damaged_snapshot(workspace, tmp_path, first_without_options):
+    folder, other = skating_competition(tmp_path, 1), skating_competition(tmp_path, 2)
+    workspace.add("skating", folder, date="2015-03-01")
+    entry = newest_version(workspace.store).of("skating").competitions[folder.name]
+    workspace.store.write(Snapshot.key(entry.snapshot), b'{"for')
+    if first_without_options:
+        added(workspace, folder)
+    with pytest.raises(InfrastructureError, match=r"is damaged.*same folder again, with the --date"):
+        find_garbage(workspace.settings)
+    workspace.add("skating", folder, date="2015-03-01")
+    assert (added(workspace, other).accepted, find_garbage(workspace.settings)) == (8, [])
+    assert options(workspace, folder.name) == {"date": "2015-03-01"}

@@ -1,11 +1,14 @@
 import os
 import shutil
+import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from sidespin.data.ingestor import IngestResult
 from sidespin.data.versions import newest_version
+from sidespin.maintenance.gc import DAY, find_garbage, free
 from sidespin.steps.ingest import add, ingest, look, remove
 from sidespin_models.errors import InputError
 from tests.competitions import read_sheet, skating_competition, skating_rows, write_sheet
@@ -194,3 +197,72 @@ def test_adding_a_part_of_a_competition_says_what_is_dropped(workspace, tmp_path
     workspace.add("skating", folder)
     [warning] = workspace.add("skating", write_sheet(folder, read_sheet(folder)[:1])).warnings
     assert "1 of the 8 routines" in warning
+
+
+@pytest.mark.parametrize("change", ["corrected", "removed"])
+def test_videos_and_sidecars_undo_neither_a_correction_nor_a_removal(workspace, inbox, tmp_path, change):
+    workspace = change_settings(workspace.folder, schedule={"patience_seconds": 0})
+    folder = skating_competition(inbox, 1)
+    rows = [row | {"video": row["video"].removesuffix(".npy")} for row in read_sheet(folder)]
+    (write_sheet(folder, rows) / "07.npy").rename(tmp_path / "late.npy")
+    swept(workspace)
+    if change == "removed":
+        workspace.remove("skating", folder.name)
+    else:
+        corrected = skating_competition(tmp_path, 1)
+        workspace.add("skating", write_sheet(corrected, read_sheet(corrected)[:6]))
+    for mischief in (
+        lambda: np.save(folder / "00.audio.npy", np.load(folder / "00.npy")[:, :4]),
+        lambda: write_sheet(folder, rows[::-1]),
+        lambda: (tmp_path / "late.npy").rename(folder / "07.npy"),
+        lambda: np.save(folder / "01.npy", np.load(folder / "01.npy")[1:]),
+    ):
+        mischief()
+        assert swept(workspace) == IngestResult(data_version=2)
+    write_sheet(folder, [rows[0] | {"tes": 33}, *rows[1:]])
+    assert swept(workspace).changed
+
+
+def test_a_note_undoes_no_correction_after_gc_has_freed_the_upload(workspace, inbox, tmp_path):
+    folder = skating_competition(inbox, 1)
+    rows = read_sheet(folder)
+    write_sheet(folder, [row | {"tes": -1} for row in rows])
+    (folder / "notes.txt").write_text("marks to follow")
+    assert swept(workspace).held_back
+    workspace.add("skating", skating_competition(tmp_path, 1))
+    later = time.time() + 2 * DAY
+    assert free(workspace.settings, find_garbage(workspace.settings, later), later)
+    (folder / "notes.txt").write_text("done by hand")
+    assert swept(workspace) == IngestResult(data_version=1)
+    assert free(workspace.settings, find_garbage(workspace.settings, later), later)
+    write_sheet(folder, rows[:7])
+    assert swept(workspace).accepted == 7
+
+
+def test_deleting_a_second_sheet_undoes_no_removal(workspace, inbox):
+    workspace = change_settings(workspace.folder, schedule={"patience_seconds": 0})
+    folder = skating_competition(inbox, 1)
+    swept(workspace)
+    (folder / "labels.xlsx").write_text("a second sheet")
+    assert swept(workspace).held_back
+    workspace.remove("skating", folder.name)
+    (folder / "labels.xlsx").unlink()
+    assert swept(workspace) == IngestResult(data_version=2)
+    assert look(workspace.settings, "skating") == []
+
+
+def test_an_inbox_folder_that_was_added_with_options_still_takes_a_late_video(workspace, inbox, tmp_path):
+    folder = skating_competition(inbox, 1)
+    (folder / "07.npy").rename(tmp_path / "late.npy")
+    workspace.add("skating", folder, segment="short")
+    (tmp_path / "late.npy").rename(folder / "07.npy")
+    assert swept(workspace).accepted == 8
+
+
+def test_a_backup_of_a_file_that_is_named_by_its_id_takes_nothing_out(workspace, inbox):
+    folder = skating_competition(inbox, 1)
+    write_sheet(folder, [row | {"video": row["video"].removesuffix(".npy")} for row in read_sheet(folder)])
+    swept(workspace)
+    (folder / "backup").mkdir()
+    shutil.copy(folder / "00.npy", folder / "backup")
+    assert (swept(workspace).quarantined, routines(workspace)) == ([], {"cup-01": 8})

@@ -9,6 +9,7 @@ from sidespin.registry.tracking import Registry
 from sidespin.steps.pin import pin
 from sidespin.workspace import Workspace
 from sidespin_models.errors import InputError
+from tests.conftest import ROOT
 from tests.workspaces import change_settings, copied
 
 pytestmark = pytest.mark.usefixtures("unverified")
@@ -93,3 +94,12 @@ def test_a_registry_older_than_the_store_stops_a_run_before_it_trains(released):
     entry.save(released.store, "skating/00000004")
     with pytest.raises(InputError, match="sidespin republish skating"):
         pin(released.settings, "skating")
+
+
+def test_an_original_takes_its_registry_back_from_a_copy_that_was_upgraded_first(tmp_path):
+    shutil.unpack_archive(ROOT / "tests" / "released" / "0.1.0.tar.xz", tmp_path / "rink", filter="data")
+    (tmp_path / "rink" / "registry").rename(tmp_path / "mlflow")
+    original = change_settings(tmp_path / "rink", registry=str(tmp_path / "mlflow"))
+    approve_second(copied(original, tmp_path / "copy"))
+    original.republish("skating", take_over=True)
+    assert (live(original), blamed(original)) == (1, False)
