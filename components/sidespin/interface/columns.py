@@ -41,7 +41,7 @@ class ChoiceTitles:
     also_in: str
     """Another column whose titles may name it."""
     neutral: tuple[str, ...]
-    """Words of true titles that name none of the choices."""
+    """Words of true titles that name no single choice."""
 
 
 VIDEO_COLUMN = Column(
@@ -81,6 +81,8 @@ class Row:
     """Why the row cannot be used, with the remedy."""
     sidecars: Mapping[str, str] = field(default_factory=dict)
     """By role, the files that a layout keeps apart from the video."""
+    unused: Mapping[str, str] = field(default_factory=dict)
+    """By title, the filled cells of the columns that were not read."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ import statistics
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from sidespin.interface.columns import Column, Folder, Row, Sheet
@@ -24,6 +23,7 @@ from sidespin.sheets.grid import (
 from sidespin.sheets.paths import FileIndex
 from sidespin.sheets.values import (
     AmbiguousDate,
+    AmbiguousNumber,
     Conventions,
     choice_in_title,
     date_orders,
@@ -70,8 +70,8 @@ def read_labels(folder: Folder, columns: Sequence[Column], labelled: bool) -> Sh
     grid = (_open_csv if file.casefold().endswith(".csv") else _open_workbook)(file, content, titles)
     if grid is None:
         raise InputError(f"{file} is empty. It needs a header with {', '.join(titles.required)}, then rows.")
-    grid.header.check(grid.lines)
     grid = replace(grid, header=_without_false_friends(grid))
+    grid.header.check(grid.lines)
     sheet = _RowReader(grid, titles, FileIndex(folder.files), labelled).read()
     if not sheet.rows:
         raise InputError(f"{file} has no labels below its header. Add a row for each video.")
@@ -115,15 +115,22 @@ def _without_false_friends(grid: _Grid) -> Header:
     def mostly_readable(index: int, column: Column) -> bool:
         below = grid.lines[grid.lines.index(header.parts[-1]) + 1 :]
         cells = Counter(line.cell(index) for line in below if not is_empty(line.cell(index), column))
-        readable = 0
-        for cell, count in cells.items():
-            with suppress(ValueError):
-                conventions.read(text_of(cell), column)
-                readable += count
+        readable = sum(count for cell, count in cells.items() if _fits(cell, column, conventions))
         return 2 * readable >= cells.total()
 
-    false = {index for index in header.fallbacks if not mostly_readable(index, header.columns[index])}
+    # Aids have everyday names, such as `contact` or `bonus`. Only a title that names frames is beyond doubt.
+    aids = {i for i, column in header.columns.items() if column.role == "aid" and column.kind != "integer"}
+    false = {index for index in header.fallbacks | aids if not mostly_readable(index, header.columns[index])}
     return replace(header, columns={i: column for i, column in header.columns.items() if i not in false})
+
+
+def _fits(cell: Cell, column: Column, conventions: Conventions) -> bool:
+    """A number with two readings is still a number."""
+    try:
+        conventions.read(text_of(cell), column)
+    except ValueError as error:
+        return isinstance(error, AmbiguousNumber)
+    return True
 
 
 def _begins_other_table(line: GridRow) -> bool:
@@ -142,6 +149,11 @@ class _RowReader:
         wanted = [(i, c) for i, c in grid.header.columns.items() if labelled or c.role != "target"]
         # The file comes first, so that a missing one leads the row's problem.
         self._columns = dict(sorted(wanted, key=lambda entry: entry[1].role != "file"))
+        self._unused = {
+            index: text_of(title) or f"column {index + 1}"
+            for index, title in enumerate(grid.header.line.cells)
+            if index not in grid.header.columns
+        }
         self._usual_width = statistics.median_high(len(line.cells) for line in grid.lines if any(line.cells))
         self._file_index = next(iter(self._columns))
         from_a_tool = self._file_index in grid.header.fallbacks
@@ -200,19 +212,20 @@ class _RowReader:
         return not filled or (filled == [0] and self._columns[0].role == "detail")
 
     def _is_note(self, line: GridRow) -> bool:
-        """Among scores, a line with neither a number nor a file's name, such as a withdrawn skater's."""
+        """Among scores, a line with no file's name and no mark above 0, such as a withdrawn skater's."""
         file = text_of(line.cell(self._file_index))
-        numbers = (line.cell(i) for i, c in self._grid.header.columns.items() if c.kind == "number")
+        marks = (line.cell(i) for i, c in self._grid.header.columns.items() if c.role == "target")
         return (
             self._has_scores
             and (not squash(file) or file in self._titles)
-            and not any(isinstance(cell, Broken) or re.search(r"\d", text_of(cell)) for cell in numbers)
+            and not any(isinstance(cell, Broken) or re.search("[1-9]", text_of(cell)) for cell in marks)
         )
 
     def _row(self, line: GridRow) -> Row:
         cells = [(column, line.cell(index)) for index, column in self._columns.items()]
         row = _read_cells(line.where, cells, self._conventions, self._resolve, self._raggedness(line))
-        return _with_named_in_titles(row, cells, self._titles.columns)
+        unused = {title: text for i, title in self._unused.items() if (text := text_of(line.cell(i)))}
+        return _with_named_in_titles(replace(row, unused=unused), cells, self._titles.columns)
 
     def _raggedness(self, line: GridRow) -> list[str]:
         """A delimiter inside an unquoted value shifts every later cell. Absent last cells are just empty."""

@@ -21,8 +21,13 @@ NUMBER_BY_MARK = {
     ",": re.compile(r"[+-]?(\d*|[1-9]\d{0,2}([. ']\d{3})+)(,\d*)?([eE][+-]?\d+)?"),
 }
 CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]\d(?:[.,]\d+)?)")
+THREE_DECIMALS = re.compile(r"[\d:]+([.,])\d{3} ?s?")
 ACCOUNTANTS_NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
 TYPOGRAPHIC = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
+
+
+class AmbiguousNumber(ValueError):
+    """A number whose one mark may stand before its decimals or after its thousands."""
 
 
 def decimal_mark(cells: Iterable[Cell], usual: str | None) -> str | None:
@@ -36,6 +41,12 @@ def decimal_mark(cells: Iterable[Cell], usual: str | None) -> str | None:
     return marks.pop() if len(marks) == 1 else None
 
 
+def _mark_in_times(cells: Iterable[Cell]) -> str | None:
+    """Tools write seconds with three decimals, and never with a thousands separator."""
+    marks = {time[1] for cell in cells if (time := THREE_DECIMALS.fullmatch(text_of(cell)))}
+    return marks.pop() if len(marks) == 1 else None
+
+
 def read_number(cell: str | float, mark: str | None) -> float:
     if not isinstance(cell, str):
         return cell
@@ -46,7 +57,7 @@ def read_number(cell: str | float, mark: str | None) -> float:
         return readings.popitem()[1]
     if mark is None:
         small, large = sorted(readings.values(), key=abs)
-        raise ValueError(f"could be {small:g} or {large:g}. Write {small:.4f} or {large:.0f}")
+        raise AmbiguousNumber(f"could be {small:g} or {large:g}. Write {small:.4f} or {large:.0f}")
     return readings[mark]
 
 
@@ -192,7 +203,8 @@ class Conventions:
             return {line.cell(index) for line in lines for index in indices}
 
         # Where the comma marks decimals, spreadsheets separate cells with something else.
-        mark = decimal_mark(cells(*NUMERALS), usual="." if delimiter == "," else None)
+        usual = "." if delimiter == "," else _mark_in_times(cells("time"))
+        mark = decimal_mark(cells(*NUMERALS), usual)
         return cls(mark, date_orders(map(text_of, cells("date"))))
 
     def read(self, cell: str | float, column: Column) -> str | float | None:
@@ -208,10 +220,10 @@ class Conventions:
 
 
 def read_choice(text: str, column: Column) -> str | None:
-    """None for a true title that names none of the choices."""
+    """None for a true title that names none of the choices, or several."""
     if value := spelt_choice(text, column) or choice_in_title(text, column):
         return value
-    if column.titles and not _named_in(text, column) and _holds(text, column.titles.neutral):
+    if column.titles and _holds(text, column.titles.neutral):
         return None
     raise ValueError(f"is not one of {', '.join(column.choices)}")
 

@@ -13,6 +13,8 @@ _HEAD, _ARMS = slice(0, 5), slice(5, 11)
 _SHOULDERS, _HIPS, _KNEES, _ANKLES = (slice(first, first + 2) for first in (5, 11, 13, 15))
 _FAR_OUTSIDE = 2
 """In frames. Estimators place hidden joints outside the picture, but not this far."""
+_HIGHEST_CONFIDENCE = 2
+"""Heatmaps peak a little over 1, and COCO's annotations mark a visible joint with 2."""
 _MOST_FRAMES_JUDGED = 2000
 _USUALLY = 0.8
 """Estimators fail in some frames, so a fault of the file must show in this share of them."""
@@ -61,6 +63,12 @@ def _depth_problem(found: np.ndarray) -> str | None:
         return (
             "The confidence is often negative, so the third number seems to be depth. "
             "Save x, y and confidence, or 1 where there is none."
+        )
+    positive = found[_seen(found)][:, 2]
+    if positive.size and (usual := np.median(positive)) > _HIGHEST_CONFIDENCE:
+        return (
+            f"The confidence is usually about {usual:.4g}, so the third number seems to be depth or a "
+            "percentage. Save x, y and a confidence from 0 to 1, or 1 where there is none."
         )
     return None
 

@@ -46,6 +46,7 @@ SAVED_OTHERWISE = {
     "legend without a heading": CLEAN + "TES,Technical Element Score\n,Q,Qualified\n",
     "elements below a skater": CLEAN.replace("b.mp4", "#,Executed Elements,,,,GOE\n1,3A,,,,8,1.6\nb.mp4"),
     "withdrawn": CLEAN + ",Skater 03,,women,free,WD,\n",
+    "withdrawn with marks of 0": CLEAN + ",Skater 03,,women,free,0.00,0.00\n",
     "signs below the header": CLEAN.replace("pcs\n", "pcs\n,,,,,+,+\n"),
     "header in two rows": ",,,,,Total Element,Total Program\n"
     + CLEAN.replace("tes,pcs", "Score,Component Score"),
@@ -116,6 +117,9 @@ def test_there_must_be_exactly_one_sheet():
     ("column", "cell", "value"),
     [
         ("start", "1:05", 65),
+        ("start", "1.250", 1.25),
+        ("start", "14,125", 14.125),
+        ("bonus", "yes", None),
         ("start", "75:00,5", 4500.5),
         ("start", "1:02:03", 3723),
         ("start", "1 234,5", 1234.5),
@@ -139,7 +143,7 @@ def test_spellings_of_a_cell(column, cell, value):
 @pytest.mark.parametrize(
     ("column", "cell", "problem"),
     [
-        ("start", "1.234", "could be 1.234 or 1234"),
+        ("total", "1.234", "could be 1.234 or 1234"),
         ("start", "1:75", "not a time"),
         ("total", "inf", "not a number"),
         ("total", "1e999", "not a number"),
@@ -238,10 +242,15 @@ def test_exported_names_stay_text(tmp_path):
         assert list(csv.reader(file))[1:] == [["'=1+1", "-1.5"], ["' @SUM(A1)", ""], ["Žofie", "2"]]
 
 
-def test_a_title_that_names_no_choice_leaves_it_open_and_one_that_names_two_is_refused():
-    assert read_cell("category", "Basic Novice A").values.keys() == {"video", "tes", "pcs"}
+@pytest.mark.parametrize("title", ["Basic Novice A", "Synchronized Skating", "Adult Gold Men and Women"])
+def test_a_true_category_of_no_single_discipline_leaves_it_open(title):
+    row = read_cell("category", title)
+    assert (row.values.keys(), row.problem) == ({"video", "tes", "pcs"}, None)
+
+
+def test_a_segments_title_may_name_none_but_not_two():
     assert read_cell("segment", "Pattern Dance 1").values["discipline"] == "dance"
-    assert "not one of" in read_cell("category", "Junior Men and Women").problem
+    assert "not one of" in read_cell("segment", "Short Program and Free Skating").problem
 
 
 def test_an_id_names_the_one_video_or_array_with_that_stem():

@@ -47,6 +47,8 @@ def test_only_files_that_were_once_misread_get_new_features():
         ),
         (standing(12)[:, [0, 5, 6, 8, 10, 5, 7, 9, 12, 14, 16, 11, 13, 15, 2, 1, 4]], "not look like COCO's"),
         (standing(12) - (0, 0, 1) * (np.arange(17) % 2)[:, None], "seems to be depth"),
+        (CLEAN * (1, 1, 4), "seems to be depth"),
+        (CLEAN * (WIDTH, HEIGHT, 4000), "seems to be depth"),
     ],
 )
 def test_a_file_that_holds_something_else_is_named(array, problem):

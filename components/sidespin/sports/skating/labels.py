@@ -56,6 +56,10 @@ LEVELS = (
     "senior", "seniors", "junior", "juniors", "novice", "novices", "intermediate", "juvenile", "preliminary",
     "cubs", "chicks", "debs", "springs", "adult", "adults", "masters", "elite", "gold", "silver", "bronze",
 )  # fmt: skip
+OTHER_CATEGORIES = (
+    "synchronized", "synchronised", "synchro", "mixed", "men and women", "women and men", "men and ladies",
+    "ladies and men", "boys and girls", "girls and boys",
+)  # fmt: skip
 OTHER_SEGMENTS = ("pattern dance", "compulsory dance")
 COMPONENTS = {
     "skating_skills": ("SS", "SK"),
@@ -101,7 +105,7 @@ COLUMNS: Sequence[Column] = (
         "detail",
         aliases=("category",),
         choices=DISCIPLINES,
-        titles=ChoiceTitles("segment", LEVELS),
+        titles=ChoiceTitles("segment", (*LEVELS, *OTHER_CATEGORIES)),
     ),
     Column(
         "segment",

@@ -5,6 +5,7 @@
 """
 
 import re
+import string
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath, PureWindowsPath
@@ -24,6 +25,8 @@ from sidespin_models.strokes.taxonomy import split
 MAX_XML_BYTES = 8 * 2**20
 SUBMISSION = re.compile(r"(?<![a-z])(runs?|submissions?|pred(ictions?|icted|s)?|results?|outputs?)(?![a-z])")
 """In the name of a file of predictions, or of its folder. MediaEval's are `<team>/<task>/<run>/test.xml`."""
+TRUTH = re.compile(r"label|annot|truth|^gt|gt$")
+"""In the name of a file of true labels, or of its folder."""
 PREDICTED = "<!-- Predicted by sidespin. -->"
 SETS = {spelling: name for name, others in SPLIT_COLUMN.choices.items() for spelling in (name, *others)}
 NOT_CLASSES = {*SETS, "", "videos", "video", "clips", "data", "classificationtask"}
@@ -90,7 +93,7 @@ def read_layout(folder: Folder, labelled: bool) -> Sheet | None:
         if file.casefold().endswith(".xml"):
             content = folder.read(file, MAX_XML_BYTES)
             entries = parse(file, content)
-            if entries and (PREDICTED.encode() in content or videos.is_submission(file)):
+            if entries and (PREDICTED.encode() in content or videos.is_submission(file, entries)):
                 submissions.append(file)
             else:
                 rows += [videos.row(entry, file, number) for number, entry in enumerate(entries, 1)]
@@ -101,7 +104,7 @@ def read_layout(folder: Folder, labelled: bool) -> Sheet | None:
     if submissions:
         warnings.append(
             f"{_some(submissions)} seem to hold predictions, so they are not taken for labels. True labels "
-            f"go in the set's own XML file, without the line {PREDICTED}"
+            f"go in the set's own XML file, such as test.xml, without the line {PREDICTED}"
         )
         if not rows and labelled:
             raise InputError(f"{folder.name} has no labels. {warnings[-1]}")
@@ -149,6 +152,10 @@ def _set_of(file: str) -> Json:
     return {"split": sets[-1]} if sets else {}
 
 
+def _is_to_be_predicted(clip: Json) -> bool:
+    return clip.get("split") == "test" or fold(PurePosixPath(clip["video"]).parent.name) == fold(UNLABELLED)
+
+
 class _Videos:
     """XML files name a video without its folder."""
 
@@ -161,11 +168,21 @@ class _Videos:
             for name in {str(path), path.name, path.stem}:
                 self._by_name.setdefault(name, []).append(file)
 
-    def is_submission(self, file: str) -> bool:
+    def is_submission(self, file: str, entries: Sequence[ActionEntry | ClipEntry]) -> bool:
         """The folders that hold videos, and an XML file that is named after one, may be called anything."""
         path = PurePosixPath(fold(file))
         names = [folder.name for folder in path.parents if folder not in self._folders]
-        return any(map(SUBMISSION.search, names if path.stem in self._by_name else [*names, path.stem]))
+        if path.stem not in self._by_name:
+            names.append(path.stem)
+        if any(map(SUBMISSION.search, names)):
+            return True
+        # A team may call its run anything, so a list of test clips alone must show that it is the set's own.
+        words = [squash(name).strip(string.digits) for name in names]
+        if any(map(TRUTH.search, words)) or set(words) <= {*NOT_CLASSES, "xml"}:
+            return False
+        clips = [self.row(entry, file, 0) for entry in entries if isinstance(entry, ClipEntry)]
+        found = [clip.values for clip in clips if not clip.problem]
+        return bool(found) and all(map(_is_to_be_predicted, found))
 
     def row(self, entry: ActionEntry | ClipEntry, file: str, number: int) -> Row:
         if isinstance(entry, ActionEntry):

@@ -19,21 +19,20 @@ RACKET_WORDS = TABLE_WORDS | {
 """Spelt right for certain. They decide which of two similar words is the slip, however often it is made."""
 OTHER_WORDS = {squash(word) for word in (
     # English
-    "Ace", "Attacking", "Back", "Backside", "Backswing", "Ball", "Defence", "Defense", "Fault", "High",
-    "Hold", "Light", "Lost", "Low", "Miss", "Nospin", "Offence", "Offense", "Out", "Overhand", "Pass",
-    "Round", "Rush", "Set", "Side", "Spike", "Top", "Twist", "Underhand",
+    "Ace", "Attacking", "Back", "Backside", "Backswing", "Ball", "Center", "Centre", "Corner", "Defence",
+    "Defense", "Driven", "Fault", "Flight", "Float", "High", "Hold", "Light", "Lost", "Low", "Miss", "Nospin",
+    "Not", "Offence", "Offense", "Out", "Overhand", "Pass", "Round", "Rush", "Serving", "Set", "Side",
+    "Slide", "Spike", "Top", "Twist", "Underhand",
     # French
     "Amorti", "Banane", "Bloc", "Contre", "Coup", "Coupé", "Court", "Courte", "Croisé", "Défensif", "Droit",
     "Droite", "Latéral", "Lifté", "Lobé", "Longue", "Offensif", "Plat", "Pousse", "Poussette", "Retour",
     "Revers", "Slicé", "Smashé", "Volée",
-    # German, Dutch, Italian, Spanish and Swedish
+    # German, Dutch, Italian, Polish, Spanish and Swedish
     "Blok", "Bloque", "Corto", "Corta", "Defensiv", "Defensivo", "Defensiva", "Derecha", "Derecho",
     "Konter", "Offensiv", "Offensivo", "Ofensivo", "Ofensiva", "Revés", "Servicio", "Servizio", "Stop",
-    "Stopp", "Volea", "Voorhand", "Vorhand",
+    "Stopp", "Bekhend", "Forhend", "Volea", "Voorhand", "Vorhand",
 )}  # fmt: skip
 """True words that lie close to a racket word or to each other. They are never slips, and correct none."""
-UNORDERED_WORDS = RACKET_WORDS - {"Left", "Right", "Long", "Short", "Fast", "Slow"}
-"""Their order tells no two strokes apart, as that of `Left` and `Right` may."""
 STANDARD_SPELLING = {squash(label): label for label in (*STROKES, *HANDS, NEGATIVE)}
 
 
@@ -91,11 +90,12 @@ def _is_meant(word: str, original: str, uses: Counter[str], labels: Collection[s
         return False
     if original not in RACKET_WORDS:
         return uses[original] >= 3 * uses[word]
-    if original in uses or original in (*HANDS, NEGATIVE, UNLABELLED):
+    if original in uses:
         return True
-    # Labels in another language are not corrected into English.
-    english = sum(count for other, count in uses.items() if other in RACKET_WORDS)
-    return word.isascii() and word[0] == original[0] and 0 < english >= (uses.total() - uses[word]) / 2
+    # With the original not in use, a near word is likely a true one. These two kinds of slip make none.
+    if original in (*HANDS, NEGATIVE, UNLABELLED):
+        return _within_edits(word, original, 1)
+    return len(word) > 5 and sorted(word) == sorted(original) and _within_edits(word, original, 1)
 
 
 def _is_slip(word: str, original: str) -> bool:
@@ -149,9 +149,7 @@ def _usual_forms(tally: Counter[str]) -> dict[str, str]:
 
 
 def _in_order(words: Sequence[str]) -> list[str]:
-    """The same for labels that are reorderings of one stroke, but not for a stroke and its mirror image."""
+    """The same for labels that differ only in the place of the hand. The others' order may matter."""
     if sum(word in HANDS for word in words) != 1:
         return list(words)
-    return (
-        sorted(words) if set(words) <= UNORDERED_WORDS else sorted(words, key=lambda word: word not in HANDS)
-    )
+    return sorted(words, key=lambda word: word not in HANDS)

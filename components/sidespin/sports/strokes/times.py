@@ -3,11 +3,12 @@
 import bisect
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal, TypeAlias
 
 from sidespin.interface.columns import END_TIMES, START_TIMES, Column, Inspect, Row, Sheet
+from sidespin.sheets.values import CLOCK, read_seconds
 from sidespin_models.interface import Json
 from sidespin_models.media.info import MediaInfo
 from sidespin_models.strokes.taxonomy import NEGATIVE
@@ -20,7 +21,12 @@ COLUMNS = (
     Column("end_seconds", "time", "aid", fallbacks=END_TIMES),
     Column("start_ms", "number", "aid", fallbacks=("begin time - msec", "begin (ms)", "start time (ms)")),
     Column("end_ms", "number", "aid", fallbacks=("end time - msec", "stop (ms)", "end time (ms)")),
-    Column("duration", "position", "aid", fallbacks=("duration (s)", "duration - ss.msec")),
+    Column("duration", "position", "aid"),
+    Column(
+        "duration_seconds", "time", "aid",
+        fallbacks=("duration (s)", "duration (sec)", "duration - ss.msec", "duration - hh:mm:ss.ms"),
+    ),
+    Column("duration_ms", "number", "aid", fallbacks=("duration - msec",)),
     Column(
         "contact_time", "time", "aid",
         fallbacks=("hit time", "impact time", "time (s)", "time (sec)", "time", "timestamp", "seconds"),
@@ -47,7 +53,12 @@ Unit: TypeAlias = Literal["frames", "seconds"]
 _FEW_FRAMES = 5
 _OR_NAME_THE_UNIT = "or name the unit in the titles, as in start frame or start ms."
 _FRAMES = {"begin", "end", "begin_frame", "end_frame"}
-_ENDS = {"end", "end_frame", "end_seconds", "end_ms"}
+_END_OF = {
+    "begin_frame": "end_frame", "begin": "end", "start": "end", "start_seconds": "end_seconds",
+    "start_ms": "end_ms",
+}  # fmt: skip
+_CONTACTS = {"contact", "contact_time", "contact_frame"}
+_DURATIONS = {"duration", "duration_seconds"}
 _PLACING = {"begin", "end", *(column.name for column in COLUMNS)}
 _TIME_TITLE = re.compile(
     r"time|start|begin|stop|onset|offset|frame(?!s|.?(rate|count))|contact|moment|d[eé]but|temps|zeit|"
@@ -61,8 +72,10 @@ def place(sheet: Sheet, inspect: Inspect) -> Sheet:
     rows = [_with_end(row) for row in _paired(sheet.rows)]
     usable = [row for row in rows if not row.problem]
     spans = [span for row in usable if (span := _bare_span(row.values))]
-    unread = [title for title in sheet.unused if _TIME_TITLE.search(title)]
     given = {name for row in usable for name in row.values} & _PLACING
+    clocks = _mostly_holding(CLOCK.fullmatch, usable)
+    numbers = _mostly_holding(re.compile(r"\d").search, usable)
+    unread = [title for title in numbers if title in clocks or _TIME_TITLE.search(title)]
     plain = given <= _FRAMES and all(_is_whole(*span) and span[1] - span[0] > _FEW_FRAMES for span in spans)
     if plain and (given or not unread):
         return replace(sheet, rows=[_placed(row, "frames", MediaInfo()) for row in rows])
@@ -80,12 +93,12 @@ def place(sheet: Sheet, inspect: Inspect) -> Sheet:
             placed.append(_with_cut(row, {}))
         elif doubt and _is_bare(row.values):
             placed.append(replace(_with_cut(row, {}), problem=doubt))
-        elif unread and not given and video.seconds > LONGEST_SECONDS:
+        elif (unread and not given and video.seconds > LONGEST_SECONDS) or _points_into(row, clocks, video):
             placed.append(replace(row, problem=_unread_problem(unread, video)))
         else:
             placed.append(_placed(row, unit, video, alone=uses[row.values["video"]] == 1))
     warnings = ["The times lie beyond the clips, which seem to be cut already. Each is used whole."] * precut
-    if unread and not given:
+    if unread and given.isdisjoint(_END_OF):
         warnings.append(f"No stroke is cut by these columns, which may hold times: {', '.join(unread)}.")
     return replace(sheet, rows=placed, warnings=[*sheet.warnings, *warnings, *_outranked(usable)])
 
@@ -111,13 +124,39 @@ def _paired(rows: Sequence[Row]) -> list[Row]:
     return paired
 
 
+def _mostly_holding(matches: Callable[[str], object], rows: Sequence[Row]) -> list[str]:
+    """The titles of the unused columns in which most filled cells match."""
+    balance: Counter[str] = Counter()
+    for row in rows:
+        balance.update({title: 1 if matches(text) else -1 for title, text in row.unused.items()})
+    return [title for title, lead in balance.items() if lead > 0]
+
+
+def _points_into(row: Row, clocks: Sequence[str], video: MediaInfo) -> bool:
+    """Whether a row without a start has an unread `mm:ss` that lies within a video of several strokes."""
+    if row.values.keys() & _END_OF or video.seconds <= ONE_STROKE_SECONDS:
+        return False
+    times = [text for title in clocks if CLOCK.fullmatch(text := row.unused.get(title, ""))]
+    return any(read_seconds(time, None) < video.seconds - END_SLACK for time in times)
+
+
 def _with_end(row: Row) -> Row:
-    """A duration has the unit of its start, and stands in for an absent end."""
+    """A duration stands in for an absent end. It has the unit of its start, unless it shows its own."""
     values = dict(row.values)
-    duration = values.pop("duration", None)
-    for start, end in (("begin", "end"), ("start", "end"), ("start_seconds", "end_seconds")):
-        if duration is not None and start in values and values.keys().isdisjoint(_ENDS):
-            values[end] = values[start] + duration
+    duration, seconds = values.pop("duration", None), values.pop("duration_seconds", None)
+    if "duration_ms" in values:
+        seconds = values.pop("duration_ms") / 1000
+    start = next((name for name in _END_OF if name in values), None)
+    if values.keys() & _END_OF.values() or not (start or values.keys() & _CONTACTS):
+        return replace(row, values=values)
+    if seconds is None and start == "begin_frame" and isinstance(duration, float):
+        seconds = duration
+    if seconds is not None:
+        values["duration_seconds"] = seconds
+    elif duration is not None:
+        values["duration"] = duration
+        if start:
+            values[_END_OF[start]] = values[start] + duration
     return replace(row, values=values)
 
 
@@ -127,11 +166,21 @@ def _bare_span(values: Json) -> tuple[float, float] | None:
     return None if begin is None or "end" not in values else (begin, values["end"])
 
 
+def _bare_moment(values: Json) -> float | None:
+    """A contact, or a beginning that has a duration in seconds, whose title names no unit."""
+    placing = values.keys() & _PLACING
+    if placing - _DURATIONS == {"contact"}:
+        return values["contact"]
+    if "duration_seconds" in placing and placing.isdisjoint({"begin_frame", "start_seconds", "start_ms"}):
+        return values.get("begin", values.get("start"))
+    return None
+
+
 def _is_bare(values: Json) -> bool:
     """Whether the row is placed by numbers whose titles name no unit."""
     if values.keys() >= {"begin_frame", "end_frame"}:
         return False
-    return bool(_bare_span(values)) or values.keys() & _PLACING == {"contact"}
+    return bool(_bare_span(values)) or _bare_moment(values) is not None
 
 
 def _is_whole(*positions: float) -> bool:
@@ -145,7 +194,7 @@ def _unit(rows: Sequence[Row], videos: Mapping[str, MediaInfo]) -> tuple[Unit, s
     for row in bare:
         video = videos[row.values["video"]]
         span = _bare_span(row.values)
-        begin, end = span or (row.values["contact"],) * 2
+        begin, end = span or (_bare_moment(row.values) or 0,) * 2
         timed += not _is_whole(begin, end)
         lasts = (
             not span or SHORTEST_SECONDS <= (end - begin) / video.frames * video.seconds <= LONGEST_SECONDS
@@ -153,7 +202,7 @@ def _unit(rows: Sequence[Row], videos: Mapping[str, MediaInfo]) -> tuple[Unit, s
         as_frames += _is_whole(begin, end) and end <= video.frames and lasts
         as_seconds += end <= video.seconds + END_SLACK and end - begin <= LONGEST_SECONDS
     may_be_frames, may_be_seconds = 2 * as_frames > len(bare), 2 * as_seconds > len(bare)
-    begins = any("begin" in row.values for row in bare)
+    begins = any(row.values.keys() >= {"begin", "end"} for row in bare)
     if not may_be_seconds and 2 * timed > len(bare):
         return "seconds", None
     if not may_be_seconds:
@@ -163,10 +212,11 @@ def _unit(rows: Sequence[Row], videos: Mapping[str, MediaInfo]) -> tuple[Unit, s
         return "frames", None if may_be_frames or begins else neither
     if not may_be_frames and (timed or not begins):
         return "seconds", None
+    moment = "start" if bare[0].values.keys() & _END_OF else "contact"
     remedy = (
         "Call the columns start time and end time for seconds, or start frame and end frame for frames."
         if _bare_span(bare[0].values)
-        else "Call the column contact time for seconds, or contact frame for frames."
+        else f"Call the column {moment} time for seconds, or {moment} frame for frames."
     )
     if not may_be_frames:
         return (
@@ -183,10 +233,22 @@ def _are_cut_already(rows: Sequence[Row], videos: Mapping[str, MediaInfo], unit:
         return False
     if any(clip.seconds > LONGEST_SECONDS for clip in clips):
         return False
-    if any(row.values.keys() & _FRAMES for row in rows):
+    # Frames count from the start of the row's own video.
+    if unit == "frames" and any(isinstance(row.values.get(name), int) for row in rows for name in _FRAMES):
         return False
-    placed = [_placed(row, unit, clip) for row, clip in zip(rows, clips, strict=True)]
-    return 2 * sum(bool(row.problem) for row in placed) > len(rows)
+    beyond = sum(_lies_beyond(row.values, unit, clip) for row, clip in zip(rows, clips, strict=True))
+    return 2 * beyond > len(rows)
+
+
+def _lies_beyond(values: Json, unit: Unit, clip: MediaInfo) -> bool:
+    bare = clip.seconds if unit == "seconds" else clip.frames - 1
+    latest = dict.fromkeys(("begin", "start", "contact"), bare) | {
+        "start_seconds": clip.seconds,
+        "start_ms": 1000 * clip.seconds,
+        "contact_time": clip.seconds,
+        "contact_frame": clip.frames - 1,
+    }
+    return any(values.get(name, 0) > limit for name, limit in latest.items())
 
 
 def _unread_problem(titles: Sequence[str], video: MediaInfo) -> str:
@@ -206,9 +268,20 @@ def _outranked(rows: Sequence[Row]) -> list[str]:
 
 def _placed(row: Row, unit: Unit, video: MediaInfo, alone: bool = False) -> Row:
     try:
-        return _with_cut(row, {} if row.problem else _cut(row.values, unit, video, alone))
+        cut = {} if row.problem else _cut(row.values, unit, video, alone)
     except ValueError as error:
         return replace(_with_cut(row, {}), problem=str(error))
+    if "duration" in row.values and len(cut) == 2 and not _lasts_long_enough(cut, video):
+        problem = (
+            f"with the duration in the unit of the start, the stroke lasts under {SHORTEST_SECONDS} s. "
+            "Correct it, or call the column duration (s) for seconds."
+        )
+        return replace(_with_cut(row, {}), problem=problem)
+    return _with_cut(row, cut)
+
+
+def _lasts_long_enough(cut: Json, video: MediaInfo) -> bool:
+    return (cut["end"] - cut["begin"]) * video.seconds >= SHORTEST_SECONDS * video.frames
 
 
 def _with_cut(row: Row, cut: Json) -> Row:
@@ -232,6 +305,9 @@ def _cut(values: Json, unit: Unit, video: MediaInfo, alone: bool) -> Json:
             seconds[edge] = values[f"{name}_ms"] / 1000
         if f"{name}_seconds" in values:
             seconds[edge] = values[f"{name}_seconds"]
+    if "duration_seconds" in values and (frames or seconds):
+        start = _interpolated(frames.pop("begin"), video.clock, 0) if frames else seconds["begin"]
+        seconds = {"begin": start, "end": start + values["duration_seconds"]}
 
     if len(frames) == 2 or (frames and len(seconds) < 2):
         if not _is_whole(*frames.values()):
@@ -253,6 +329,11 @@ def _cut(values: Json, unit: Unit, video: MediaInfo, alone: bool) -> Json:
         )
     if alone and video.seconds <= ONE_STROKE_SECONDS:
         return {}
+    if "begin" not in seconds and (seconds or any(map(values.get, _DURATIONS))):
+        raise ValueError(
+            "the row has a duration or an end, but no start. If its time is the start, call that column "
+            "start time or start frame. If it is the contact, delete the duration or the end."
+        )
     return _between(max(contact - AROUND_CONTACT, 0), contact + AROUND_CONTACT, video)
 
 

@@ -131,11 +131,28 @@ LISTING = '<videos><video name="9.mp4" class="{}"/></videos>'
 CLIPS = ["test/9.mp4", "train/Backhand/1.mp4"]
 
 
-@pytest.mark.parametrize("file", ["team/classificationTask/Run1/test.xml", "run.xml", "my_predictions.xml"])
+@pytest.mark.parametrize(
+    "file",
+    [
+        "team/classificationTask/Run1/test.xml",
+        "run.xml",
+        "my_predictions.xml",
+        "teamA_testRun1.xml",
+        "team/test.xml",
+    ],
+)
 def test_a_submission_is_not_taken_for_labels(file):
     sheet = read({file: LISTING.format("Forehand")}, CLIPS)
     assert [row["video"] for row in values(sheet)] == CLIPS[1:]
     assert file in sheet.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("file", "clip"),
+    [("test_labels.xml", "test/9.mp4"), ("xml/test.xml", "test/9.mp4"), ("cup.xml", "9.mp4")],
+)
+def test_a_sets_own_listing_gives_its_labels(file, clip):
+    assert values(read({file: LISTING.format("Forehand")}, [clip]))[0]["label"] == "Forehand"
 
 
 def test_our_own_predictions_are_not_taken_for_labels_whatever_their_name(tmp_path):
@@ -144,5 +161,5 @@ def test_our_own_predictions_are_not_taken_for_labels_whatever_their_name(tmp_pa
 
 
 def test_xml_files_that_disagree_label_nothing():
-    listings = {"test.xml": LISTING.format("Unknown"), "zoe/test.xml": LISTING.format("Forehand")}
+    listings = {"test.xml": LISTING.format("Unknown"), "labels/test.xml": LISTING.format("Forehand")}
     assert "the XML files disagree" in read(listings, CLIPS).rows[0].problem

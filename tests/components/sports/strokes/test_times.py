@@ -38,6 +38,14 @@ def one_row(titles, cells, seconds=60):
         ("start,duration", "50,25"),
         ("start,duration", "2s,1 s"),
         ("contact", "0:02.51"),
+        ("begin,end,contact", "50,75,early"),
+        ("begin,end,start,duration", "50,75,serve,long"),
+        ("start frame,duration", "50,25"),
+        ("start frame,duration", "50,0:01"),
+        ("start frame,duration (s)", "50,1"),
+        ("start ms,duration", "2000,1000"),
+        ("start time,duration (ms)", "2,1000"),
+        ("begin,duration (s)", "0:02,1"),
     ],
 )
 def test_times_under_any_usual_title_become_frames(titles, cells):
@@ -59,12 +67,41 @@ def test_times_under_any_usual_title_become_frames(titles, cells):
         ("start time,end time", "30,55", "would last 25 s"),
         ("start,end", "200,1100", "neither as seconds nor as frames"),
         ("frame", "1500", "has 1500 frames"),
+        ("begin,duration (s)", "30,1", "start time for seconds, or start frame"),
+        ("begin,duration", "300,1", "call the column duration (s)"),
+        ("start ms,duration", "2000,1.5", "call the column duration (s)"),
+        ("time,duration", "2,2.5", "but no start"),
+        ("time,end time", "2,3", "but no start"),
+        ("In,Out", "0:02,0:04", "not understood: In, Out"),
+        ("time,In,Out", "3,0:02,0:04", "not understood: In, Out"),
         ("t0,t1", "2,3", "not understood: t0, t1"),
         ("start time,end time", "00:00:02:10,00:00:03:10", "not understood: start time, end time"),
     ],
 )
 def test_times_that_cannot_be_used_are_named(titles, cells, problem):
     assert problem in one_row(titles, cells).problem
+
+
+def test_a_duration_in_seconds_is_not_added_to_frames():
+    values = one_row("begin,duration (s)", "300,1").values
+    assert (values["begin"], values["end"]) == (300, 325)
+
+
+def test_unread_columns_refuse_a_row_only_if_they_may_place_it():
+    assert "not understood" in one_row("In,Out", "0:02,0:04", seconds=6).problem
+    assert one_row("length,match clock", "0:06,41:10", seconds=6).problem is None
+    assert one_row("start", "serve").problem is None
+
+
+@pytest.mark.parametrize(("delimiter", "mark"), ["\t.", ";.", ";,"])
+def test_three_decimals_are_decimals_in_seconds_and_ambiguous_in_milliseconds(delimiter, mark):
+    def row(titles):
+        text = f"video|label|{titles}\na.mp4|Forehand|2{mark}000|3{mark}000"
+        return placed(text.replace("|", delimiter)).rows[0]
+
+    for titles in ("Start (s)|Stop (s)", "Begin Time - ss.msec|End Time - ss.msec"):
+        assert row(titles).values == {"video": "a.mp4", "label": "Forehand", "begin": 50, "end": 75}
+    assert "could be 2 or 2000" in row("Begin Time - msec|End Time - msec").problem
 
 
 def test_a_boris_table_of_events_is_paired_and_finds_its_video_by_name():
@@ -75,7 +112,10 @@ def test_a_boris_table_of_events_is_paired_and_finds_its_video_by_name():
     assert "STOP row" in unfinished.problem
 
 
-@pytest.mark.parametrize(("first", "second"), [(0.4, 1.1), (312.4, "7:15")])
-def test_clips_that_are_cut_already_stay_whole(first, second):
-    sheet = placed(f"video,label,time\na.mp4,Forehand,{first}\nb.mp4,Backhand,{second}", seconds=2)
+@pytest.mark.parametrize(
+    ("titles", "first", "second"),
+    [("time", 0.4, 1.1), ("time", 312.4, "7:15"), ("start,end", "12:01,12:03", "13:01,13:03")],
+)
+def test_clips_that_are_cut_already_stay_whole(titles, first, second):
+    sheet = placed(f"video,label,{titles}\na.mp4,Forehand,{first}\nb.mp4,Backhand,{second}", seconds=2)
     assert [(row.values.keys(), row.problem) for row in sheet.rows] == [({"video", "label"}, None)] * 2
