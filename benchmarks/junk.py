@@ -5,7 +5,7 @@ from pathlib import Path
 
 import av
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from sidespin_models.input_checks import Concern
 from sidespin_models.media.audio import SAMPLE_RATE
@@ -33,6 +33,14 @@ def _coarse_noise(frames: np.ndarray, random: np.random.Generator) -> np.ndarray
     return np.stack([np.asarray(Image.fromarray(each).resize(size)) for each in blotches])
 
 
+def _with_timecode(frames: np.ndarray) -> np.ndarray:
+    pictures = [Image.fromarray(frame) for frame in frames]
+    for number, picture in enumerate(pictures):
+        timecode = f"12:{number // 25:02}:{number % 25:02}"
+        ImageDraw.Draw(picture).text((4, 4), timecode, fill="white", font_size=picture.height / 10)
+    return np.stack([np.asarray(picture) for picture in pictures])
+
+
 def _looped(frames: np.ndarray, length: int) -> np.ndarray:
     return frames[np.arange(len(frames)) % length]
 
@@ -45,6 +53,7 @@ def _with_second_half(frames: np.ndarray, rest: np.ndarray | int) -> np.ndarray:
 
 VIDEOS: dict[str, Make] = {
     "black": lambda frames, _: frames * 0,
+    "black with a timecode": lambda frames, _: _with_timecode(frames * 0),
     "white": lambda frames, _: frames * 0 + 255,
     "dark grain": lambda frames, random: random.normal(16, 4, frames.shape),
     "fade": lambda frames, _: frames * 0 + np.linspace(0, 255, len(frames))[:, None, None, None],
@@ -53,6 +62,7 @@ VIDEOS: dict[str, Make] = {
     "colour bars": _bars,
     "moving test card": _bars_with_marker,
     "frozen": lambda frames, _: _looped(frames, 1),
+    "frozen with a timecode": lambda frames, _: _with_timecode(_looped(frames, 1)),
     "frozen with grain": lambda frames, random: frames[0] + random.normal(0, 4, frames.shape),
     "looped": lambda frames, _: _looped(frames, len(frames) // 3),
     "black from halfway": lambda frames, _: _with_second_half(frames, 0),

@@ -23,7 +23,8 @@ def check_features(steps: np.ndarray) -> list[Concern]:
     changes = np.square(np.diff(steps, axis=0)).sum(axis=1)
     if not changes.any():
         return [Concern(message="The features never change, as for a blank or frozen picture.")]
-    frozen = float(np.mean(changes <= _FROZEN_CHANGE**2 * changes.mean()))
+    sizes = np.square(steps[1:]).sum(axis=1)
+    frozen = float(np.mean(changes <= _FROZEN_CHANGE**2 * sizes))
     if concerns := dead_time(frozen, "The features stand still"):
         return concerns
     if len(steps) >= _SHORTEST_LOOPED and loop_mismatch(steps) < _LOOP_MISMATCH:

@@ -22,8 +22,10 @@ from sidespin_models.media.video import Video
 _THUMBNAIL_SIZE = (48, 27)
 
 # Levels are of 255.
-_BLANK_CONTRAST = 3.0
-_VISIBLE_CHANGE = 8
+_BLANK_SPREAD = 6
+_VISIBLE_CHANGE, _ENCODING_CHANGE = 8, 2
+_NEARLY_ALL = 0.95
+_CLOCK_ROWS, _CLOCK_SHARE = 4, 0.04
 _STILL_SECONDS = 2.0
 _NOISE_CORRELATION = 0.25
 _LOOP_MISMATCH = 0.15
@@ -121,7 +123,7 @@ def check_pictures(thumbnails: list[Thumbnail], durations: np.ndarray) -> list[C
     grey = np.array([each.grey for each in thumbnails], np.float32)
     faults = {
         "a test card": np.array([each.colour_bars for each in thumbnails]),
-        "blank": grey.std(axis=1) < _BLANK_CONTRAST,
+        "blank": _is_blank(grey),
         "frozen": _is_still(grey, durations),
         "noise": _is_noise(grey),
     }
@@ -136,15 +138,37 @@ def check_pictures(thumbnails: list[Thumbnail], durations: np.ndarray) -> list[C
     return concerns
 
 
+def _is_blank(grey: np.ndarray) -> np.ndarray:
+    """By frame, whether it is of one shade, but for something as small as a clock or a logo."""
+    distances = np.abs(grey - np.median(grey, axis=1, keepdims=True))
+    return (distances <= _BLANK_SPREAD).mean(axis=1) >= _NEARLY_ALL
+
+
 def _is_still(grey: np.ndarray, durations: np.ndarray) -> np.ndarray:
     """By frame, whether it lies in a long stretch, or a whole short clip, in which nothing moves."""
     still, first = np.zeros(len(grey), bool), 0
     shortest = min(_STILL_SECONDS, 0.8 * durations.sum())
+    change = np.zeros_like(grey[0])
     for index in range(1, len(grey) + 1):
-        if index == len(grey) or np.abs(grey[index] - grey[first]).max() > _VISIBLE_CHANGE:
+        if index < len(grey):
+            change = np.maximum(change, np.abs(grey[index] - grey[first]))
+        if index == len(grey) or _shows_movement(change):
             still[first:index] = durations[first:index].sum() >= shortest
-            first = index
+            first, change = index, np.zeros_like(change)
     return still
+
+
+def _shows_movement(change: np.ndarray) -> bool:
+    """Whether each pixel's largest change over a stretch, `[pixels]`, is more than a running clock."""
+    change = change.reshape(-1, _THUMBNAIL_SIZE[0])
+    visible = change > _VISIBLE_CHANGE
+    rows = visible.any(axis=1)
+    if not rows.any():
+        return False
+    if rows.sum() > _CLOCK_ROWS or visible.mean() > _CLOCK_SHARE:
+        return True
+    # A far player can be as small as a clock, but then the rest of the picture is live.
+    return bool((change[~rows] <= _ENCODING_CHANGE).mean() < _NEARLY_ALL)
 
 
 def _is_noise(grey: np.ndarray) -> np.ndarray:

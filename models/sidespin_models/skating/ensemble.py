@@ -86,7 +86,9 @@ class SkatingEnsemble(nn.Module):
         )
         steps, precomputed = routine.steps(), routine.starts is None
         # Video has been checked on its own frames.
-        concerns = check_features(steps.numpy()) if precomputed else []
+        concerns = (
+            self.config.domain.check_length(routine) + check_features(steps.numpy()) if precomputed else []
+        )
         if self.novelty and not any(concern.refuses for concern in concerns):
             concerns += self.novelty.concerns(steps, precomputed=precomputed)
         return concerns

@@ -94,6 +94,27 @@ def test_force_answers_junk_with_the_reason_as_a_warning_but_no_broken_file(rele
     assert broken.answer is None and "broken.npy" in broken.error
 
 
+@pytest.mark.parametrize("scale", [1e-3, 1, 100])
+def test_one_row_repeated_with_jitter_is_refused_at_any_scale(released, tmp_path, scale):
+    routine = np.load(released.folder / "new" / "skating" / "00.npy")
+    jitter = np.random.default_rng(0).normal(0, 1e-4, routine.shape)
+    np.save(tmp_path / "frozen.npy", scale * (routine[0] + jitter))
+    np.save(tmp_path / "moving.npy", scale * routine)
+    frozen, moving = released.predict("skating", tmp_path / "frozen.npy", tmp_path / "moving.npy")
+    assert "stand still for 100%" in frozen.error and moving.error is None
+
+
+def test_features_of_a_length_far_outside_training_are_refused_unless_forced(released, tmp_path):
+    files = [tmp_path / f"{rows}.npy" for rows in (2, 3000, 20, 150)]
+    for file in files:
+        np.save(file, np.random.default_rng(0).normal(0, 0.3, (int(file.stem), 12)))
+    short, long, *unusual = released.predict("skating", *files)
+    assert "too short for a routine" in short.error and "too long for one routine" in long.error
+    assert all("than any in training" in each.answer.warnings[0] for each in unusual)
+    short, long = released.predict("skating", *files[:2], force=True)
+    assert "too short" in short.answer.warnings[0] and "too long" in long.answer.warnings[0]
+
+
 def test_marks_stand_beside_the_answers_and_a_learnt_routine_is_called_so(released, tmp_path):
     folder = skating_competition(tmp_path, 6)
     rows = read_sheet(folder)

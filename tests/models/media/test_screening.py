@@ -9,17 +9,17 @@ from benchmarks.junk import VIDEOS, write_junk_videos
 from sidespin_models.media import inspection
 from sidespin_models.media.info import FootageRules, UnreadableFileError
 from sidespin_models.media.inspection import DecoderPool
-from sidespin_models.media.screening import ScreenedVideo
+from sidespin_models.media.screening import ScreenedVideo, Thumbnail, check_pictures
 from sidespin_models.media.video import Video
 from sidespin_models.media.writer import write_video
 from tests.models.media.footage import damage, film
 
 RULES = FootageRules(noun="stroke", unit="frames", shortest_seconds=0.1, longest_seconds=30, sound=True)
 REASONS = {
-    "blank": ("black", "white", "dark grain", "fade", "black from halfway"),
+    "blank": ("black", "black with a timecode", "white", "dark grain", "fade", "black from halfway"),
     "noise": ("static", "coarse noise"),
     "test card": ("colour bars", "moving test card"),
-    "frozen": ("frozen", "frozen with grain"),
+    "frozen": ("frozen", "frozen with a timecode", "frozen with grain"),
     "loop": ("looped",),
 }
 
@@ -70,6 +70,21 @@ def test_junk_is_refused_for_what_it_is(decoders, junk, kind):
     [concern] = concerns(decoders, junk[kind])
     [reason] = [reason for reason, kinds in REASONS.items() if kind in kinds]
     assert concern.refuses and reason in concern.message
+
+
+@pytest.mark.parametrize(
+    ("height", "travel", "grain", "frozen"),
+    [(8, 8, 0, True), (8, 8, 4, False), (20, 8, 0, False), (8, 110, 0, False)],
+    ids=["like a clock", "in a live picture", "taller than a clock", "crossing the hall"],
+)
+def test_a_small_figure_is_told_from_a_clock(height, travel, grain, frozen):
+    hall = np.linspace(60, 200, 128)[:, None]
+    pictures = (hall + np.random.default_rng(0).normal(0, grain, (16, 96, 128, 1))).repeat(3, axis=3)
+    for picture, left in zip(pictures, np.linspace(0, travel, 16).astype(int), strict=True):
+        picture[40 : 40 + height, left : left + 4] = 10
+    thumbnails = [Thumbnail.of(picture, False) for picture in pictures.astype(np.uint8)]
+    found = [concern.message for concern in check_pictures(thumbnails, np.full(16, 0.1))]
+    assert found == (["The picture is frozen for 100% of the time."] if frozen else [])
 
 
 def test_a_cut_is_judged_by_its_own_frames(decoders, junk):

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 
 from sidespin_models.errors import InputError
+from sidespin_models.input_checks import Concern
 from sidespin_models.interface import Example, Features
 from sidespin_models.skating.sample import RoutineDetails, RoutineScores
 from sidespin_models.skating.settings import SkatingModel
@@ -20,6 +21,7 @@ TOTALS = ("tes", "pcs")
 COMPONENTS = ("skating_skills", "transitions", "performance", "composition", "interpretation", "presentation")
 CATEGORIES = ("discipline", "segment")
 LENGTH_TOLERANCE = 1.25
+LENGTH_LIMIT = 5
 
 
 @dataclass(frozen=True)
@@ -170,6 +172,18 @@ class TrainingDomain(BaseModel, frozen=True):
     longest: int
     """In clips."""
     knows_silence: bool
+
+    def check_length(self, routine: Routine) -> list[Concern]:
+        """Whether precomputed features are too few or too many to be one routine."""
+        # A routine's last clip may be partly filled, here and in training.
+        clips = len(routine.runs) / self.layout.tokens
+        if clips * LENGTH_LIMIT < self.shortest - 1:
+            fault = f"too short for a routine: those in training are over {LENGTH_LIMIT} times as long"
+        elif clips > self.longest * LENGTH_LIMIT:
+            fault = f"too long for one routine: over {LENGTH_LIMIT} times as long as any in training"
+        else:
+            return []
+        return [Concern(message=f"The features are {fault}. Give one whole routine in each file.")]
 
     def warnings(self, routine: Routine, details: RoutineDetails) -> list[str]:
         warnings = [
