@@ -63,7 +63,8 @@ def reviewed(
 ) -> Iterator[ReviewedCompetition]:
     """Hold each live competition against those answered before it.
 
-    A questioned one does not become part of the record, unless its labels have been approved.
+    A questioned one does not become part of the record, unless its labels have been approved. Nor do a few
+    rows that came later take the place of their competition.
     """
     believed: dict[str, AnsweredCompetition] = {}
     for one in history:
@@ -72,7 +73,8 @@ def reviewed(
             record = [other for other in believed.values() if other.name != one.name][-MAX_RECORD:]
             question = review(sport, one.scored, [other.scored for other in record])
             yield ReviewedCompetition(one, record, question)
-        if not question or one.name in approved:
+        as_large = len(one.scored) >= len(believed.get(one.name, one).scored)
+        if as_large and (not question or one.name in approved):
             believed[one.name] = one
 
 

@@ -1,4 +1,4 @@
-"""Has the live weights answer new competitions, and reads their answers back beside today's labels."""
+"""Has the live weights answer new samples, and reads their answers back beside today's labels."""
 
 import logging
 from collections import Counter
@@ -10,7 +10,7 @@ from sidespin.evaluation.results import StoredAnswer
 from sidespin.evaluation.track_record import AnsweredCompetition, CompetitionRecord, track_record
 from sidespin.hashing import digest
 from sidespin.inference.bundle import FitName
-from sidespin.interface.samples import Sample, grouped
+from sidespin.interface.samples import Sample
 from sidespin.interface.sport import Sport
 from sidespin.notifications import notify
 from sidespin.runs.context import RunContext
@@ -43,13 +43,14 @@ def unanswered(run: RunContext, champion: StoredModel) -> list[Sample]:
     answered = {key for one in kept for key in one.answers}
     footage = [sample.footage(run.sport.span) for sample in samples]
     new = [samples[index] for index in unseen(footage, manifest.seen[manifest.served], ())]
-    # A few rows that were held out of a competition, or mended later, do not make it a new one.
+    # A few rows that its own training held out or set aside say little about their competition.
+    known = {answer_key(sample) for sample in Selection.load(run.store, champion.training.selection).samples}
     sizes, unlearnt = (Counter(sample.competition for sample in each) for each in (samples, new))
     return [
         sample
         for sample in new
-        if 2 * unlearnt[sample.competition] >= sizes[sample.competition]
-        and answer_key(sample) not in answered
+        if (key := answer_key(sample)) not in answered
+        and (key not in known or 2 * unlearnt[sample.competition] >= sizes[sample.competition])
     ]
 
 
@@ -103,20 +104,25 @@ def answered_competitions(store: Store, sport: Sport, samples: Sequence[Sample])
     return history
 
 
-def approved_competitions(store: Store, trainings: Iterable[str], samples: Sequence[Sample]) -> set[str]:
-    """Those of which every sample, with the labels that it has here, went into one of the trainings."""
+def unapproved(store: Store, trainings: Iterable[str], samples: Sequence[Sample]) -> list[Sample]:
+    """The samples that went into none of the trainings with the labels that they have here."""
     selections = {training.selection for training in TrainedModel.load_all(store, list(trainings))}
     approved = {_labelled(one) for name in selections for one in Selection.load(store, name).samples}
-    competitions = grouped(samples, lambda sample: sample.competition)
-    return {name for name, rows in competitions.items() if approved.issuperset(map(_labelled, rows))}
+    return [sample for sample in samples if _labelled(sample) not in approved]
+
+
+def approved_competitions(samples: Sequence[Sample], new: Sequence[Sample]) -> set[str]:
+    """Those that have none of the `new`, unapproved samples."""
+    return {sample.competition for sample in samples} - {sample.competition for sample in new}
 
 
 def live_record(
     store: Store, sport: Sport, champions: Iterable[str], samples: Sequence[Sample]
 ) -> list[CompetitionRecord]:
     """`champions` are the trainings of the versions whose approval stands."""
-    history = answered_competitions(store, sport, samples)
-    return track_record(sport, history, approved_competitions(store, champions, samples)) if history else []
+    if not (history := answered_competitions(store, sport, samples)):
+        return []
+    return track_record(sport, history, approved_competitions(samples, unapproved(store, champions, samples)))
 
 
 def announce_alerts(run: RunContext) -> None:

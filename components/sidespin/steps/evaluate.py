@@ -1,6 +1,6 @@
 """Scores the challenger, the champions and the baselines on test samples that they have not seen."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import chain
@@ -11,10 +11,11 @@ from sidespin.evaluation.drift import pooled, thinned
 from sidespin.evaluation.label_review import MIN_RECORD, Question, review
 from sidespin.evaluation.results import ChampionResults, EvaluationResults, LabelResults
 from sidespin.evaluation.track_record import reviewed
+from sidespin.hashing import digest
 from sidespin.inference.bundle import FitName
-from sidespin.interface.samples import Sample, Scored, grouped
+from sidespin.interface.samples import Labelled, Sample, Scored, grouped
 from sidespin.runs.context import RunContext
-from sidespin.runs.live_answers import answered_competitions, approved_competitions
+from sidespin.runs.live_answers import answered_competitions, approved_competitions, unapproved
 from sidespin.runs.records import Evaluation
 from sidespin.runs.state import RunState
 from sidespin.runs.stored_model import StoredModel
@@ -86,41 +87,65 @@ def _champion(
 def _review_labels(run: RunContext, challenger: StoredModel, champion: StoredModel | None) -> LabelResults:
     """Review the labels that the challenger learnt and that nobody has approved, wherever they were split to.
 
-    Each competition is answered by the best witness there is: a champion that had not learnt it; else the
-    champion that learnt it with other labels; else the challenger's measured fit.
+    Each row is answered by the best witness there is: live weights that had not learnt it; else the
+    champion's measured fit; else the challenger's. Approved rows stay out, as they would hide a few new ones.
     """
     sport, samples = run.sport, challenger.split.samples
-    approved = approved_competitions(run.store, run.plan.champions.values(), samples)
-    new = grouped((one for one in samples if one.competition not in approved), lambda one: one.competition)
+    fresh = unapproved(run.store, run.plan.champions.values(), samples)
+    new = {_row(sport.parse(sample)): sample for sample in fresh}
     history = answered_competitions(run.store, sport, samples)
-    findings: dict[str, Question | None] = {
-        each.answered.name: each.question
-        for each in reviewed(sport, history, approved)
-        if each.answered.name in new and len(each.record) >= MIN_RECORD
-    }
-    if pending := {name: rows for name, rows in new.items() if name not in findings}:
-        tested = _by_competition(challenger.score("measured", challenger.readable(challenger.split.test)))
-        witnessed = {one.name: one.scored for one in history if one.name in pending}
-        if champion:
-            witnessed = _relabelled(champion, list(chain(*pending.values()))) | witnessed
-        rest = [one for name in pending.keys() - witnessed.keys() - tested.keys() for one in pending[name]]
-        witnessed = (
-            _by_competition(challenger.score("measured", challenger.readable(rest))) | tested | witnessed
-        )
-        for name in pending:
-            record = [scored for other, scored in tested.items() if other != name]
-            if name in witnessed and len(record) >= MIN_RECORD:
-                findings[name] = review(sport, witnessed[name], record)
-    names = [name for name in new if name in findings]
-    return LabelResults(reviewed=names, questions=[found for name in names if (found := findings[name])])
+    pending, questions = dict(new), dict[str, Question]()
+
+    def judge(scored: Sequence[Scored], record: Sequence[Sequence[Scored]]) -> None:
+        rows = {row: one for one in scored if (row := _row(one)) in new}
+        if not rows or len(record) < MIN_RECORD:
+            return
+        if question := review(sport, list(rows.values()), record):
+            questions.setdefault(question.competition, question)
+        for row in rows:
+            pending.pop(row, None)
+
+    for each in reviewed(sport, history, approved_competitions(samples, fresh)):
+        judge(each.answered.scored, [other.scored for other in each.record])
+    if pending:
+        tested = challenger.score("measured", challenger.readable(challenger.split.test))
+        kept = list(chain.from_iterable(one.scored for one in history))
+        witnessed = _witnessed(pending, kept, champion, challenger, tested)
+        record = _by_competition(tested)
+        for name, scored in _by_competition(witnessed).items():
+            judge(scored, [rows for other, rows in record.items() if other != name])
+    names = dict.fromkeys(sample.competition for sample in fresh)
+    unjudged = {sample.competition for sample in pending.values()} - questions.keys()
+    return LabelResults(
+        reviewed=[name for name in names if name not in unjudged],
+        questions=[questions[name] for name in names if name in questions],
+    )
 
 
-def _relabelled(champion: StoredModel, samples: Sequence[Sample]) -> dict[str, list[Scored]]:
-    learnt = {sample.content for sample in champion.split.train + champion.split.validation}
-    with suppress(InputError):
-        again = champion.readable([sample for sample in samples if sample.content in learnt])
-        return _by_competition(champion.score("measured", again))
-    return {}
+def _witnessed(
+    pending: Mapping[str, Sample],
+    kept: Sequence[Scored],
+    champion: StoredModel | None,
+    challenger: StoredModel,
+    tested: Sequence[Scored],
+) -> list[Scored]:
+    """An answer for each row: a kept one, else the champion's, else the challenger's."""
+    answers = {_row(one): one for one in kept}
+
+    def ask(model: StoredModel) -> dict[str, Scored]:
+        rest = [sample for row, sample in pending.items() if row not in answers]
+        return {_row(one): one for one in model.score("measured", model.readable(rest))}
+
+    if champion:
+        with suppress(InputError):
+            answers |= ask(champion)
+    answers = {_row(one): one for one in tested} | answers
+    answers |= ask(challenger)
+    return [answers[row] for row in pending if row in answers]
+
+
+def _row(one: Labelled) -> str:
+    return digest(one.competition, one.video, one.cut.model_dump(mode="json"))
 
 
 def _by_competition(scored: Sequence[Scored]) -> dict[str, list[Scored]]:

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from sidespin.evaluation.label_review import review
-from sidespin.evaluation.track_record import track_record
+from sidespin.evaluation.track_record import reviewed, track_record
 from sidespin.sports.skating import SKATING
 from sidespin.sports.strokes import STROKES
 from tests.components.evaluation.histories import history, relabelled, shifted
@@ -71,12 +71,49 @@ def test_a_wrong_sheet_of_strokes_is_questioned_with_its_cause(spoil, cause):
     assert [one for one in found if not one or cause not in one] == []
 
 
+def skipped(scored, start, down):
+    """A row was left out or doubled, so that the labels from `start` on stand one row off."""
+    return [*scored[:start], *shifted(scored[start:], down)]
+
+
+@pytest.mark.parametrize(("down", "cause"), [(1, "one row too low"), (-1, "one row too high")])
+@pytest.mark.parametrize("start", [18, 24])
+def test_a_shift_that_starts_within_the_sheet_is_questioned(start, down, cause):
+    found = causes(SKATING, skating(each=36, error=1), lambda scored: skipped(scored, start, down))
+    assert sum(cause in (one or "") for one in found) >= 0.8 * len(found)
+
+
+def in_events(competitions):
+    """Four events, whose rows take turns in the sheet."""
+    events = [
+        {"discipline": one, "segment": other} for one in ("men", "women") for other in ("short", "free")
+    ]
+
+    def placed(row, one):
+        return replace(one, details=one.details.model_copy(update=events[row % 4]))
+
+    return [replace(one, scored=[placed(*pair) for pair in enumerate(one.scored)]) for one in competitions]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [(lambda scored: shifted(scored, 1), "one row too low"), (scaled(1.25, "tes", "pcs"), "another scale")],
+)
+def test_one_wrong_event_among_four_is_questioned(spoil, cause):
+    def spoil_first(scored):
+        return [*spoil(scored[::4]), *(one for row, one in enumerate(scored) if row % 4)]
+
+    found = causes(SKATING, in_events(skating(each=64, error=1, names=NAMES[:13])), spoil_first)
+    assert sum(cause in (one or "") for one in found) >= 0.9 * len(found)
+
+
 @pytest.mark.parametrize(
     ("sport", "competitions"),
     [
         (SKATING, skating(each=6, error=0.1)),
         (SKATING, skating(each=8, error=1.5)),
         (SKATING, skating(each=30, error=4)),
+        (SKATING, in_events(skating(each=40, error=1.5))),
         (STROKES, table_tennis(skill=12)),
         (STROKES, table_tennis(skill=3)),
     ],
@@ -114,6 +151,13 @@ def test_wrong_competitions_do_not_become_the_record_unless_approved():
     ]
     assert ["breaks with" in text for text in alerts(competitions)] == [False] * 2 + [True] * 6
     assert "breaks with" not in alerts(competitions, approved="CDEFG")[-1]
+
+
+def test_a_late_row_does_not_take_the_place_of_its_competition_in_the_record():
+    first, second, third = skating(names="ABC")
+    late = replace(second, version=2, scored=second.scored[:1])
+    *_, last = reviewed(SKATING, [first, second, late, third], "AB")
+    assert last.record == [first, second]
 
 
 def test_a_run_of_errors_to_one_side_is_an_alert():

@@ -1,16 +1,18 @@
 """What the live weights are asked during a run, and what the gate makes of it."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from sidespin.evaluation.results import LabelResults
 from sidespin.orchestration.runner import run_steps
 from sidespin.runs.context import RunContext
 from sidespin.runs.records import Evaluation, SplitRecord
 from sidespin.steps.pin import pin_evaluation
-from tests.competitions import read_sheet, skating_competition, write_sheet
-from tests.shortcuts import extracted_here, registered_here
+from tests.competitions import read_sheet, skating_competition, skating_rows, write_sheet
+from tests.shortcuts import extracted_here, registered_here, trained_here
 from tests.workspaces import change_settings, copied, sidespin, sidespin_json
 
 pytestmark = pytest.mark.usefixtures("checked_here")
@@ -94,6 +96,39 @@ def test_an_old_wrong_competition_blocks_until_a_person_approves_it(live, tmp_pa
         ("cup-00", 1),
         ("cup-07", 2),
     ]
+
+
+def label_results(workspace, folder, rows):
+    workspace.add("skating", write_sheet(folder, rows))
+    settings = workspace.settings
+    run = RunContext(settings, run_steps(settings, trained_here(workspace).state, ["evaluate"]))
+    return Evaluation.load(workspace.store, run.evaluation_key).results.labels
+
+
+def test_rows_that_join_an_approved_competition_are_judged_by_themselves(live, tmp_path):
+    folder = tmp_path / "cup-07"
+    rows = skating_rows(folder, 7, routines=36)
+    first, later = scaled(rows[:20]), rows[20:]
+    live.add("skating", write_sheet(folder, first))
+    assert "cup-07 breaks with" in registered_here(live).message
+    live.approve("skating", 2, reason="The marks are right.", override=True)
+
+    [question] = label_results(live, folder, first + shifted(later)).questions
+    assert (question.competition, question.cause) == ("cup-07", "the labels stand one row too low")
+    assert [(row.version, row.samples) for row in live.monitor("skating")] == [(1, 20), (2, 16)]
+    assert question.finding() in live.monitor("skating")[-1].alerts
+    assert label_results(live, folder, first + later) == LabelResults(reviewed=["cup-07"])
+    # The last version to answer finds nothing wrong, but the one before it does.
+    [question] = label_results(live, folder, shifted(rows[:20]) + later).questions
+    assert question.cause == "the labels stand one row too low"
+
+
+def test_true_new_rows_do_not_vouch_for_relabelled_old_ones(live, cups, tmp_path):
+    folder, old = tmp_path / "cup-01", read_sheet(Path(cups[0]))
+    later = skating_rows(folder, 1, routines=len(old) + 4)[len(old) :]
+    [question] = label_results(live, folder, shifted(old) + later).questions
+    assert (question.competition, question.cause) == ("cup-01", "the labels stand one row too low")
+    assert [row.samples for row in live.monitor("skating")] == [4]
 
 
 def test_a_first_model_is_held_against_its_own_test_set(candidate, tmp_path):
