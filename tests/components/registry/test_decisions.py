@@ -165,7 +165,7 @@ def test_a_version_carries_its_lineage_and_no_pickle(candidate):
     assert client.get_run(version.run_id).data.metrics["tes_spearman"] > 0.5
     assert version.source.startswith(candidate.folder.as_uri())
     files = [path for path in Path(candidate.settings.registry).rglob("model/data/**/*") if path.is_file()]
-    assert {path.suffix for path in files} == {".json", ".safetensors"}
+    assert {path.suffix for path in files if path.name != "version.txt"} == {".json", ".safetensors"}
 
 
 def test_an_old_run_that_is_run_again_displaces_no_newer_candidate(candidates):

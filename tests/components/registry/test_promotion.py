@@ -12,6 +12,13 @@ from sidespin.runs.records import SplitRecord, TrainedModel
 from sidespin_models.errors import InputError
 
 
+@pytest.fixture
+def first_revisions(monkeypatch):
+    """With 0.1.0's revision numbers, a run arrives at the keys of the trainings that it stored."""
+    monkeypatch.setattr("sidespin.storage.keys.SPLIT_REVISION", 1)
+    monkeypatch.setattr("sidespin_models.skating.settings.SkatingRecipe.TRAINING_REVISION", 1)
+
+
 def training(workspace, version, sport="skating"):
     return TrainedModel.load(workspace.store, read_ledger(workspace.store, sport).candidate(version).training)
 
@@ -27,7 +34,7 @@ def test_a_rejected_model_is_not_rolled_back_to_even_once_evaluated_again(releas
     assert released.approve("skating", 1, "after all", override=True).champion == 1
 
 
-@pytest.mark.usefixtures("unverified")
+@pytest.mark.usefixtures("unverified", "first_revisions")
 def test_an_experiment_leaves_the_verdict_of_a_former_champion(released):
     released.approve("skating", 2, "a test", override=True)
     before = read_ledger(released.store, "skating").entries
@@ -44,6 +51,7 @@ def test_a_damaged_split_is_made_again(released):
     assert SplitRecord.load(released.store, key) == intact
 
 
+@pytest.mark.usefixtures("first_revisions")
 def test_a_lost_report_fails_no_run(released, caplog):
     released.store.delete(read_ledger(released.store, "skating").candidate(1).report)
     assert released.run("skating").outcome == "up_to_date"
