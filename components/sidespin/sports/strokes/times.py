@@ -76,7 +76,7 @@ def place(sheet: Sheet, inspect: Inspect) -> Sheet:
     clocks = _mostly_holding(CLOCK.fullmatch, usable)
     numbers = _mostly_holding(re.compile(r"\d").search, usable)
     unread = [title for title in numbers if title in clocks or _TIME_TITLE.search(title)]
-    plain = given <= _FRAMES and all(_is_whole(*span) and span[1] - span[0] > _FEW_FRAMES for span in spans)
+    plain = given <= _FRAMES and all(_is_whole(a, b) and not 0 < b - a <= _FEW_FRAMES for a, b in spans)
     if plain and (given or not unread):
         return replace(sheet, rows=[_placed(row, "frames", MediaInfo()) for row in rows])
 
@@ -180,7 +180,9 @@ def _is_bare(values: Json) -> bool:
     """Whether the row is placed by numbers whose titles name no unit."""
     if values.keys() >= {"begin_frame", "end_frame"}:
         return False
-    return bool(_bare_span(values)) or _bare_moment(values) is not None
+    if span := _bare_span(values):
+        return span[1] > span[0]  # Otherwise it is wrong in any unit, as the rules will say.
+    return _bare_moment(values) is not None
 
 
 def _is_whole(*positions: float) -> bool:
