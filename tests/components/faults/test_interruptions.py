@@ -61,7 +61,7 @@ def test_a_run_interrupted_in_every_step_ends_as_an_unbroken_one(tmp_path, unbro
         if number == signal.SIGINT
         else lambda: any(workspace.store.entries("features/")),
         resumable,
-        "sidespin.steps.evaluate:feature_drift",
+        "sidespin.steps.evaluate:_slices",
         "sidespin.steps.gate:judge",
         "sidespin.steps.register:_report",
     ]

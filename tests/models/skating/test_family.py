@@ -29,7 +29,7 @@ from tests.models.skating.sample_routines import (
     recipe_of,
 )
 from tests.models.threads import at_once
-from tests.models.training.workers import run_in_subgroup
+from tests.models.training.workers import keeping, run_in_subgroup
 
 
 def mixed_routines(count, seed=0):
@@ -220,9 +220,9 @@ def test_two_workers_train_as_one(data, tmp_path):
         )
 
 
-def test_a_resumed_training_equals_an_unbroken_one(data):
+def test_a_resumed_training_equals_an_unbroken_one(data, tmp_path):
     saved = []
-    unbroken = weights_after(data, TrainContext(CPU, save=saved.append, checkpoint_seconds=0))
+    unbroken = weights_after(data, TrainContext(CPU, save=keeping(saved, tmp_path), checkpoint_seconds=0))
     resumed = weights_after(data, TrainContext(CPU, checkpoint=saved[0]))
     torch.testing.assert_close(resumed, unbroken, rtol=0, atol=0)
 

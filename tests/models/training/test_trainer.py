@@ -1,5 +1,4 @@
 import math
-import shutil
 import time
 from dataclasses import replace
 
@@ -12,7 +11,7 @@ from sidespin_models.training.context import TrainContext
 from sidespin_models.training.gradients import Objective
 from sidespin_models.training.settings import TrainerSettings
 from sidespin_models.training.trainer import train
-from tests.models.training.workers import run_in_subgroup
+from tests.models.training.workers import keeping, run_in_subgroup
 
 CPU = TrainContext(torch.device("cpu"))
 SETTINGS = TrainerSettings(epochs=6, batch=4, rate=0.05, weight_decay=0.01, clip_norm=1)
@@ -66,10 +65,6 @@ def uneven_and_empty_shards(context):
 def test_two_workers_of_a_subgroup_train_as_one(tmp_path):
     for weights in run_in_subgroup(uneven_and_empty_shards, tmp_path, world=3):
         torch.testing.assert_close(weights, uneven_and_empty_shards(CPU), rtol=1e-4, atol=1e-5)
-
-
-def keeping(saved, folder):
-    return lambda path: saved.append(shutil.copy(path, folder / str(len(saved))))
 
 
 @pytest.mark.parametrize("keep", ["best", "last"])

@@ -1,6 +1,7 @@
 """Runs a training on two real processes over gloo."""
 
 import multiprocessing
+import shutil
 
 import torch
 from safetensors.torch import load_file, save_file
@@ -34,3 +35,7 @@ def _worker(work, folder, rank, world):
         save_file(snapshot(work(context)), folder / f"{context.rank}.safetensors")
     distributed.barrier()
     distributed.destroy_process_group()
+
+
+def keeping(saved, folder):
+    return lambda path: saved.append(shutil.copy(path, folder / str(len(saved))))
