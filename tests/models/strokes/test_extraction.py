@@ -121,7 +121,7 @@ def test_bad_input_costs_only_its_own_clips(video, stroke_extractor):
         recording(video, good={}, beyond={"begin": 5, "end": 500}),
         recording(video.with_name("broken.mp4"), pose=False),
         recording(written(video.with_name("short.mp4"), frames, pose[:5])),
-        recording(written(video.with_name("pixels.mp4"), frames, pose * 1000)),
+        recording(written(video.with_name("pixels.mp4"), frames, pose * [1000, 1000, 1])),
     ]
     results = {result.key: result for result in stroke_extractor.extract(recordings)}
     assert isinstance(results.pop("good"), Extracted)
