@@ -1,18 +1,21 @@
-"""The stroke models, as the pipeline sees them."""
+"""The stroke models, as the pipeline sees them. Each function imports only what it needs."""
+
+from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 
 from sidespin_models.interface import Extractor, Features, TrainingData
-from sidespin_models.near_duplicates import find_near_duplicates
-from sidespin_models.strokes import ensemble
-from sidespin_models.strokes.networks.members import NETWORKS
 from sidespin_models.strokes.settings import StrokesRecipe
-from sidespin_models.strokes.training.train import StrokeDataset, train_network, train_probes
-from sidespin_models.training.context import TrainContext
+
+if TYPE_CHECKING:
+    import torch
+
+    from sidespin_models.strokes.ensemble import StrokeEnsemble
+    from sidespin_models.training.context import TrainContext
 
 PROBES = "probes"
 """The linear members take seconds, so they train as one."""
@@ -35,6 +38,8 @@ def self_test(recipe: StrokesRecipe, device: torch.device, folder: Path) -> None
 
 
 def near_duplicates(held_out: Sequence[Path], others: Sequence[Path]) -> list[tuple[int, int]]:
+    from sidespin_models.near_duplicates import find_near_duplicates
+
     return find_near_duplicates(held_out, others, scene_by_time, _DUPLICATE_CORRELATION)
 
 
@@ -53,6 +58,9 @@ def summary(features: Features) -> np.ndarray:
 
 
 def members(recipe: StrokesRecipe, data: TrainingData) -> list[str]:
+    from sidespin_models.strokes.networks.members import NETWORKS
+    from sidespin_models.strokes.training.train import StrokeDataset
+
     dataset = StrokeDataset(data)
     if len(dataset.config.labels) == 1:
         return [PROBES]
@@ -60,6 +68,8 @@ def members(recipe: StrokesRecipe, data: TrainingData) -> list[str]:
 
 
 def train(member: str, recipe: StrokesRecipe, data: TrainingData, context: TrainContext, out: Path) -> None:
+    from sidespin_models.strokes.training.train import train_network, train_probes
+
     if member != PROBES:
         train_network(member, recipe, data, context, out)
     elif context.is_rank_zero:
@@ -69,8 +79,12 @@ def train(member: str, recipe: StrokesRecipe, data: TrainingData, context: Train
 def assemble(
     members: Mapping[str, Path], recipe: StrokesRecipe, data: TrainingData, device: torch.device, out: Path
 ) -> None:
+    from sidespin_models.strokes import ensemble
+
     ensemble.assemble(members.values(), data, out)
 
 
-def load(folder: Path, recipe: StrokesRecipe, device: torch.device) -> ensemble.StrokeEnsemble:
-    return ensemble.StrokeEnsemble(folder, recipe, device)
+def load(folder: Path, recipe: StrokesRecipe, device: torch.device) -> StrokeEnsemble:
+    from sidespin_models.strokes.ensemble import StrokeEnsemble
+
+    return StrokeEnsemble(folder, recipe, device)
