@@ -99,3 +99,18 @@ def webhook(monkeypatch):
         monkeypatch.setenv("SIDESPIN_WEBHOOK", f"http://127.0.0.1:{server.server_port}/hook")
         yield texts
         server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Headless Chromium, driven by Playwright."""
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not installed")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=chromium, args=["--disable-gpu", "--disable-quic"]
+        )
+        yield browser
+        browser.close()
