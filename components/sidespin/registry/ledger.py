@@ -81,7 +81,7 @@ class Ledger:
     """The schedule's newest candidate."""
     scheduled_recency: tuple[int, int] = (0, 0)
     candidates: dict[int, Candidate] = field(default_factory=dict)
-    _closed: dict[int, Standing] = field(default_factory=dict)
+    _closed: dict[int, tuple[Standing, LedgerEntry]] = field(default_factory=dict)
 
     @property
     def champion(self) -> int | None:
@@ -103,10 +103,29 @@ class Ledger:
         if version == self.champion:
             return "champion"
         if version in self._closed:
-            return self._closed[version]
+            return self._closed[version][0]
         if candidate.generation != self.generation:
             return "lapsed"
         return "waiting" if candidate.verdict == "pass" else "refused"
+
+    def cause(self, version: int) -> LedgerEntry:
+        """The entry that gave the version its standing."""
+        if version == self.champion:
+            return self.entries[self.generation - 1]
+        if version in self._closed:
+            return self._closed[version][1]
+        generation = self.candidate(version).generation
+        if generation != self.generation:
+            return next(entry for entry in self.changes() if entry.number > generation)
+        return self.proposals(version)[-1]
+
+    def changes(self) -> list[LedgerEntry]:
+        """The changes of champion, oldest first."""
+        return [entry for entry in self.entries if entry.action in ("approved", "rolled_back")]
+
+    def proposals(self, version: int) -> list[LedgerEntry]:
+        """The version's verdicts, oldest first."""
+        return [entry for entry in self.entries if entry.version == version and entry.action == "proposed"]
 
     def is_open(self, version: int) -> bool:
         """Whether the version is still a candidate that nobody has decided on."""
@@ -147,9 +166,9 @@ class Ledger:
             self.candidates[version] = entry.candidate
             self._closed.pop(version, None)
             if entry.candidate.scheduled:
-                self._schedule(version, entry.candidate.recency)
+                self._schedule(entry, version, entry.candidate.recency)
         elif entry.action == "rejected":
-            self._closed[version] = "rejected"
+            self._closed[version] = "rejected", entry
             self.champions = [kept for kept in self.champions if kept != version or kept == self.champion]
         elif entry.action == "approved":
             self._promote(entry, version, self.champions[-1:], "former")
@@ -158,15 +177,15 @@ class Ledger:
             undone, self.champions = self.champions[kept:], self.champions[:kept]
             self._promote(entry, version, undone, "rolled_back")
 
-    def _schedule(self, version: int, recency: tuple[int, int]) -> None:
+    def _schedule(self, entry: LedgerEntry, version: int, recency: tuple[int, int]) -> None:
         older = version
         if recency > self.scheduled_recency:
             older, self.scheduled, self.scheduled_recency = self.scheduled or version, version, recency
         if older != self.scheduled:
-            self._closed.setdefault(older, "superseded")
+            self._closed.setdefault(older, ("superseded", entry))
 
     def _promote(self, entry: LedgerEntry, version: int, leaving: list[int], standing: Standing) -> None:
-        self._closed |= dict.fromkeys(leaving, standing)
+        self._closed |= dict.fromkeys(leaving, (standing, entry))
         self.champions = [*(earlier for earlier in self.champions if earlier != version), version]
         self.generation = entry.number
 
