@@ -1,18 +1,12 @@
 """A version's report and model card: one HTML file that needs no network and runs no script."""
 
-import math
-import re
-from functools import cache
-
-import jinja2
-import yaml
-
 from sidespin.evaluation.track_record import track_table
 from sidespin.interface.panels import BASELINE_COLOUR, CHALLENGER_COLOUR, CHAMPION_COLOUR, Table
 from sidespin.interface.plotting import PALETTE, data_uri
 from sidespin.report import plots, provenance
 from sidespin.report.comparison import CONFIDENCE, MIN_FOLDS, Comparison
 from sidespin.report.inputs import ReportInputs
+from sidespin.report.templating import templates
 
 COLOURS = {
     "challenger": CHALLENGER_COLOUR,
@@ -24,13 +18,15 @@ SPELLINGS = {"tes": "TES", "pcs": "PCS", "mse": "MSE", "mae": "MAE", "f1": "F1",
 MAX_QUARANTINED = 500
 MAX_TRACKED = 40
 MAX_ALERTING = 6
-NOT_A_NUMBER = "\N{EN DASH}"
 
 
 def render(inputs: ReportInputs) -> str:
     comparison = Comparison(inputs.results, inputs.sport) if inputs.results.samples else None
     quarantined = [(row.competition, row.video, row.where, row.reason) for row in inputs.quarantined]
-    return _template().render(
+    environment = templates()
+    environment.filters |= {"title_of": _title, "data_uri": data_uri}
+    environment.filters["colour_class"] = lambda model: model if model in COLOURS else "baseline"
+    return environment.get_template("page.html").render(
         vars(inputs),
         checks=sorted(inputs.checks, key=lambda check: ("fail", "inconclusive", "pass").index(check.verdict)),
         colours=COLOURS,
@@ -64,47 +60,6 @@ def _model_titles(inputs: ReportInputs) -> dict[str, tuple[str, str]]:
     }
 
 
-@cache
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("sidespin.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"shown": _shown, "title_of": _title, "data_uri": data_uri, "yaml": _yaml}
-    environment.filters |= {"counted": _counted, "numeric_columns": _numeric_columns}
-    environment.filters["colour_class"] = lambda model: model if model in COLOURS else "baseline"
-    environment.tests["finite"] = math.isfinite
-    return environment.get_template("page.html")
-
-
-def _shown(cell: str | float | None) -> str:
-    if cell is None or (isinstance(cell, float) and not math.isfinite(cell)):
-        return NOT_A_NUMBER
-    if isinstance(cell, float):
-        return f"{cell:.3f}" if abs(cell) < 2 else f"{cell:,.2f}"
-    return str(cell)
-
-
-def _numeric_columns(table: Table) -> list[int]:
-    """The columns to align right."""
-    return [
-        index
-        for index, column in enumerate(zip(*table.rows, strict=True))
-        if index and all(not isinstance(cell, str) or re.fullmatch(r"[-+]?[\d.]+%?", cell) for cell in column)
-    ]
-
-
 def _title(name: str) -> str:
     words = " ".join(SPELLINGS.get(word, word) for word in name.split("_"))
     return words[:1].upper() + words[1:]
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def _yaml(settings: object) -> str:
-    return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)

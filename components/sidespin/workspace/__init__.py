@@ -28,7 +28,8 @@ from sidespin.interface.sport import Sport
 from sidespin.maintenance.status import SportStatus, sport_status
 from sidespin.orchestration.runner import Reproduction, reproduce, run_steps
 from sidespin.registry.alias import compared_ledger, fetch_bundle
-from sidespin.registry.ledger import LedgerEntry, read_ledger
+from sidespin.registry.ledger import Ledger, LedgerEntry, read_ledger
+from sidespin.report.refresh import approved_page, copy_name, current_page, refresh_reports
 from sidespin.runs.state import RunState
 from sidespin.settings import Settings
 from sidespin.settings.load import read_settings
@@ -180,13 +181,7 @@ class Workspace:
         ledger = read_ledger(self.store, self._ready(sport))
         if version is None:
             version = (ledger.champion if approved else None) or max(ledger.candidates, default=1)
-        candidate = ledger.candidate(version)
-        if approved:
-            approvals = [one for one in ledger.entries if (one.action, one.version) == ("approved", version)]
-            if not approvals:
-                raise InputError(f"Version {version} has never been approved. Leave out --approved.")
-            candidate = approvals[-1].candidate or candidate
-        path = self._write_report(sport, version, candidate.report, "-approved" if approved else "")
+        path = self._write_report(ledger, version, approved)
         return results.ReportResult(version=version, report=path)
 
     def history(self, sport: str) -> list[LedgerEntry]:
@@ -268,6 +263,7 @@ class Workspace:
 
         ledger = promote(self.settings, self._ready(sport))
         self.follow_data()
+        self.follow_reports(sport)
         return results.DecisionResult(champion=ledger.champion, record=None)
 
     def doctor(self) -> list[Finding]:
@@ -334,15 +330,21 @@ class Workspace:
             pointer = newest_version(self.store).pointer or dvc.write_manifest(self.store, {})
             dvc.point_at(self.folder, self.store, pointer)
 
+    def follow_reports(self, sport: str) -> None:
+        """Bring the sport's reports up to date with the ledger, in the store and in `reports`."""
+        refresh_reports(self.store, sport, self.folder / "reports")
+
     def result_of(self, state: RunState) -> results.VersionResult:
         """Sum up a finished run, and write its report to `reports`."""
         report = standing = None
         if state.version and state.report:
+            self.follow_reports(state.sport)
+            ledger = read_ledger(self.store, state.sport)
             try:
-                report = self._write_report(state.sport, state.version, state.report)
+                report = self._write_report(ledger, state.version)
             except InfrastructureError as error:  # A lost report must not fail every later run.
                 log.warning("%s", error)
-            standing = read_ledger(self.store, state.sport).standing(state.version)
+            standing = ledger.standing(state.version)
         return results.VersionResult(**dict(state) | {"report": report, "standing": standing})
 
     def _ready(self, sport: str) -> str:
@@ -352,17 +354,14 @@ class Workspace:
         look_for_folders_near(self.folder)
         return name
 
-    def _write_report(self, sport: str, version: int, key: str, suffix: str = "") -> Path:
-        if not self.store.exists(key):
-            raise InfrastructureError(
-                f"{self.store.url(key)} is missing. Restore it from a backup, or from the artifacts of "
-                f"version {version} in MLflow, under `reports`."
-            )
-        path = self.reports / f"{sport}-{version}{suffix}.html"
-        self.store.download(key, path)
+    def _write_report(self, ledger: Ledger, version: int, approved: bool = False) -> Path:
+        page = (approved_page if approved else current_page)(self.store, ledger, version)
+        path = self.reports / copy_name(ledger.sport, version, approved)
+        path.write_bytes(page)
         return path
 
     def _decided(self, sport: str, record: LedgerEntry | None) -> results.DecisionResult:
+        self.follow_reports(sport)
         return results.DecisionResult(champion=read_ledger(self.store, sport).champion, record=record)
 
     def _run_lock(self, sport: str) -> AcquireReturnProxy:

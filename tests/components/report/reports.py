@@ -1,6 +1,9 @@
-"""Report inputs of made-up answers, judged by the real gate."""
+"""Report inputs of made-up answers, judged by the real gate, and a reader of pages."""
 
+import base64
 import datetime
+from html.parser import HTMLParser
+from xml.etree import ElementTree
 
 from sidespin.evaluation.gate import judge
 from sidespin.evaluation.results import ChampionResults, EvaluationResults
@@ -9,6 +12,25 @@ from sidespin.interface.checks import overall
 from sidespin.interface.samples import Quarantined
 from sidespin.interface.settings import GateSettings
 from sidespin.report.inputs import ReportInputs
+
+
+class Page(HTMLParser):
+    def __init__(self, source):
+        super().__init__()
+        self.tags, self.links, self.text = set(), [], ""
+        self.feed(source)
+        self.text = " ".join(self.text.split())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+    def plot_text(self):
+        plots = [base64.b64decode(link.partition(",")[2]) for link in self.links if link.startswith("data:")]
+        return " ".join(text for plot in plots for text in ElementTree.fromstring(plot).itertext())
 
 
 def inputs(sport, train, test, champion=None, seen=0, **more):

@@ -1,8 +1,5 @@
-import base64
 import math
 from dataclasses import replace
-from html.parser import HTMLParser
-from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -16,30 +13,11 @@ from sidespin.report.page import render
 from sidespin.sports.skating import SKATING
 from sidespin.sports.strokes import STROKES
 from tests.components.evaluation.histories import history, shifted
-from tests.components.report.reports import inputs
+from tests.components.report.reports import Page, inputs
 from tests.components.sports.answers import routines, strokes
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 AWKWARD = r"<script>$\x$ 選手 {{ 1 }}"
-
-
-class Page(HTMLParser):
-    def __init__(self, source):
-        super().__init__()
-        self.tags, self.links, self.text = set(), [], ""
-        self.feed(source)
-        self.text = " ".join(self.text.split())
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.links += [value for name, value in attributes if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.text += data
-
-    def plot_text(self):
-        plots = [base64.b64decode(link.partition(",")[2]) for link in self.links if link.startswith("data:")]
-        return " ".join(text for plot in plots for text in ElementTree.fromstring(plot).itertext())
 
 
 def test_a_pass_leads_with_the_verdict_and_stays_offline_with_names_as_text():
