@@ -13,6 +13,7 @@ from typing import Any
 
 from mlflow import MlflowClient, MlflowException
 from mlflow.entities import Metric, Param
+from mlflow.tracking._tracking_service.utils import _artifact_repos_cache
 
 from sidespin.inference.bundle import VERSION_FILE
 from sidespin.registry.ownership import check_store, incomplete, store_tags
@@ -215,6 +216,8 @@ class Registry:
 
     @contextmanager
     def _client(self) -> Iterator[Any]:
+        # MLflow remembers each run's folder by the run's id alone, which a copied workspace shares.
+        _artifact_repos_cache.clear()
         try:
             yield _connect(
                 tracking_uri(self.settings), None if is_server(self.settings) else self.settings.registry

@@ -103,3 +103,10 @@ def test_an_original_takes_its_registry_back_from_a_copy_that_was_upgraded_first
     approve_second(copied(original, tmp_path / "copy"))
     original.republish("skating", take_over=True)
     assert (live(original), blamed(original)) == (1, False)
+
+
+def test_one_program_that_opens_a_workspace_and_its_copy_keeps_their_files_apart(released, tmp_path):
+    copy = copied(released, tmp_path / "copy")
+    for workspace in (released, copy):
+        workspace.republish("skating")
+        assert len(list(workspace.folder.rglob("version.txt"))) == 2
