@@ -56,7 +56,7 @@ def decision(sport: str, versions: list[int]) -> bool:
 
 @task
 def check_live(sport: str) -> int | None:
-    from sidespin.registry import decisions
+    from sidespin.approval import decisions
 
     with task_settings() as settings:
         champion = decisions.check_live(settings, sport)
@@ -66,7 +66,7 @@ def check_live(sport: str) -> int | None:
 
 def _act_on_tags(sport: str) -> tuple[Ledger, list[int]]:
     """Returns the ledger afterwards, and the versions that are still open."""
-    from sidespin.registry import decisions
+    from sidespin.approval import decisions
 
     with task_settings() as settings:
         ledger = decisions.promote(settings, sport)

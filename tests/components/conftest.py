@@ -68,4 +68,4 @@ def checked_here():
 @pytest.fixture
 def unverified(monkeypatch):
     """Skips the check before promotion, which takes seconds, in tests of who may decide what."""
-    monkeypatch.setattr("sidespin.registry.decisions.verify", lambda *_: None)
+    monkeypatch.setattr("sidespin.approval.decisions.verify", lambda *_: None)

@@ -45,7 +45,7 @@ def ingest_while_one_is_unreadable(folder, competition):
 def waits(folder, entries, versions):
     """Whether promotion goes on waiting for the versions, when the ledger has these entries."""
     begun(folder)
-    from sidespin.registry import decisions as promote
+    from sidespin.approval import decisions as promote
     from sidespin_dags.promote import candidates, decision
 
     ledger = Ledger("skating")

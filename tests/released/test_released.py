@@ -10,10 +10,10 @@ import pandas as pd
 import pytest
 import torch
 
+from sidespin.approval.decisions import approve, check_live, rollback
 from sidespin.maintenance.gc import DAY, find_garbage
 from sidespin.maintenance.status import sport_status
 from sidespin.orchestration.runner import run_steps
-from sidespin.registry.decisions import approve, check_live, rollback
 from sidespin.runs.context import RunContext
 from sidespin.steps.pin import pin, pin_evaluation
 from sidespin.storage.feature_cache import feature_path

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import torch
 
-from sidespin.registry.decisions import approve
-from sidespin.registry.tracking import artifact_root, relocate
+from sidespin.approval.decisions import approve
+from sidespin.registry.sqlite import artifact_root, relocate
 from sidespin.sports import SPORTS
 from sidespin.steps.ingest import add
 from tests.competitions import skating_competition

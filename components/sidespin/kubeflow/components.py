@@ -63,7 +63,7 @@ def publish(settings: str, state: str, metrics: Output[Metrics], report: Output[
 
 def promote(settings: str, sport: str) -> None:
     """Act on the approved_by tags in MLflow."""
-    from sidespin.registry import decisions
+    from sidespin.approval import decisions
     from sidespin.settings import Settings
 
     decisions.promote(Settings.model_validate_json(settings), sport)
@@ -71,7 +71,7 @@ def promote(settings: str, sport: str) -> None:
 
 def check_live(settings: str, sport: str) -> int:
     """Prove that the champion in MLflow is what was approved, and works. Gives its version, or 0."""
-    from sidespin.registry import decisions
+    from sidespin.approval import decisions
     from sidespin.settings import Settings
 
     return decisions.check_live(Settings.model_validate_json(settings), sport) or 0

@@ -12,7 +12,8 @@ from sidespin.cluster.jobs import check_cluster, self_test_as_job
 from sidespin.compute.resources import Capacity
 from sidespin.compute.self_test import SelfTest, SportTest, self_test_on_ray
 from sidespin.compute.session import connect, ray_session
-from sidespin.registry.tracking import Registry, tracking_uri
+from sidespin.registry.connection import tracking_uri
+from sidespin.registry.tracking import Registry
 from sidespin.runs.lineage import named_weights, with_revisions
 from sidespin.settings import Settings
 from sidespin.sports import SPORTS

@@ -1,1 +1,1 @@
-"""Versions and decisions. The ledger in the store is the truth, and MLflow follows it."""
+"""Versions. The ledger in the store is the truth, and MLflow follows it."""

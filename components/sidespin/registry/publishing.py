@@ -55,7 +55,7 @@ def publish(store: Store, registry: Registry, name: str) -> int:
         bundle = fetch_files(store, training.bundle, Path(scratch, "bundle"))
         run_smoke_test(bundle, fetch_files(store, training.smoke_test, Path(scratch, "smoke-test")))
         save_model(bundle, lineage, Path(scratch, "model"))
-        return registry.create_version(registry.run_of(name), Path(scratch, "model"), lineage)
+        return registry.create_version(registry.experiment.run_of(name), Path(scratch, "model"), lineage)
 
 
 def republish(settings: Settings, sport: str, take_over: bool = False) -> list[int]:
@@ -81,10 +81,10 @@ def republish(settings: Settings, sport: str, take_over: bool = False) -> list[i
                 "model there, and republish again: the store holds every version."
             )
         registry.write_version(candidate.training, version)
-        mlflow_run, report = registry.run_of(candidate.training), Path(candidate.report).name
-        registry.log_metrics(mlflow_run, {0: candidate.metrics})
-        registry.log_report(mlflow_run, report, store.read(candidate.report) or b"")
-        url = registry.url_of(mlflow_run, f"reports/{report}")
+        mlflow_run, report = registry.experiment.run_of(candidate.training), Path(candidate.report).name
+        registry.experiment.log_metrics(mlflow_run, {0: candidate.metrics})
+        registry.experiment.log_report(mlflow_run, report, store.read(candidate.report) or b"")
+        url = registry.experiment.url_of(mlflow_run, f"reports/{report}")
         registry.show_verdict(version, candidate.verdict, candidate.gate_key, "", url)
         created.append(version)
     if registry.tags() is not None:

@@ -100,3 +100,7 @@ def is_serving(url: str) -> bool:
         session.trust_env = False  # A proxy cannot reach our loopback.
         return session.get(url, timeout=10).ok
     return False
+
+
+def local_url(port: int) -> str:
+    return f"http://{LOOPBACK}:{port}"

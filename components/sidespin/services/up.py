@@ -18,7 +18,8 @@ import psutil
 from filelock import Timeout
 
 from sidespin.progress import console
-from sidespin.registry.tracking import Registry, is_server, tracking_uri
+from sidespin.registry.connection import is_server, tracking_uri
+from sidespin.registry.tracking import Registry
 from sidespin.services.airflow_home import prepare_home
 from sidespin.services.process import LOOPBACK, Service, is_serving
 from sidespin.signals import exit_on

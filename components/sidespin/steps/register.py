@@ -62,12 +62,12 @@ def _report(run: RunContext, registry: Registry, inputs: ReportInputs, reasons: 
     page, name = render(inputs).encode(), f"{inputs.judged:%Y%m%d-%H%M%S}-{run.gate_key[:8]}.html"
     key, mlflow_run = (
         f"reports/{run.state.sport}/{inputs.version}/{name}",
-        registry.run_of(run.training_key),
+        registry.experiment.run_of(run.training_key),
     )
     run.store.write(key, page)
-    registry.log_report(mlflow_run, name, page)
-    registry.log_metrics(mlflow_run, {0: inputs.metrics})
-    url = registry.url_of(mlflow_run, f"reports/{name}")
+    registry.experiment.log_report(mlflow_run, name, page)
+    registry.experiment.log_metrics(mlflow_run, {0: inputs.metrics})
+    url = registry.experiment.url_of(mlflow_run, f"reports/{name}")
     registry.show_verdict(inputs.version, inputs.verdict, run.gate_key, " ".join(reasons), url)
     return Candidate(
         training=run.training_key,
@@ -83,5 +83,5 @@ def _report(run: RunContext, registry: Registry, inputs: ReportInputs, reasons: 
         report=key,
         report_url=url,
         mlflow_run=mlflow_run,
-        mlflow_url=registry.url_of(mlflow_run),
+        mlflow_url=registry.experiment.url_of(mlflow_run),
     )

@@ -50,5 +50,5 @@ def _log_new_epochs(run: RunContext, registry: Registry, mlflow_run: str, logged
         epochs = history.epochs
         if new := [epoch for epoch in epochs if epoch > logged.get(member, -1)]:
             named = {epoch: {f"{member}/{key}": x for key, x in epochs[epoch].items()} for epoch in new}
-            registry.log_metrics(mlflow_run, named)
+            registry.experiment.log_metrics(mlflow_run, named)
             logged[member] = max(new)

@@ -191,7 +191,7 @@ class Workspace:
 
     def monitor(self, sport: str) -> list[CompetitionRecord]:
         """How the live weights did on each competition before it was trained on, with any alerts."""
-        from sidespin.maintenance.monitor import monitor
+        from sidespin.registry.monitor import monitor
 
         return monitor(self.settings, self._ready(sport))
 
@@ -237,7 +237,7 @@ class Workspace:
         self, sport: str, version: int, reason: str = "", override: bool = False
     ) -> results.DecisionResult:
         """Make a version the champion. A verdict other than pass needs `override` and a reason."""
-        from sidespin.registry.decisions import approve
+        from sidespin.approval.decisions import approve
 
         by = getpass.getuser()
         record = approve(self.settings, self._ready(sport), version, by=by, reason=reason, override=override)
@@ -245,21 +245,21 @@ class Workspace:
 
     def reject(self, sport: str, version: int, reason: str = "") -> results.DecisionResult:
         """Turn a version down."""
-        from sidespin.registry.decisions import reject
+        from sidespin.approval.decisions import reject
 
         record = reject(self.settings, self._ready(sport), version, by=getpass.getuser(), reason=reason)
         return self._decided(sport, record)
 
     def rollback(self, sport: str, to: int | None = None, reason: str = "") -> results.DecisionResult:
         """Go back to an earlier champion; by default the one before."""
-        from sidespin.registry.decisions import rollback
+        from sidespin.approval.decisions import rollback
 
         record = rollback(self.settings, self._ready(sport), to, by=getpass.getuser(), reason=reason)
         return self._decided(sport, record)
 
     def promote(self, sport: str) -> results.DecisionResult:
         """Act on `approved_by` tags in MLflow, and bring its alias and data.dvc up to date."""
-        from sidespin.registry.decisions import promote
+        from sidespin.approval.decisions import promote
 
         ledger = promote(self.settings, self._ready(sport))
         self.follow_data()

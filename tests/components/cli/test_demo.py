@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from sidespin.registry.tracking import tracking_uri
+from sidespin.registry.connection import tracking_uri
 from sidespin.runs.lineage import named_weights
 from sidespin.workspace import Workspace
 from sidespin_models.encoders.weights import weights_folder

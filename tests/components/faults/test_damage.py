@@ -10,11 +10,11 @@ from pathlib import Path
 import psutil
 import pytest
 
+from sidespin.approval.decisions import approve
 from sidespin.compute.session import ray_session
 from sidespin.data.dvc import object_key
 from sidespin.inference.smoke_test import run_smoke_test
 from sidespin.orchestration.runner import run_steps
-from sidespin.registry.decisions import approve
 from sidespin.registry.ledger import read_ledger
 from sidespin.runs.context import RunContext
 from sidespin.runs.records import CHECKPOINTS, TrainedMember, TrainedModel

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from sidespin.approval.decisions import approve
 from sidespin.orchestration.runner import run_steps
-from sidespin.registry.decisions import approve
 from sidespin.registry.ledger import read_ledger
 from sidespin.registry.tracking import Registry
 from sidespin.runs.records import CHECKPOINTS, TrainedMember

@@ -3,12 +3,12 @@ import time
 
 import pytest
 
+from sidespin.approval.decisions import approve
 from sidespin.data.dvc import object_key
 from sidespin.data.ingestor import Ingestor
 from sidespin.data.versions import DataVersion, Snapshot, newest_version
 from sidespin.maintenance.gc import DAY, find_garbage, free
 from sidespin.orchestration.runner import run_steps
-from sidespin.registry.decisions import approve
 from sidespin.registry.ledger import LedgerEntry
 from sidespin.steps.ingest import add, remove
 from sidespin.steps.pin import pin_evaluation

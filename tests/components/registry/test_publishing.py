@@ -6,12 +6,13 @@ from pathlib import Path
 import pytest
 from mlflow import MlflowClient
 
+from sidespin.approval.decisions import approve, check_live, promote
 from sidespin.orchestration.runner import run_steps
 from sidespin.registry.alias import reconcile
-from sidespin.registry.decisions import approve, check_live, promote
+from sidespin.registry.connection import tracking_uri
 from sidespin.registry.ledger import read_ledger
 from sidespin.registry.publishing import republish
-from sidespin.registry.tracking import Registry, tracking_uri
+from sidespin.registry.tracking import Registry
 from sidespin.steps.ingest import add
 from sidespin.steps.pin import pin_evaluation
 from sidespin_models.errors import InputError

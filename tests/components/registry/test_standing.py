@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sidespin.registry.decisions import _obstacle
+from sidespin.approval.decisions import _obstacle
 from sidespin.registry.ledger import Candidate, Ledger, LedgerEntry
 from sidespin.registry.standing import standing_of
 from sidespin.runs.records import Plan

@@ -7,9 +7,9 @@ import sys
 import numpy as np
 import pytest
 
+from sidespin.approval.decisions import approve
 from sidespin.evaluation.gate import served_fit
 from sidespin.orchestration.runner import run_steps
-from sidespin.registry.decisions import approve
 from sidespin.runs.context import RunContext
 from sidespin.runs.lineage import with_revisions
 from sidespin.runs.records import Evaluation

@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
+from sidespin.approval.decisions import approve, reject
 from sidespin.compute.session import ray_session
 from sidespin.orchestration.runner import reproduce, run_steps
-from sidespin.registry.decisions import approve, reject
 from sidespin.registry.tracking import Registry
 from sidespin.runs.context import RunContext
 from sidespin.runs.records import Evaluation, TrainedModel

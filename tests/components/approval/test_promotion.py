@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from sidespin.approval.decisions import check_live
 from sidespin.data.dvc import object_key
 from sidespin.inference.smoke_test import BrokenModel
-from sidespin.registry.decisions import check_live
 from sidespin.registry.ledger import read_ledger
 from sidespin.runs.records import SplitRecord, TrainedModel
 from sidespin_models.errors import InputError

@@ -3,12 +3,13 @@ from pathlib import Path
 import pytest
 from mlflow import MlflowClient
 
+from sidespin.approval.decisions import approve, check_live, promote, reject, rollback
 from sidespin.maintenance.status import sport_status
 from sidespin.orchestration.runner import run_steps
 from sidespin.registry.alias import reconcile
-from sidespin.registry.decisions import approve, check_live, promote, reject, rollback
+from sidespin.registry.connection import tracking_uri
 from sidespin.registry.ledger import read_ledger
-from sidespin.registry.tracking import Registry, tracking_uri
+from sidespin.registry.tracking import Registry
 from sidespin.steps.pin import pin_evaluation
 from sidespin_models.errors import InputError
 from tests.shortcuts import extracted_here, registered_here

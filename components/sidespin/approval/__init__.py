@@ -1,0 +1,1 @@
+"""Decisions on versions, and the pages in MLflow that approvers make them on."""
