@@ -3,17 +3,22 @@
 import signal
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from types import FrameType
 from typing import Any
 
 
+def exit_on(*numbers: signal.Signals) -> AbstractContextManager[None]:
+    """Inside the block, these signals raise SystemExit."""
+    return handled_by(_exit, *numbers)
+
+
 @contextmanager
-def exit_on(*numbers: signal.Signals) -> Iterator[None]:
-    """Inside the block, these signals raise SystemExit, unless they are being ignored, as by nohup."""
+def handled_by(hear: Callable[[int, FrameType | None], None], *numbers: signal.Signals) -> Iterator[None]:
+    """Inside the block, these signals go to `hear`, unless they are being ignored, as by nohup."""
     earlier = {
-        number: signal.signal(number, _exit)
+        number: signal.signal(number, hear)
         for number in numbers
         if _can_hear() and signal.getsignal(number) != signal.SIG_IGN
     }

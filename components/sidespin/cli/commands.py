@@ -72,6 +72,15 @@ def up(
     up(_open(context), airflow_port, mlflow_port)
 
 
+def serve(
+    context: typer.Context,
+    host: Annotated[str, typer.Option(help="Any but loopback needs SIDESPIN_TOKEN.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
+) -> None:
+    """Serve the champions over HTTP, with an upload page, until Ctrl-C."""
+    _open(context).serve(host, port)
+
+
 def add(
     context: typer.Context,
     sport: SportName,

@@ -17,7 +17,7 @@ from sidespin_models.errors import InputError, SidespinError
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False)
 
 _GROUPS = {
-    "Start": (commands.demo, commands.init, commands.up),
+    "Start": (commands.demo, commands.init, commands.up, commands.serve),
     "Data": (commands.add, commands.remove),
     "Train": (commands.run, commands.evaluate, commands.reproduce),
     "Look": (commands.status, commands.report, commands.history, commands.monitor, commands.predict),

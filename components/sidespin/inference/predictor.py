@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -59,14 +59,18 @@ class Predictor:
         self._loading = threading.Lock()
         self._loaded: tuple[Extractor, Model] | None = None
 
-    def predict(self, requests: Sequence[Request], force: bool = False) -> list[Predicted]:
+    def predict(
+        self, requests: Sequence[Request], force: bool = False, decoders: DecoderPool | None = None
+    ) -> list[Predicted]:
         """One item per request, in order. Bad input gets an `error`; faults of the machine are raised.
 
         `force` answers input that does not look like the sport, with the reasons as warnings.
+        A service passes `decoders` that it keeps between calls. Otherwise the call starts its own.
         """
         jobs = [_Job(request, force, request.problem) for request in requests]
         if waiting := {str(index): job for index, job in enumerate(jobs) if not job.error}:
-            self._run(waiting)
+            with nullcontext(decoders) if decoders else closing(DecoderPool()) as pool:
+                self._run(waiting, pool)
         return [self._predicted(job) for job in jobs]
 
     def load(self) -> tuple[Extractor, Model]:
@@ -78,9 +82,9 @@ class Predictor:
                 self._loaded = extractor, self.bundle.load(self.bundle.manifest.served, device)
             return self._loaded
 
-    def _run(self, jobs: dict[str, _Job]) -> None:
+    def _run(self, jobs: dict[str, _Job], decoders: DecoderPool) -> None:
         by_file = grouped(jobs.items(), lambda entry: tuple(entry[1].request.files.items()))
-        with closing(DecoderPool()) as decoders, progress("Scoring", len(jobs)) as show:
+        with progress("Scoring", len(jobs)) as show:
             if self.bundle.manifest.kind == VIDEO:
                 decoders.warm()
             extractor, model = self.load()
@@ -127,9 +131,8 @@ class Predictor:
         labels, wanted = self.sport.labels, self.bundle.manifest.kind
         for role, info in media_info.items():
             if info.problem:
-                return (
-                    info.problem if role == "video" else f"{Path(request.files[role]).name}: {info.problem}"
-                )
+                name = request.names.get(role, Path(request.files[role]).name)
+                return info.problem if role == "video" else f"{name}: {info.problem}"
         if problem := labels.check_against_media(request.cut, media_info):
             return problem
         if (kind := labels.kind(media_info)) != wanted:

@@ -1,10 +1,11 @@
-"""Turns what a user asks to have scored into requests. Sheets, the command line and MLflow share it."""
+"""Turns what a user asks to have scored into requests. Every way of predicting shares it."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from sidespin.inference.schema import request_columns
 from sidespin.interface.columns import Folder, Row, Sheet
 from sidespin.interface.sport import Sport
 from sidespin.sheets.reader import read_values
@@ -12,7 +13,7 @@ from sidespin.storage.sources import Source
 from sidespin_models.errors import InputError
 from sidespin_models.interface import SparseModel
 from sidespin_models.media.info import MediaInfo
-from sidespin_models.media.inspection import inspect_files
+from sidespin_models.media.inspection import DecoderPool, inspect_files
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Request:
     """The targets, where a sheet gives them. They are shown beside the answer, and never reach the model."""
     problem: str | None = None
     """Why it cannot be answered. It keeps its place among the others."""
+    names: Mapping[str, str] = field(default_factory=dict)
+    """By role, the user's names for files that are kept under other ones."""
 
 
 def path_requests(sport: Sport, path: Path, defaults: Mapping[str, object]) -> list[Request]:
@@ -51,6 +54,25 @@ def file_request(sport: Sport, values: Mapping[str, object]) -> Request:
         return replace(_request(sport, video, row, {}), problem=problem)
     [row] = _placed(sport, Sheet([replace(row, values=row.values | {"video": video})]), Path())
     return _request(sport, video, row, sport.files_by_role(str(path), map(str, path.parent.iterdir())))
+
+
+def upload_request(
+    sport: Sport,
+    files: Mapping[str, Path],
+    names: Mapping[str, str],
+    values: Mapping[str, object],
+    decoders: DecoderPool,
+) -> Request:
+    """For files given by role. Their `names` are only shown, and nothing is looked for beside them."""
+    video, path = names["video"], files["video"]
+    row = _read(sport, video, values)
+    sheet = Sheet([replace(row, values=row.values | {"video": video})])
+    [row] = sport.labels.place(
+        sheet, lambda asked: {name: decoders.info(path, path.name) for name in asked}
+    ).rows
+    return replace(
+        _request(sport, video, row, {role: str(file) for role, file in files.items()}), names=names
+    )
 
 
 def folder_requests(sport: Sport, folder: Path, defaults: Mapping[str, object]) -> list[Request]:
@@ -84,9 +106,8 @@ def _marks(sport: Sport, listing: Folder) -> dict[tuple[str, str], SparseModel]:
 
 
 def _read(sport: Sport, where: str, values: Mapping[str, object]) -> Row:
-    columns = [column for column in sport.labels.COLUMNS if column.role in ("cut", "detail", "aid")]
     try:
-        return read_values(where, values, columns)
+        return read_values(where, values, request_columns(sport))
     except InputError as error:
         return Row(where, {}, str(error).removeprefix(f"{where}: "))
 

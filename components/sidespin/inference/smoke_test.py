@@ -14,7 +14,7 @@ from safetensors.numpy import load_file, save_file
 
 from sidespin.inference.bundle import Bundle
 from sidespin_models.errors import InfrastructureError
-from sidespin_models.interface import Features, Json
+from sidespin_models.interface import Features, Json, Model
 from sidespin_models.recipe import VIDEO
 
 _RECORD = "probe.json"
@@ -41,7 +41,7 @@ class RealInput(BaseModel, frozen=True):
 def write_smoke_test(bundle: Bundle, features: Features, details: Json, folder: Path) -> None:
     folder.mkdir()
     save_file(features, folder / "features.safetensors")
-    smoke_test = {"details": details, "answer": _answer(bundle, features, details)}
+    smoke_test = {"details": details, "answer": _answer(bundle, _on_cpu(bundle), features, details)}
     (folder / _RECORD).write_text(json.dumps(smoke_test))
 
 
@@ -58,10 +58,20 @@ def run_smoke_test(bundle: Path, smoke_test: Path, real_input: RealInput | None 
         )
 
 
-def _answer(bundle: Bundle, features: Features, details: Json) -> Json:
+def gives_recorded_answer(bundle: Bundle, model: Model, smoke_test: Path) -> bool:
+    """`model` is the bundle's served fit, loaded in this process."""
+    recorded = json.loads((smoke_test / _RECORD).read_text())
+    answer = _answer(bundle, model, load_file(smoke_test / "features.safetensors"), recorded["details"])
+    return _agrees(recorded["answer"], answer)
+
+
+def _on_cpu(bundle: Bundle) -> Model:
     import torch
 
-    model = bundle.load(bundle.manifest.served, torch.device("cpu"))
+    return bundle.load(bundle.manifest.served, torch.device("cpu"))
+
+
+def _answer(bundle: Bundle, model: Model, features: Features, details: Json) -> Json:
     return model.predict([(features, bundle.sport.details(**details))])[0].model_dump()
 
 
@@ -104,8 +114,7 @@ def _agrees(expected: Any, found: Any, tolerance: float = _TOLERANCE) -> bool:
 
 def _main(bundle_folder: str, folder: str, real_input: str | None = None) -> None:
     bundle, smoke_test = Bundle.open(Path(bundle_folder)), json.loads(Path(folder, _RECORD).read_text())
-    answer = _answer(bundle, load_file(Path(folder, "features.safetensors")), smoke_test["details"])
-    if not _agrees(smoke_test["answer"], answer):
+    if not gives_recorded_answer(bundle, _on_cpu(bundle), Path(folder)):
         sys.exit("its answer differs from the recorded one.")
     if real_input is None:
         return

@@ -13,6 +13,7 @@ from sidespin.interface.columns import Column, Folder, Inspect, Row, Rule, Sheet
 from sidespin.interface.panels import Panel, Table
 from sidespin.interface.samples import Labelled, Predicted, Sample, Scored
 from sidespin.interface.settings import SportSettings
+from sidespin.interface.summary import AnswerSummary
 from sidespin_models.interface import Example, Json, ModelFamily, Prediction, SparseModel
 from sidespin_models.media.info import FootageRules, MediaInfo
 from sidespin_models.recipe import Recipe
@@ -140,6 +141,9 @@ class Report(Protocol):
 
     def table(self, predicted: Sequence[Predicted], brief: bool = False) -> Table:
         """Standings or a stroke list, with a row for each item. `brief` is for the terminal."""
+
+    def summary(self, predicted: Predicted) -> AnswerSummary:
+        """What the upload page shows of an item that has an answer."""
 
     def export(self, predicted: Sequence[Predicted], path: Path) -> None:
         """Write the sport's own format that the suffix names, or raise InputError. Errors are left out."""

@@ -51,6 +51,30 @@ class Compute(Section):
     )
 
 
+class Serve(Section):
+    workers: int = Field(
+        2,
+        ge=1,
+        description="Processes for each sport. Each holds the champion, and scores one upload at a time.",
+    )
+    queue: int = Field(
+        16,
+        ge=0,
+        description="How many more requests of a sport may be uploading or waiting. The next gets 503.",
+    )
+    upload_megabytes: float = Field(1000, gt=0, description="A larger request gets 413.")
+    stall_seconds: float = Field(30, gt=0, description="An upload that is silent for this long gets 408.")
+    decoder_seconds: float = Field(
+        20, gt=0, description="The decoder is taken to hang after this long, plus a second for each megabyte."
+    )
+    timeout_seconds: float = Field(
+        1800,
+        gt=0,
+        description="The longest that an upload may wait for its answer, or a champion take to load.",
+    )
+    poll_seconds: float = Field(1, gt=0, description="How often the ledger is asked for a new champion.")
+
+
 class Settings(Section):
     profile: Literal["cpu", "cuda"] = Field("cpu", description="Small pretrained encoders, or the papers'.")
     store: str = Field("store", description="A folder or `s3://bucket/prefix`.")
@@ -59,6 +83,7 @@ class Settings(Section):
     ray: str = Field("local", description="`local`, or the URL of a Ray cluster's dashboard.")
     schedule: Schedule = Schedule()
     compute: Compute = Compute()
+    serve: Serve = Serve()
     skating: SkatingSettings = SkatingSettings()
     strokes: StrokesSettings = StrokesSettings()
 

@@ -12,7 +12,6 @@ import os
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
@@ -22,12 +21,10 @@ from filelock import AcquireReturnProxy, FileLock
 from sidespin.data import dvc
 from sidespin.data.ingestor import IngestResult
 from sidespin.data.versions import newest_version
-from sidespin.interface.panels import write_csv
 from sidespin.interface.samples import Predicted
-from sidespin.interface.sport import Sport
 from sidespin.maintenance.status import SportStatus, sport_status
 from sidespin.orchestration.runner import Reproduction, reproduce, run_steps
-from sidespin.registry.alias import compared_ledger, fetch_bundle
+from sidespin.registry.alias import compared_ledger
 from sidespin.registry.ledger import Ledger, LedgerEntry, read_ledger
 from sidespin.report.refresh import approved_page, copy_name, current_page, refresh_reports
 from sidespin.runs.state import RunState
@@ -209,29 +206,24 @@ class Workspace:
 
         An input that is bad, or is not the sport, gets an item with an `error`. `force` answers the latter.
         """
-        from sidespin.inference.predictor import Predictor
-        from sidespin.inference.requests import path_requests
+        from sidespin.workspace.predictions import predict_paths, write_predictions, write_tables
 
         rules, paths = sport_named(self._ready(sport)), [Path(file) for file in _paths(files)]
-        requests = [path_requests(rules, path, {"side": side} if side else {}) for path in paths]
-        with tempfile.TemporaryDirectory(prefix="sidespin-") as scratch:
-            try:
-                bundle = fetch_bundle(self.settings, sport, version, Path(scratch))
-            except InputError as error:
-                problems = [request.problem for request in chain(*requests) if request.problem]
-                raise InputError("\n".join([*problems[:1], str(error)])) from None
-            predictor = Predictor(bundle, self.settings.compute.device, self.settings.compute.fast)
-            predicted = predictor.predict([*chain(*requests)], force)
+        scored = predict_paths(self.settings, rules, paths, version, {"side": side} if side else {}, force)
+        predicted = [one for each in scored for one in each.predicted]
         on_scored(predicted)
         if out:
-            _export(rules, predicted, Path(out))
-            return predicted
-        remaining = iter(predicted)
-        for path, asked in zip(paths, requests, strict=True):
-            own = list(islice(remaining, len(asked)))
-            if path.is_dir() and any(request.files for request in asked):
-                _export(rules, own, self.reports / f"{sport}-{path.resolve().name}.csv")
+            write_predictions(rules, predicted, Path(out))
+        elif competitions := [each for each in scored if each.is_competition]:
+            write_tables(rules, competitions, self.reports)
         return predicted
+
+    def serve(self, host: str = "127.0.0.1", port: int = 8000) -> None:
+        """Serve the champions over HTTP, until Ctrl-C or SIGTERM. Beyond loopback, set SIDESPIN_TOKEN."""
+        from sidespin.serving.server import serve
+
+        look_for_folders_near(self.folder)  # The store is not checked: it may be away, and come back.
+        serve(self.settings, host, port)
 
     def approve(
         self, sport: str, version: int, reason: str = "", override: bool = False
@@ -378,14 +370,3 @@ def _paths(given: Sequence[str | Path]) -> list[str]:
     if not given or not all(isinstance(path, str | os.PathLike) for path in given):
         raise InputError("Give one path or more, each as an argument of its own: write a list as *paths.")
     return [os.path.expanduser(path) for path in given]  # noqa: PTH111 (Path would mangle s3://)
-
-
-def _export(sport: Sport, predicted: Sequence[Predicted], path: Path) -> None:
-    if path.name.lower() == "labels.csv":
-        raise InputError(f"Writing {path} would pass predictions off as labels. Choose another name.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if path.suffix.lower() == ".csv":
-        write_csv(sport.report.table(predicted), path)
-    else:
-        sport.report.export(predicted, path)
-    log.info("Wrote %s", path)

@@ -48,13 +48,21 @@ class DecoderPool:
     It uses `subprocess` because `multiprocessing` refuses to start from a daemonic process.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, patience: float | None = None) -> None:
+        self._patience = patience or PATIENCE
         self._children: list[subprocess.Popen[bytes]] = []
         self._idle: list[subprocess.Popen[bytes]] = []
 
     def warm(self) -> None:
-        """Start a child, which gets ready while the caller does other work."""
-        self._idle.append(self._start())
+        """Between files: end the children that are of no more use, and have one get ready for the next."""
+        self._idle = [child for child in self._idle if child.poll() is None]
+        for child in self._children:
+            if child not in self._idle:
+                child.kill()
+                child.communicate()
+        self._children = list(self._idle)
+        if not self._idle:
+            self._idle.append(self._start())
 
     def info(self, path: Path, name: str) -> MediaInfo:
         try:
@@ -97,7 +105,8 @@ class DecoderPool:
 
     def _ask(self, path: Path, name: str, task: Mapping[str, object]) -> Generator[tuple[Any, bytearray]]:
         """Each reply, with the bytes that follow it. A child that is left in mid-answer is not used again."""
-        request = {**task, "path": str(path.absolute()), "timeout": PATIENCE + path.stat().st_size / 1e6}
+        timeout = self._patience + path.stat().st_size / 1e6
+        request = {**task, "path": str(path.absolute()), "timeout": timeout}
         try:
             child = self._idle.pop()
         except IndexError:

@@ -8,6 +8,7 @@ import numpy as np
 
 from sidespin.interface.panels import Panel, Table
 from sidespin.interface.samples import REMARK_COLUMNS, Predicted, grouped
+from sidespin.interface.summary import AnswerSummary, AnswerTimeline, KeyFigure
 from sidespin.sports.skating.metrics import ScoredRoutine, event_of
 from sidespin_models.errors import InputError
 from sidespin_models.interface import Json
@@ -20,6 +21,7 @@ COLUMNS = ("discipline", "segment", "place", "skater", "video", "start", "tes", 
 TOTAL_INTERVAL = ("total_low", "total_high")
 PART_INTERVALS = ("tes_low", "tes_high", "pcs_low", "pcs_high")
 MARK_COLUMNS = ("judged_tes", "judged_pcs", "total_error")
+SCORE_NAMES = {"total": "Total", "tes": "Technical (TES)", "pcs": "Components (PCS)"}
 MAX_TIMELINES = 100
 """More would make a picture too tall to open."""
 
@@ -144,6 +146,31 @@ def _row(one: PredictedRoutine) -> Json:
         deductions = abs(one.details.deductions or 0)
         row |= zip(TOTAL_INTERVAL, (end - deductions for end in intervals.total), strict=True)
     return row
+
+
+def summary(predicted: PredictedRoutine) -> AnswerSummary:
+    assert predicted.answer
+    row, figures = _row(predicted), []
+    for score, name in SCORE_NAMES.items():
+        low, high = row.get(f"{score}_low"), row.get(f"{score}_high")
+        interval = "" if low is None else f"80% interval: {low:.1f} to {high:.1f}"
+        figures.append(KeyFigure(name, f"{row[score]:.1f}", interval))
+    if predicted.answer.intervals:
+        caption = "For about 8 routines in 10, the judges' score lies within the interval."
+    else:
+        caption = "This version gives no intervals. The judges' scores may differ by several points."
+    return AnswerSummary(figures, caption, timeline=_timeline(predicted.answer))
+
+
+def _timeline(answer: RoutinePrediction) -> AnswerTimeline | None:
+    if len(clips := answer.timeline) < 2:
+        return None
+    return AnswerTimeline(
+        "The points that each clip adds. It shows how the model adds up its score, not the elements.",
+        "clip" if clips[0].start is None else "seconds",
+        [clip.clip if clip.start is None else clip.start for clip in clips],
+        {"TES": [clip.tes for clip in clips], "PCS": [clip.pcs for clip in clips]},
+    )
 
 
 def export(predicted: Sequence[PredictedRoutine], path: Path) -> None:

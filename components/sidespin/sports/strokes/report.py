@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from sidespin.interface.panels import Panel, Table
 from sidespin.interface.samples import REMARK_COLUMNS, Predicted
+from sidespin.interface.summary import AnswerSummary, KeyFigure
 from sidespin.sports.strokes.mediaeval import ActionEntry, ClipEntry, write_actions, write_clips
 from sidespin.sports.strokes.metrics import Classifications, ScoredStroke
 from sidespin_models.errors import InputError
@@ -33,6 +34,7 @@ MEMBER_TITLES = {
     "ensemble_04": "Ensemble (run 04)",
     "three_classifiers": "Three classifiers (run 05)",
 }
+LIKELIEST_SHOWN = 5
 LEVEL_TITLES = {"hand": "Hand", "type": "Type", "type_hand": "Type and hand"}
 
 
@@ -96,6 +98,18 @@ def table(predicted: Sequence[PredictedStroke], brief: bool = False) -> Table:
                 row["correct"] = "yes" if answer.label == one.marks.label else "no"
         rows.append(row)
     return Table.of(COLUMNS if brief else (*COLUMNS, *REMARK_COLUMNS), rows, "Strokes")
+
+
+def summary(predicted: PredictedStroke) -> AnswerSummary:
+    answer = predicted.answer
+    assert answer
+    figures = [KeyFigure("Stroke", answer.label), KeyFigure("Probability", f"{answer.confidence:.0%}")]
+    if answer.side:
+        figures.append(KeyFigure("Player", answer.side))
+    likeliest = sorted(answer.probabilities.items(), key=lambda entry: -entry[1])[:LIKELIEST_SHOWN]
+    return AnswerSummary(
+        figures, "The model can only choose among the strokes that it knows.", dict(likeliest)
+    )
 
 
 def export(predicted: Sequence[PredictedStroke], path: Path) -> None:

@@ -1,0 +1,87 @@
+"""A worker process: loads one version, checks it, and then scores one upload at a time."""
+
+import os
+import select
+import socket
+import tempfile
+import threading
+import traceback
+from pathlib import Path
+
+from pydantic_core import to_json
+
+from sidespin.inference.bundle import Bundle
+from sidespin.inference.predictor import Predictor
+from sidespin.inference.requests import upload_request
+from sidespin.inference.smoke_test import gives_recorded_answer
+from sidespin.interface.samples import Predicted
+from sidespin.serving.messages import Reply, Upload, WorkerSetup
+from sidespin.serving.page import render_answer
+from sidespin_models.errors import InfrastructureError, SidespinError
+from sidespin_models.media.inspection import DecoderPool
+from sidespin_models.media.writer import write_pan
+from sidespin_models.recipe import VIDEO
+
+
+class Scorer:
+    def __init__(self, setup: WorkerSetup) -> None:
+        bundle = Bundle.open(setup.bundle, setup.version)
+        self._predictor = Predictor(bundle, setup.device, setup.fast)
+        self._decoders = DecoderPool(setup.decoder_seconds)
+        self.warm_decoder()
+        _, model = self._predictor.load()
+        if not gives_recorded_answer(bundle, model, setup.smoke_test):
+            raise InfrastructureError("Its answer differs from the one that was recorded in training.")
+        if bundle.manifest.kind == VIDEO:
+            self._rehearse(setup.bundle.parent)
+
+    def reply(self, upload: Upload) -> Reply:
+        predicted = self._predict(upload)
+        if upload.for_page and predicted.answer:
+            return Reply(body=render_answer(self._predictor.sport, predicted))
+        item = to_json(predicted.as_json(), inf_nan_mode="null")
+        return Reply(body=item.decode(), refused=predicted.answer is None)
+
+    def warm_decoder(self) -> None:
+        if self._predictor.bundle.manifest.kind == VIDEO:
+            self._decoders.warm()
+
+    def _predict(self, upload: Upload) -> Predicted:
+        sport, decoders = self._predictor.sport, self._decoders
+        request = upload_request(sport, upload.files, upload.names, upload.values, decoders)
+        return self._predictor.predict([request], upload.force, decoders)[0]
+
+    def _rehearse(self, parent: Path) -> None:
+        """Some networks are loaded, and on a GPU compiled, only for the first video."""
+        with tempfile.TemporaryDirectory(dir=parent) as folder:
+            video = Path(folder, "rehearsal.mp4")
+            write_pan(video, seconds=1, height=72)
+            self._predict(Upload(files={"video": video}, names={"video": video.name}, values={}, force=True))
+
+
+def work(channel: socket.socket) -> None:
+    """Returns once the server has let go of the channel, or has died, even in the middle of an upload."""
+    threading.Thread(target=_answer, args=[channel], daemon=True).start()
+    hangup = select.poll()
+    hangup.register(channel, select.POLLHUP)
+    hangup.poll()
+
+
+def _answer(channel: socket.socket) -> None:
+    """A fault is the last reply: a worker that has had one, on a GPU above all, cannot be trusted."""
+
+    def send(reply: Reply) -> None:
+        channel.sendall(reply.model_dump_json().encode() + b"\n")
+
+    try:
+        channel.sendall(b"%d\n" % os.getpid())
+        lines = channel.makefile("rb")
+        scorer = Scorer(WorkerSetup.model_validate_json(lines.readline()))
+        send(Reply())
+        for line in lines:
+            send(scorer.reply(Upload.model_validate_json(line)))
+            scorer.warm_decoder()
+    except Exception as error:
+        send(Reply(fault=str(error) if isinstance(error, SidespinError) else traceback.format_exc()))
+    finally:
+        os._exit(0)
