@@ -4,6 +4,7 @@ import asyncio
 import logging
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -60,8 +61,9 @@ def _check_room(service: ChampionService, limits: Serve) -> None:
 
 
 async def _reply(request: Request, service: ChampionService, upload: Upload, limits: Serve) -> Reply:
+    reply = service.submit(upload)
     # With the body read, the next thing to arrive can only be the caller's leaving.
-    reply, left = service.submit(upload), asyncio.ensure_future(request.receive())
+    left: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
     try:
         await asyncio.wait([reply, left], timeout=limits.timeout_seconds, return_when=asyncio.FIRST_COMPLETED)
         if reply.done():
