@@ -12,16 +12,10 @@ from hypothesis import settings
 from sidespin_models.gpu.checks import start_checks
 from tests.workspaces import dvc_pull
 
-os.environ |= {
-    "AWS_EC2_METADATA_DISABLED": "true",
-    "AWS_DEFAULT_REGION": "us-east-1",
-    "GLOO_SOCKET_IFNAME": "lo",
-}
+ROOT = Path(__file__).parent.parent
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
-
-ROOT = Path(__file__).parent.parent
 
 
 @pytest.fixture(scope="session")

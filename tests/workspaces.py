@@ -11,15 +11,18 @@ import yaml
 from sidespin.settings.load import merged
 from sidespin.sports import SPORTS
 from sidespin.workspace import SETTINGS_FILE, Workspace
+from tests.forked import Forked
 
 SIDESPIN = [sys.executable, "-m", "sidespin"]
+# The ridge learns the tests' competitions by itself, so the Mixer need not.
+_QUICK = {"schedule": {"settle_seconds": 0}, "skating": {"model": {"training": {"epochs": 3}}}}
 
 
 def tiny_workspace(folder, **changes):
     """`changes` are settings, such as `store="s3://..."` or `skating={"seed": 1}`."""
     settings = {name: sport.synthetic.SETTINGS for name, sport in SPORTS.items()}
     Workspace.create(folder)
-    return change_settings(folder, **merged(settings | {"schedule": {"settle_seconds": 0}}, changes))
+    return change_settings(folder, **merged(merged(settings, _QUICK), changes))
 
 
 def change_settings(folder, **changes):
@@ -32,9 +35,17 @@ def command(workspace, *arguments):
     return [*SIDESPIN, "-C", str(workspace.folder), *map(str, arguments)]
 
 
-def sidespin(workspace, *arguments, status=0, **options):
-    """Run a command in its own process."""
-    finished = subprocess.run(command(workspace, *arguments), capture_output=True, text=True, **options)
+def started(workspace, *arguments, **options):
+    return Forked(["-C", workspace.folder, *arguments], **options)
+
+
+def sidespin(workspace, *arguments, status=0, fresh=False):
+    """Run a command in its own process, which is forked unless it has to be a `fresh` interpreter."""
+    if fresh:
+        finished = subprocess.run(command(workspace, *arguments), capture_output=True, text=True)
+    else:
+        process = started(workspace, *arguments)
+        finished = subprocess.CompletedProcess(arguments, process.wait(), *process.communicate())
     assert finished.returncode == status, finished.stdout + finished.stderr
     assert "Traceback" not in finished.stderr and "leaked" not in finished.stderr, finished.stderr
     return finished

@@ -1,4 +1,5 @@
 import shutil
+from contextlib import nullcontext
 
 import pytest
 
@@ -59,9 +60,9 @@ def released(tmp_path):
     return workspace
 
 
-@pytest.fixture
-def checked_here():
-    with smoke_tests_here():
+@pytest.fixture(autouse=True)
+def checked_here(request):
+    with nullcontext() if request.node.get_closest_marker("fresh_smoke_test") else smoke_tests_here():
         yield
 
 

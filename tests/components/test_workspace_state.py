@@ -17,8 +17,6 @@ from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.errors import InfrastructureError, InputError
 from tests.workspaces import change_settings
 
-pytestmark = pytest.mark.usefixtures("checked_here")
-
 
 def files(folder):
     return {path: path.stat().st_ctime_ns for path in folder.rglob("*")}

@@ -15,8 +15,6 @@ from sidespin_models.errors import InputError
 from tests.shortcuts import extracted_here, registered_here
 from tests.workspaces import change_settings
 
-pytestmark = pytest.mark.usefixtures("checked_here")
-
 SPORT = "skating"
 
 

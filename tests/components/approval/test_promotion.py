@@ -65,6 +65,7 @@ def test_a_model_with_another_loader_is_not_promoted(released):
         released.approve("skating", 2, "a test", override=True)
 
 
+@pytest.mark.fresh_smoke_test
 def test_a_model_whose_encoders_are_gone_is_broken(released, tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")

@@ -56,7 +56,8 @@ def test_a_wrong_request_exits_2_with_the_remedy(candidate, arguments, message):
 
 def test_from_candidate_to_standings(candidate, samples, tmp_path):
     assert "Version 1 waits" in sidespin(candidate, "status", "skating").stdout
-    assert sidespin_json(candidate, "approve", "skating", 1, "--reason", "[bold]fine")["champion"] == 1
+    approval = sidespin_json(candidate, "approve", "skating", 1, "--reason", "[bold]fine", fresh=True)
+    assert approval["champion"] == 1
     assert "[bold]fine" in sidespin(candidate, "history", "skating").stdout
     assert [record["action"] for record in sidespin_json(candidate, "history", "skating")] == ["approved"]
     result = sidespin_json(candidate, "run", "skating")

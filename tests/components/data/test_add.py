@@ -1,6 +1,5 @@
 import filecmp
 import shutil
-import subprocess
 
 import pytest
 
@@ -11,7 +10,7 @@ from sidespin.maintenance.status import sport_status
 from sidespin.steps.ingest import add, remove
 from sidespin_models.errors import InfrastructureError, InputError
 from tests.competitions import read_sheet, skating_competition, skating_rows, write_sheet
-from tests.workspaces import command, dvc_pull
+from tests.workspaces import dvc_pull, started
 
 
 def added(workspace, *folders):
@@ -175,7 +174,7 @@ def test_removing_an_unknown_competition_names_the_nearest(workspace, tmp_path):
 
 def test_two_adds_at_once_both_land(workspace, tmp_path):
     folders = [skating_competition(tmp_path, number) for number in (1, 2)]
-    adds = [subprocess.Popen(command(workspace, "add", "skating", folder)) for folder in folders]
+    adds = [started(workspace, "add", "skating", folder) for folder in folders]
     assert [process.wait() for process in adds] == [0, 0]
     assert names(workspace) == ["cup-01", "cup-02"]
     assert newest_version(workspace.store).pointer.md5 in (workspace.folder / "data.dvc").read_text()

@@ -1,26 +1,12 @@
-"""Runs the command line, but stops itself on entering a named function, so that a test can signal it there.
+"""Runs the command line in a fresh interpreter, which stops itself on entering a named function.
 
-python halting.py MODULE:FUNCTION ARGUMENTS...
+python -m tests.components.faults.halting MODULE:FUNCTION ARGUMENTS...
 """
 
-import os
-import signal
 import sys
-from functools import reduce
-from importlib import import_module
 
 from sidespin.cli.main import main
+from tests.forked import halt_on_entering
 
-module, _, name = sys.argv.pop(1).partition(":")
-*owners, function = name.split(".")
-owner = reduce(getattr, owners, import_module(module))
-original = getattr(owner, function)
-
-
-def halted(*arguments, **options):
-    os.kill(os.getpid(), signal.SIGSTOP)
-    return original(*arguments, **options)
-
-
-setattr(owner, function, halted)
+halt_on_entering(sys.argv.pop(1))
 main()

@@ -71,6 +71,7 @@ def test_a_loss_that_is_not_a_number_gives_an_error_and_no_version(workspace, cu
     assert "Resuming" not in caplog.text
 
 
+@pytest.mark.fresh_smoke_test
 def test_a_bundle_that_does_not_reproduce_its_outputs_is_refused(candidate, tmp_path):
     training = extracted_here(candidate).training
     bundle = fetch_files(candidate.store, training.bundle, tmp_path / "bundle")
@@ -96,6 +97,9 @@ def test_a_file_that_hangs_the_extraction_costs_that_file_only(workspace, tmp_pa
 
 
 def test_a_killed_extraction_worker_costs_nothing(workspace, samples):
+    workspace = change_settings(
+        workspace.folder, skating={"features": {"sound_encoder": None}}, compute={"lanes": 1}
+    )
     add(
         workspace.settings, "skating", [str(samples / "skating" / f"synthetic-{number}") for number in (1, 2)]
     )

@@ -1,6 +1,5 @@
 import os
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -16,10 +15,10 @@ from sidespin.storage.local import UNFINISHED
 from tests.competitions import skating_competition
 from tests.components.faults.interrupting import interrupt
 from tests.shortcuts import extracted_here, registered_here
-from tests.workspaces import command, sidespin, sidespin_json, tiny_workspace
+from tests.workspaces import sidespin, sidespin_json, started, tiny_workspace
 
 SETTINGS = {
-    "skating": {"model": {"seeds": 2, "training": {"epochs": 40, "patience": None}}},
+    "skating": {"model": {"seeds": 2, "training": {"epochs": 12, "patience": None}}},
     "compute": {"lanes": 1, "checkpoint_seconds": 0},
 }
 COMMITTED = (
@@ -118,9 +117,7 @@ def test_a_killed_promotion_leaves_one_champion_and_the_next_command_settles_it(
 
 
 def test_of_eight_approvals_at_once_exactly_one_wins(candidates):
-    approvals = [
-        subprocess.Popen(command(candidates, "approve", "skating", version)) for version in range(1, 9)
-    ]
+    approvals = [started(candidates, "approve", "skating", version) for version in range(1, 9)]
     statuses = [process.wait() for process in approvals]
     assert sorted(statuses) == [0] + [2] * 7
     ledger = read_ledger(candidates.store, "skating")

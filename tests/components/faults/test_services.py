@@ -1,6 +1,5 @@
 """Steps on different machines that share an S3 store and an MLflow server, which may go away."""
 
-import subprocess
 import uuid
 
 import pytest
@@ -14,7 +13,7 @@ from sidespin.steps.ingest import add
 from sidespin_models.errors import InfrastructureError
 from tests.servers import BUCKET, minio, mlflow_server
 from tests.shortcuts import trained_here
-from tests.workspaces import command, copied, dvc_pull, tiny_workspace
+from tests.workspaces import copied, dvc_pull, started, tiny_workspace
 
 LAST_STEPS = ["evaluate", "gate", "register"]
 
@@ -66,10 +65,7 @@ def test_a_service_that_goes_away_mid_step_gives_an_error_and_then_one_version(
 
 def test_two_runs_at_once_on_two_machines_register_one_version(shared, tmp_path):
     run = trained_here(shared)
-    runs = [
-        subprocess.Popen(command(one, "run", "skating"))
-        for one in (shared, copied(shared, tmp_path / "other"))
-    ]
+    runs = [started(one, "run", "skating") for one in (shared, copied(shared, tmp_path / "other"))]
     assert [process.wait() for process in runs] == [0, 0]
     [entry] = read_ledger(run.store, "skating").entries
     assert Registry(run.settings, "skating").versions_of(run.training_key) == [entry.version]

@@ -18,8 +18,6 @@ from tests.competitions import read_sheet, skating_competition, write_sheet
 from tests.shortcuts import trained_here
 from tests.workspaces import dvc_pull, sidespin_json
 
-pytestmark = pytest.mark.usefixtures("checked_here")
-
 
 def collected(workspace, days):
     later = time.time() + days * DAY

@@ -19,8 +19,6 @@ from sidespin_models.errors import InputError
 from tests.shortcuts import registered_here
 from tests.workspaces import change_settings, tiny_workspace
 
-pytestmark = pytest.mark.usefixtures("checked_here")
-
 
 def test_a_new_registry_is_filled_from_the_store(candidate):
     approve(candidate.settings, "skating", 1, by="ana")

@@ -24,8 +24,6 @@ from tests.competitions import read_sheet, skating_competition, write_sheet
 from tests.shortcuts import extracted_here, registered_here, trained_here
 from tests.workspaces import change_settings
 
-pytestmark = pytest.mark.usefixtures("checked_here")
-
 
 def added(workspace, *folders):
     return add(workspace.settings, "skating", [str(folder) for folder in folders])

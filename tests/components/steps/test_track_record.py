@@ -15,8 +15,6 @@ from tests.competitions import read_sheet, skating_competition, skating_rows, wr
 from tests.shortcuts import extracted_here, registered_here, trained_here
 from tests.workspaces import change_settings, copied, sidespin, sidespin_json
 
-pytestmark = pytest.mark.usefixtures("checked_here")
-
 
 @pytest.fixture(scope="module")
 def _with_champion(tmp_path_factory, _with_candidate):

@@ -14,15 +14,18 @@ from sidespin.steps.ingest import add
 from sidespin.steps.pin import pin
 from sidespin.workspace import Workspace
 from tests.competitions import read_sheet, write_sheet
+from tests.shortcuts import smoke_tests_here
 from tests.workspaces import change_settings, tiny_workspace
+
+PICTURE_ONLY = {"skating": {"features": {"sound_encoder": None, "size": 32}}, "compute": {"lanes": 1}}
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory, samples):
-    folder = tiny_workspace(tmp_path_factory.mktemp("workspace")).folder
+    folder = tiny_workspace(tmp_path_factory.mktemp("workspace"), **PICTURE_ONLY).folder
     competitions = [str(samples / "skating" / f"synthetic-{number}") for number in range(1, 7)]
     add(Workspace.open(folder).settings, "skating", competitions)
-    with ray_session():
+    with ray_session(), smoke_tests_here():
         assert work_done(folder) == ("registered", 1, 48, 1, 1)
         yield folder
 
@@ -46,7 +49,7 @@ def test_only_the_other_sports_data(folder, samples):
 
 
 def test_only_how_it_is_computed(folder):
-    assert work_done(folder, "compute.lanes=1", "compute.device=cpu") == ("up_to_date", 1, 0, 0, 0)
+    assert work_done(folder, "compute.lanes=2", "compute.device=cpu") == ("up_to_date", 1, 0, 0, 0)
 
 
 def test_the_gate_policy(folder):
@@ -55,7 +58,7 @@ def test_the_gate_policy(folder):
 
 
 def test_the_model_is_already_champion(folder):
-    approve(Workspace.open(folder).settings, "skating", 1, by="ana")
+    approve(Workspace.open(folder).settings, "skating", 1, by="ana", reason="a test", override=True)
     assert work_done(folder) == ("up_to_date", 1, 0, 0, 0)
 
 

@@ -1,0 +1,91 @@
+"""Runs a command in a process that is forked from one which has already imported the libraries.
+
+A fresh interpreter spends ten seconds and more on those imports. The tests of starting and ending use one.
+"""
+
+import multiprocessing
+import os
+import signal
+import sys
+import tempfile
+from functools import cache, reduce
+from importlib import import_module
+from multiprocessing import forkserver
+from pathlib import Path
+from unittest.mock import patch
+
+_ENVIRONMENT = dict(os.environ)
+_PRELOADED = [
+    "sidespin.workspace",
+    "sidespin.steps",
+    "sidespin.data.expectations",
+    "sidespin.registry.decisions",
+    "sidespin.registry.publishing",
+    "sidespin.report.page",
+    "sidespin_models.skating.ensemble",
+    "mlflow.store.tracking.sqlalchemy_store",
+    "mlflow.store.model_registry.sqlalchemy_store",
+    "timm",
+    "transformers.modeling_utils",
+]
+
+
+class Forked:
+    """`sidespin ARGUMENTS` in a process group of its own, with the parts of `Popen` that tests use."""
+
+    def __init__(self, arguments, halt_at=None):
+        self._folder = tempfile.TemporaryDirectory()
+        places = (os.environ.copy(), Path.cwd(), Path(self._folder.name))
+        self._process = _context().Process(target=_main, args=(list(map(str, arguments)), halt_at, *places))
+        self._process.start()
+        self.pid = self._process.pid
+
+    def poll(self):
+        return self._process.exitcode
+
+    def wait(self):
+        self._process.join()
+        return self._process.exitcode
+
+    def communicate(self):
+        self.wait()
+        return tuple(Path(self._folder.name, stream).read_text() for stream in ("stdout", "stderr"))
+
+
+def halt_on_entering(point):
+    """Make this process stop itself at `module:function`, so that a test can signal it there."""
+    module, _, name = point.partition(":")
+    *owners, function = name.split(".")
+    owner = reduce(getattr, owners, import_module(module))
+    original = getattr(owner, function)
+
+    def halted(*arguments, **options):
+        os.kill(os.getpid(), signal.SIGSTOP)
+        return original(*arguments, **options)
+
+    setattr(owner, function, halted)
+
+
+@cache
+def _context():
+    forkserver.set_forkserver_preload(_PRELOADED)
+    with patch.dict(os.environ, _ENVIRONMENT, clear=True):  # Libraries read it as they are imported.
+        forkserver.ensure_running()
+    return multiprocessing.get_context("forkserver")
+
+
+def _main(arguments, halt_at, environment, folder, output):
+    from sidespin.cli.main import main
+    from tests.shortcuts import smoke_tests_here
+
+    os.setsid()
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    for number, stream in enumerate(("stdout", "stderr"), start=1):
+        os.dup2(os.open(output / stream, os.O_WRONLY | os.O_CREAT), number)
+    sys.argv = ["sidespin", *arguments]
+    if halt_at:
+        halt_on_entering(halt_at)
+    with smoke_tests_here():
+        main()
