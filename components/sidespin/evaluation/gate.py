@@ -15,7 +15,7 @@ from sidespin.interface.sport import Sport
 PairedLosses = tuple[np.ndarray, np.ndarray]
 """The challenger's and a champion's, on the samples that neither has seen."""
 
-REFIT_IS_SERVED = "The refit, which is the same recipe trained on all data, is served."
+REFIT_IS_SERVED = "What goes live is the refit: the same model, trained again on all the data."
 _NOTABLY_WORSE = 0.1
 _NEAR_PERFECT = 0.05
 """A loss below this share of the baseline's. The margin is never a share of less, or noise would decide."""
@@ -25,12 +25,12 @@ def judge(results: EvaluationResults, sport: Sport, policy: GateSettings) -> lis
     """`overall` turns the checks into the verdict."""
     labels = _labels(results.labels, sport)
     if not results.samples:
-        sentence = "The challenger has seen every test sample; add a competition to judge it on."
+        sentence = f"It was trained on every {sport.noun} of the test set. Add a competition to judge it on."
         return [Check(name="evidence", verdict="inconclusive", sentence=sentence), *labels]
     challenger = results.challenger(sport)
     losses = sport.metrics.losses(challenger)
     if broken := int((~np.isfinite(losses)).sum()):
-        sentence = f"The challenger's answer is not a number for {broken} of {len(results.samples)} samples."
+        sentence = f"Its answer is not a number for {broken} of {len(results.samples)} {sport.noun}s."
         return [Check(name="finite answers", verdict="fail", sentence=sentence, numbers={"samples": broken})]
 
     def paired_losses(other: ChampionResults) -> PairedLosses:
@@ -53,7 +53,10 @@ def judge(results: EvaluationResults, sport: Sport, policy: GateSettings) -> lis
     if formers := {one.version: paired_losses(one) for one in results.former_champions if not one.problem}:
         checks.append(_against_former_champions(formers, policy, least))
     if not results.held_out:
-        sentence = "There are too few competitions to hold any out, so nothing here speaks for the next one."
+        sentence = (
+            "There are too few competitions to keep any back for the test, so these figures do not tell how "
+            "it will do on a new one."
+        )
         checks = [Check(name="evidence", verdict="inconclusive", sentence=sentence), *map(_softened, checks)]
     return labels + checks + _limits(sport.metrics.compute(challenger), policy)
 
@@ -67,12 +70,15 @@ def served_fit(
     more than half of the measured fit's lead over a model without video.
     """
     if refit is None:
-        return "measured", "No refit was made, because of a split column or the settings."
+        return "measured", (
+            "What goes live is the measured fit. It was not trained again on all the data, because of a "
+            "split column or the settings."
+        )
     if refit <= measured + max((blind - measured) / 2, _NOTABLY_WORSE * measured):
         return "refit", REFIT_IS_SERVED
     return "measured", (
-        "The measured fit is served. The refit on all data was dropped: on samples that both have learnt, "
-        f"its loss is {refit:.3g} against {measured:.3g}."
+        "What goes live is the measured fit. The refit, trained again on all the data, was dropped: on "
+        f"samples that both have learnt, its loss is {refit:.3g} against {measured:.3g}."
     )
 
 
@@ -87,31 +93,43 @@ def non_inferiority(
     means = competition_means(_excess(challenger, champion, policy, least), competitions)
     numbers = {"challenger": challenger.mean(), "champion": champion.mean(), "competitions": len(means)}
     verdict: Verdict = "inconclusive"
-    allowed = f"the {policy.margin:.0%} that it may be worse"
+    ours, theirs, margin = challenger.mean(), champion.mean(), f"{policy.margin:.0%}"
     if len(means) < policy.min_competitions:
-        finding = f"It takes {policy.min_competitions} competitions that neither has seen to tell."
+        finding = f"That is too few to be sure: it takes {policy.min_competitions}."
     else:
         lower, upper = t_bounds(means, policy.confidence)
         numbers |= {"lower_bound": lower, "upper_bound": upper}
-        sure = f"With {policy.confidence:.0%} confidence"
+        varies = "the gap varies too much from one competition to the next to be sure"
         if upper <= 0:
-            verdict, finding = "pass", f"{sure} it stays within {allowed}."
-            if challenger.mean() < champion.mean():
-                finding = f"That is better, and steady enough to rule out harm of over {policy.margin:.0%}."
-            elif champion.mean() < least:
+            verdict, finding = "pass", f"That stays steadily within the {margin} that it may be worse."
+            if ours < theirs:
+                finding = "The result is steady enough across them to trust the change."
+            elif theirs < least:
                 finding = "Both are nearly perfect, and the gap is too small to matter."
         elif lower > 0:
-            verdict, finding = "fail", f"{sure} it is beyond {allowed}."
-        elif challenger.mean() <= (1 + policy.margin) * champion.mean():
-            looks = "better" if challenger.mean() < champion.mean() else "about as good"
-            finding = f"That looks {looks}, but the gap varies too much between competitions to be sure."
+            verdict, finding = "fail", f"That is steadily beyond the {margin} that it may be worse."
+        elif ours < theirs:
+            finding = f"But {varies} of it."
+        elif ours <= (1 + policy.margin) * theirs:
+            finding = f"It may be up to {margin} worse, but {varies} that it stays within that."
         else:
-            finding = f"That is beyond {allowed}, though the gap varies too much to be sure."
+            finding = f"That is beyond the {margin} that it may be worse, though {varies}."
     sentence = (
-        f"Its recipe has a loss of {challenger.mean():.3g} against {champion.mean():.3g} for the champion's "
-        f"recipe, on {len(means)} competition{'s' * (len(means) != 1)}. {finding}"
+        f"It is {_compared(ours, theirs)} the champion: its loss is {ours:.3g} against {theirs:.3g}, with "
+        f"both tested on {len(means)} competition{'s' * (len(means) != 1)} left out of their training. "
+        f"{finding}"
     )
     return Check(name="non-inferiority", verdict=verdict, sentence=sentence, numbers=numbers)
+
+
+def _compared(ours: float, theirs: float) -> str:
+    """One loss beside another, as in `17% better than`."""
+    if not (np.isfinite(theirs) and theirs > 0):
+        return "as good as" if ours == theirs else "worse than" if ours > theirs else "not comparable with"
+    change = round(100 * (ours / theirs - 1))
+    if change >= 200:
+        return "far worse than"
+    return f"{abs(change)}% {'better' if change < 0 else 'worse'} than" if change else "as good as"
 
 
 def _excess(challenger: np.ndarray, champion: np.ndarray, policy: GateSettings, least: float) -> np.ndarray:
@@ -124,10 +142,11 @@ def _against_live(results: EvaluationResults, losses: np.ndarray, sport: Sport) 
     live = results.live
     if not live or live.problem:
         return ""
-    theirs = sport.metrics.losses(results.of(live, sport)).mean()
+    ours, theirs = losses[live.indices].mean(), sport.metrics.losses(results.of(live, sport)).mean()
     return (
-        f" On the {len(live.indices)} {sport.noun}s that the live champion has not learnt, the champion's "
-        f"loss is {theirs:.3g} and this recipe's {losses[live.indices].mean():.3g}."
+        f" The live champion has learnt from more competitions, so this decides nothing: on the "
+        f"{len(live.indices)} {sport.noun}s that are new to it, the champion's loss is {theirs:.3g} and "
+        f"this version's {ours:.3g}."
     )
 
 
@@ -137,7 +156,7 @@ def _labels(labels: LabelResults, sport: Sport) -> list[Check]:
         subject = (
             labels.reviewed[0] if len(labels.reviewed) == 1 else f"{len(labels.reviewed)} new competitions"
         )
-        sentence = f"The labels of {subject} are in line with the model's record."
+        sentence = f"The labels of {subject} look right: the model does about as well there as elsewhere."
         return [Check(name="new labels", verdict="pass", sentence=sentence)]
     return [
         Check(
@@ -164,9 +183,15 @@ def _slices(
             p_values[name] = p_above_zero(means)
     adjusted = dict(zip(p_values, holm(list(p_values.values())), strict=True))
     if harmed := [name for name, p_value in adjusted.items() if p_value < 1 - policy.confidence]:
-        sentence = f"Its recipe is over {policy.margin:.0%} worse than the champion's on {'; '.join(harmed)}."
+        sentence = (
+            f"It is over {policy.margin:.0%} worse than the champion on a slice, or part, of the test set: "
+            f"{'; '.join(harmed)}."
+        )
         return Check(name="slices", verdict="fail", sentence=sentence, numbers=adjusted)
-    sentence = f"No slice vetoes it, of {len(adjusted)} large enough to test."
+    sentence = (
+        "No slice, or part, of the test set is shown to suffer from the change; "
+        f"{len(adjusted)} {'is' if len(adjusted) == 1 else 'are'} large enough to tell."
+    )
     return Check(name="slices", verdict="pass", sentence=sentence, numbers=adjusted)
 
 
@@ -178,11 +203,14 @@ def _against_former_champions(
     best = max(excess, key=excess.__getitem__)
     ours, theirs = (each.mean() for each in losses[best])
     within = excess[best] <= 0
+    remark = "" if ours <= theirs else f" It may be up to {policy.margin:.0%} worse."
+    if within and ours > (1 + policy.margin) * theirs:
+        remark = " Both are nearly perfect, and the gap is too small to matter."
     return Check(
         name="earlier champions",
         verdict="pass" if within else "fail",
-        sentence=f"Its recipe's loss of {ours:.3g} is {'within' if within else 'beyond'} the margin "
-        f"of {policy.margin:.0%} over the {theirs:.3g} of the best earlier champion, version {best}.",
+        sentence=f"It is {_compared(ours, theirs)} the best earlier champion, version {best}: its loss is "
+        f"{ours:.3g} against {theirs:.3g}.{remark}",
         numbers={"challenger": ours, "best_earlier": theirs},
     )
 
@@ -197,8 +225,8 @@ def _limits(values: dict[str, float], policy: GateSettings) -> list[Check]:
                 checks.append(Check(name=name, verdict="inconclusive", sentence=sentence))
                 continue
             met = sign * values[metric] >= sign * limit
-            verb = "meets" if met else "misses"
-            sentence = f"{metric} is {values[metric]:.3g}, which {verb} its {kind} of {limit:g}."
+            demand = f"{'and' if met else 'but'} the settings ask for at {'least' if sign > 0 else 'most'}"
+            sentence = f"Its {metric} is {values[metric]:.3g}, {demand} {limit:g}."
             numbers = {metric: values[metric], kind: limit}
             checks.append(
                 Check(name=name, verdict="pass" if met else "fail", sentence=sentence, numbers=numbers)

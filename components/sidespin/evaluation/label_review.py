@@ -44,7 +44,7 @@ class Question(BaseModel, frozen=True):
     """The rows with the largest losses."""
 
     def finding(self) -> str:
-        subject = f"its loss {self.part}" if self.part else "its loss"
+        subject = f"the model's loss {self.part or 'there'}"
         broken = f"{subject} is {self.loss:.3g}, where {round(self.usual_loss, 3):.3g} is usual"
         corrected = round(self.corrected_loss or 0, 3)
         cause = (
@@ -54,7 +54,7 @@ class Question(BaseModel, frozen=True):
             "unlike any that the model knows."
         )
         rows = ", ".join(self.suspects)
-        return f"{self.competition} breaks with the record: {broken}. {cause} Most suspect: {rows}."
+        return f"{self.competition} breaks with the track record: {broken}. {cause} Look first at {rows}."
 
 
 @dataclass(frozen=True)

@@ -138,6 +138,7 @@ def _drifted(latest: ReviewedCompetition) -> str | None:
     if one.drift <= _DRIFTED * max(usual, 1):
         return None
     return (
-        f"The input of {one.name} has drifted: it lies {one.drift:.3g} from the training data, where "
-        f"{usual:.3g} is usual. Look for other cameras, another hall or features from another encoder."
+        f"The input of {one.name} has drifted: it looks unlike the training data, with a drift of "
+        f"{one.drift:.3g} where {usual:.3g} is usual. Look for other cameras, another hall or "
+        "features from another encoder."
     )

@@ -39,8 +39,8 @@ class Panel:
     title: str
     caption: str
     """How to read it, in a sentence or two."""
-    figure: Figure | None = None
-    """Made with `Figure(layout="constrained")`, not pyplot, about 9 inches wide; the report styles it."""
+    figures: Sequence[Figure] = ()
+    """Made by `plotting.new_plot`. A phone leaves out a wide one, so a table must say as much."""
     tables: Sequence[Table] = ()
 
 

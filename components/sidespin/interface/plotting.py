@@ -4,7 +4,7 @@ import base64
 import io
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 INK = "#1c2430"
-MUTED = "#5b6573"
+MUTED = "#47505c"
 RULE = "#c9cfd8"
 PALETTE = ("#1f5fbf", "#1b9e8a", "#8a4fbf", "#c2477a", "#6b8e23", "#4aa3df", "#8c6239", "#44505f")
 """For series that are not the challenger, the champion and the baseline."""
-WIDTH = 9.0
+NARROW = 3.1
+"""Inches. The report draws such a plot at about its size, one a row on a phone and three on a desktop."""
+WIDE = 6.6
 NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 STYLE: dict[Any, Any] = {
@@ -27,7 +29,7 @@ STYLE: dict[Any, Any] = {
     # Left as text, names are drawn by the browser, which has fonts for every script.
     "svg.fonttype": "none",
     "svg.hashsalt": "sidespin",
-    "font.size": 9,
+    "font.size": 9,  # 12 px. Nothing may be smaller, or a phone would draw it below 11.
     "font.sans-serif": ["Helvetica Neue", "Arial", "Liberation Sans", "DejaVu Sans"],
     "text.color": INK,
     "axes.edgecolor": RULE,
@@ -35,7 +37,7 @@ STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlelocation": "left",
-    "axes.titlesize": 10,
+    "axes.titlesize": 9,
     "axes.titleweight": "bold",
     "axes.prop_cycle": f"cycler(color={PALETTE})",
     "xtick.color": RULE,
@@ -43,8 +45,8 @@ STYLE: dict[Any, Any] = {
     "xtick.labelcolor": MUTED,
     "ytick.labelcolor": MUTED,
     "legend.frameon": False,
-    "figure.constrained_layout.h_pad": 0.08,
-    "figure.constrained_layout.w_pad": 0.08,
+    "figure.constrained_layout.h_pad": 0.05,
+    "figure.constrained_layout.w_pad": 0.05,
 }
 
 
@@ -56,11 +58,21 @@ def styled() -> Iterator[None]:
         yield
 
 
-def grid_of(count: int, columns: int, row_height: float) -> tuple[Figure, list[Axes]]:
-    """A figure of the page's width with `count` plots."""
-    rows = -(-count // columns)
-    figure = Figure(figsize=(WIDTH, rows * row_height), layout="constrained")
-    return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+def new_plot(title: str, height: float, width: float = NARROW) -> tuple[Figure, Axes]:
+    """The title is the figure's, so that long names beside the axes do not push it over the edge."""
+    figure = Figure(figsize=(width, height), layout="constrained")
+    figure.suptitle(clipped(title, int(12 * width)), x=0.015, ha="left", size=9, weight="bold")
+    return figure, figure.add_subplot()
+
+
+def bar_plot(title: str, names: Sequence[str]) -> tuple[Figure, Axes]:
+    """With a row for each name, from the top down, at the heights 0, 1 and so on."""
+    figure, axes = new_plot(title, 0.7 + 0.24 * len(names))
+    axes.set_yticks(range(len(names)), names)
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0)
+    axes.locator_params(axis="x", nbins=3)
+    return figure, axes
 
 
 def draw_diagonal(axes: Axes) -> None:
@@ -71,7 +83,8 @@ def draw_diagonal(axes: Axes) -> None:
 
 
 def clipped(name: str, length: int) -> str:
-    return name if len(name) <= length else name[: length - 1] + "…"
+    """Shortened in the middle, as names often differ only in their year or event."""
+    return name if len(name) <= length else f"{name[: (length - 1) // 2]}…{name[-(length // 2) :]}"
 
 
 @styled()

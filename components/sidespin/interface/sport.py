@@ -57,8 +57,11 @@ class Labels(Protocol):
 
 @dataclass(frozen=True)
 class Metric:
-    """Which way a metric is better, and the values that it can take."""
+    """A metric in words, which way it is better, and the values that it can take."""
 
+    title: str
+    meaning: str
+    """For a reader who is no statistician, in a few words."""
     better: Literal["lower", "higher"]
     low: float
     high: float
@@ -78,9 +81,10 @@ class Metrics(Protocol):
     """Judges answers against targets."""
 
     LOSS: str
-    """The loss in words, such as `absolute error`."""
+    """The loss in words, after "the", for a reader who is no statistician."""
     BASELINE: str
-    """The baseline in words, such as `majority class`."""
+    """The baseline's name, such as `commonest stroke`."""
+    BASELINE_MEANING: str
     OTHER_BASELINES: Mapping[str, str]
     """By name, in words: further models that see no video."""
     BIAS: str

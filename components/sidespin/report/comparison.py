@@ -19,7 +19,7 @@ MIN_FOLDS = 5
 MAX_FOLDS = 8
 """Past this many competitions, several are left out at a time."""
 WORST = 10
-LOSS = Metric("lower", 0, math.inf)
+LOSS = Metric("Loss", "how far off the answers are", "lower", 0, math.inf)
 
 
 @dataclass(frozen=True)
@@ -138,14 +138,14 @@ class Comparison:
         noun = f"{self._sport.noun.capitalize()}s"
         return Table(["Competition", noun, "Bias", "Ranking", "Coverage", "Drift"], rows)
 
-    def worst_errors(self) -> Table:
+    def largest_losses(self) -> Table:
         losses, athlete = self._metrics.losses(self._challenger), self._sport.athlete
         rows = []
         for index in np.argsort(losses, kind="stable")[::-1][:WORST]:  # NaN sorts as the worst
             one = self._challenger[index]
             source = one.competition, getattr(one.details, athlete), one.video, one.where
             rows.append((*source, *self._metrics.describe(one), float(losses[index])))
-        return Table(["Competition", athlete.capitalize(), "Video", "Row", "Truth", "Answer", "Loss"], rows)
+        return Table(["Competition", athlete.capitalize(), "Video", "Row", "Label", "Answer", "Loss"], rows)
 
     def finite(self) -> list[Scored]:
         """The challenger's answers that are numbers, and so can be drawn."""

@@ -2,7 +2,7 @@
 
 from sidespin.evaluation.track_record import track_table
 from sidespin.interface.panels import BASELINE_COLOUR, CHALLENGER_COLOUR, CHAMPION_COLOUR, Table
-from sidespin.interface.plotting import PALETTE, data_uri
+from sidespin.interface.plotting import NARROW, PALETTE, data_uri
 from sidespin.report import plots, provenance
 from sidespin.report.comparison import CONFIDENCE, MIN_FOLDS, Comparison
 from sidespin.report.inputs import ReportInputs
@@ -14,9 +14,11 @@ COLOURS = {
     "recipe": PALETTE[2],
     "baseline": BASELINE_COLOUR,
 }
+CHECK_TITLES = {"non-inferiority": "Against the champion", "skill": "Against guessing"}
 SPELLINGS = {"tes": "TES", "pcs": "PCS", "mse": "MSE", "mae": "MAE", "f1": "F1", "spearman": "Spearman"}
 MAX_QUARANTINED = 500
 MAX_TRACKED = 40
+MAX_PLOTTED = 15
 MAX_ALERTING = 6
 
 
@@ -29,13 +31,16 @@ def render(inputs: ReportInputs) -> str:
     return environment.get_template("page.html").render(
         vars(inputs),
         checks=sorted(inputs.checks, key=lambda check: ("fail", "inconclusive", "pass").index(check.verdict)),
+        check_titles=CHECK_TITLES,
+        approval="live" if inputs.is_champion else "open" if inputs.verdict == "pass" else "needs_override",
         colours=COLOURS,
+        narrow=NARROW,
         confidence=CONFIDENCE,
         min_folds=MIN_FOLDS,
         titles=_model_titles(inputs),
         comparison=comparison,
         track_table=track_table(inputs.sport, inputs.track_record[-MAX_TRACKED:]),
-        track_plot=plots.track_record(inputs.track_record[-MAX_TRACKED:]),
+        track_plots=plots.track_record(inputs.track_record[-MAX_PLOTTED:]),
         alerts=[alert for row in inputs.track_record[-MAX_ALERTING:] for alert in row.alerts],
         panels=inputs.sport.report.panels(comparison.finite()) if comparison else [],
         metrics_table=Table(["Metric", "Value"], sorted(inputs.metrics.items())),
@@ -53,10 +58,10 @@ def _model_titles(inputs: ReportInputs) -> dict[str, tuple[str, str]]:
     number = champion.version if champion else None
     return {
         "challenger": (f"Version {inputs.version}", "measured fit"),
-        "champion": ("Champion", f"version {number}, live"),
-        "recipe": ("Champion's recipe", f"version {number}, measured fit"),
-        "baseline": ("Baseline", "no video"),
-        **{name: (_title(name), "no video") for name in inputs.results.other_baselines},
+        "champion": ("Live champion", f"version {number}"),
+        "recipe": ("Champion", f"version {number}, measured fit"),
+        "baseline": (_title(inputs.sport.metrics.BASELINE), "a guess"),
+        **{name: (_title(name), "a guess") for name in inputs.results.other_baselines},
     }
 
 

@@ -14,7 +14,7 @@ MAX_UNFOLDED = 10
 
 
 def split_table(split: Split) -> Table:
-    parts = {"Train": split.train, "Validation": split.validation, "Test": split.test}
+    parts = {"Training": split.train, "Validation": split.validation, "Test": split.test}
     rows = [(name, len(samples), *_span(samples)) for name, samples in parts.items()]
     return Table(["Part", "Samples", "Dates", "Competitions"], rows)
 
@@ -43,8 +43,8 @@ def label_drift(split: Split) -> list[Table]:
         elif test:
             spread = pstdev(train)
             shift = f"{(fmean(test) - fmean(train)) / spread:+.2f}" if spread else None
-            scores.append((target, fmean(train), spread, fmean(test), pstdev(test), shift))
-    header = ["Target", "Train mean", "Train SD", "Test mean", "Test SD", "Shift, in train SDs"]
+            scores.append((target.replace("_", " "), fmean(train), spread, fmean(test), pstdev(test), shift))
+    header = ["Score", "Training mean", "Training spread", "Test mean", "Test spread", "Shift, in spreads"]
     return [Table(header, scores), *tables] if scores else tables
 
 
@@ -55,5 +55,5 @@ def _class_shares(target: str, train: Sequence[Any], test: Sequence[Any]) -> Tab
         (name, before[name], f"{old:.0%}", after[name], f"{new:.0%}", f"{round(100 * (new - old)):+}")
         for name, (old, new) in shares.items()
     ]
-    header = [target.capitalize(), "Train", "Share", "Test", "Share", "Change, in points"]
+    header = [target.capitalize(), "In training", "Share of training", "In test", "Share of test", "Change"]
     return Table(header, rows, f"Shares of the {len(rows)} classes" if len(rows) > MAX_UNFOLDED else "")

@@ -14,6 +14,7 @@ PHONE_COLUMNS = 4
 """As many short cells as fit side by side on a phone."""
 SHORT_CELL = 22
 """Characters."""
+_COMMAND = re.compile(r"`(sidespin [^`]*)`")
 
 
 @cache
@@ -25,7 +26,7 @@ def templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"shown": _shown, "yaml": _yaml}
+    environment.filters |= {"shown": _shown, "yaml": _yaml, "split_at_commands": _COMMAND.split}
     environment.filters |= {"counted": _counted, "numeric_columns": _numeric_columns}
     environment.tests |= {"finite": math.isfinite, "short": _is_short, "broad": _is_broad}
     return environment

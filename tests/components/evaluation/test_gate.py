@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from sidespin.evaluation.gate import judge, served_fit
+from sidespin.evaluation.gate import judge, non_inferiority, served_fit
 from sidespin.evaluation.results import ChampionResults, EvaluationResults
 from sidespin.evaluation.statistics import holm, p_above_zero, t_bounds
 from sidespin.interface.checks import overall
@@ -72,6 +72,23 @@ def test_a_better_point_estimate_is_not_enough():
     )
     assert checks["non-inferiority"].numbers["challenger"] < checks["non-inferiority"].numbers["champion"]
     assert verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "verdict", "words"),
+    [
+        ([1.5, 3.68, 5.86], 4.45, "inconclusive", "It is 17% better than the champion: its loss is 3.68"),
+        ([3.6, 3.7, 3.8], 4.45, "pass", "It is 17% better than"),
+        ([4.44, 4.45, 4.46], 4.45, "pass", "It is as good as"),
+        ([4.6, 4.7, 4.8], 4.45, "pass", "It is 6% worse than"),
+        ([6.6, 6.7, 6.8], 4.45, "fail", "It is 51% worse than"),
+        ([1.0, 1.1, 1.2], 0.01, "fail", "It is far worse than"),
+        ([1.0, 1.1, 1.2], 0.0, "fail", "It is worse than"),
+    ],
+)
+def test_the_sentence_begins_with_how_much_better_or_worse_it_is(ours, theirs, verdict, words):
+    check = non_inferiority(np.array(ours), np.full(3, theirs), list("ABC"), GateSettings())
+    assert (check.verdict, check.sentence[: len(words)]) == (verdict, words)
 
 
 def test_two_competitions_prove_nothing():

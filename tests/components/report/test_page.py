@@ -34,6 +34,8 @@ def test_a_pass_leads_with_the_verdict_and_stays_offline_with_names_as_text():
     ]
     assert sorted(order, key=page.text.index) == order
     assert "--override" not in page.text
+    assert "add the tag approved_by" in page.text
+    assert "It can be undone: sidespin rollback skating brings version 2 back" in page.text
     assert "up to 2 other versions" in page.text
     assert AWKWARD in page.text
     assert AWKWARD in page.plot_text()
@@ -54,13 +56,14 @@ def test_a_failing_stroke_model_needs_an_override():
 def test_one_sample_and_no_champion(sport, make):
     page = Page(render(replace(inputs(sport, make("X"), make("A", each=1)), curves={}, drift={})))
     assert "There is no champion yet" in page.text
-    assert "There are no intervals" in page.text
+    assert "No ranges of uncertainty" in page.text
+    assert "sidespin rollback" not in page.text
 
 
 def test_no_test_samples():
     case = inputs(SKATING, routines("X"), routines(""))
     page = Page(render(replace(case, is_champion=True, curves={}, drift={}, held_back={"Y": "Half is bad."})))
-    assert "sidespin rollback skating" in page.text
+    assert "Nothing to approve" in page.text
     assert "Y is held back. Half is bad." in page.text
     assert "Comparison" not in page.text
 
@@ -120,7 +123,7 @@ def test_the_champion_is_the_live_weights_where_they_can_be_measured():
     assert ("champion" in learnt.losses, new.losses["champion"]) == (False, pytest.approx(loss))
     text = Page(render(replace(case, curves={}, drift={}))).text
     assert f"the champion's loss is {loss:.3g}" in text
-    assert text.index("Against the live champion") < text.index("Recipe against recipe")
+    assert text.index("The verdict compares the two measured fits") < text.index("Against the live champion")
     assert "Skater's form" in text
 
 
@@ -133,7 +136,7 @@ def test_a_model_without_skill_is_headed_so():
         render(replace(inputs(SKATING, train, test._replace(answers=flat)), curves={}, drift={}))
     ).text
     assert "No skill shown: version 3 should not go live" in text
-    assert "Too little evidence" not in text
+    assert "Not yet sure" not in text
 
 
 def test_a_questioned_competition_heads_the_report_and_is_charted():

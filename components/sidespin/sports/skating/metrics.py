@@ -16,22 +16,24 @@ from sidespin_models.skating.sample import RoutineCut, RoutineDetails, RoutineSc
 LabelledRoutine: TypeAlias = Labelled[RoutineCut, RoutineScores, RoutineDetails]
 ScoredRoutine: TypeAlias = Scored[RoutineCut, RoutineScores, RoutineDetails, RoutinePrediction]
 
-LOSS = "absolute error of TES plus that of PCS, in points"
-BASELINE = "recent mean: that of the latest three competitions learnt from, by discipline and segment"
-FORM, OVERALL = "skater's form", "overall mean"
+LOSS = "number of points by which TES (the technical score) and PCS (the component score) are off, added up"
+BASELINE, FORM, OVERALL = "recent mean", "skater's form", "overall mean"
+BASELINE_MEANING = "the mean marks of the same event at the latest three competitions learnt from"
 OTHER_BASELINES: Mapping[str, str] = {
-    FORM: "the mean of the skater's last three marks in what the model learnt from, else the recent mean",
-    OVERALL: "the mean of all that the model learnt from",
+    FORM: "the mean of the skater's last three marks, else the recent mean",
+    OVERALL: "the mean marks of the same event at all competitions learnt from",
 }
-BIAS = "the model's TES + PCS less the judges', in points"
-RANKING = "the Spearman of TES + PCS within events"
-COVERAGE = "the share of TES + PCS totals inside their 80% intervals"
+BIAS = "how many points the model gives above the judges, TES and PCS together"
+RANKING = "how well it puts each event in the judges' order: 1 is the same order, and 0 is chance"
+COVERAGE = "the share of the judges' totals that lie in the range that the model gives; 0.8 is intended"
 HEADLINE: Mapping[str, Metric] = {
-    "within_event_spearman": Metric("higher", -1, 1),
-    "tes_spearman": Metric("higher", -1, 1),
-    "pcs_spearman": Metric("higher", -1, 1),
-    "tes_mse": Metric("lower", 0, math.inf),
-    "pcs_mse": Metric("lower", 0, math.inf),
+    "within_event_spearman": Metric(
+        "Ranking", "each event in the judges' order is 1, chance is 0 (Spearman)", "higher", -1, 1
+    ),
+    "tes_spearman": Metric("TES order", "the same for TES, across all routines", "higher", -1, 1),
+    "pcs_spearman": Metric("PCS order", "the same for PCS, across all routines", "higher", -1, 1),
+    "tes_mse": Metric("TES squared error", "large misses count extra (MSE)", "lower", 0, math.inf),
+    "pcs_mse": Metric("PCS squared error", "large misses count extra (MSE)", "lower", 0, math.inf),
 }
 
 _Z_ONE_PERCENT = 2.33
@@ -123,15 +125,16 @@ def skill(
     """
     spearman, freedom = _within_events(scored)
     loss, recent, bias = losses(scored).mean(), losses(baseline).mean(), errors(scored).mean()
-    blind = {"recent mean": recent} | {name: losses(each).mean() for name, each in others.items()}
-    hardest = min(recent, blind.get(OVERALL, recent))
+    overall = losses(others[OVERALL]).mean() if OVERALL in others else recent
+    hardest = min(recent, overall)
     numbers = {"loss": loss, "baseline_loss": hardest, "bias": bias}
-    shown = ", ".join(f"the {name} {value:.3g}" for name, value in blind.items())
     beside = (
-        f"Its loss is {loss:.3g} points and its bias {bias:+.2f}; without video, the losses are: {shown}."
+        f"Its loss, the points by which it is off on an average routine, is {loss:.3g}. "
+        f"Guessing the {BASELINE if hardest == recent else OVERALL} without the video "
+        f"{'does worse' if loss < hardest else 'does as well or better'}, with {hardest:.3g}."
     )
     if not freedom:
-        sentence = f"No event has two test routines to rank. {beside}"
+        sentence = f"{beside} No event has two test routines to rank."
         return Check(name="skill", verdict="inconclusive", sentence=sentence, numbers=numbers)
 
     needed = _Z_ONE_PERCENT / np.sqrt(freedom)
@@ -144,8 +147,8 @@ def skill(
     elif not ranks and (spearman < needed / 2 or loss > _CLEARLY_LOWER * hardest):
         headline = NO_SKILL
     sentence = (
-        f"It ranks routines within events with a Spearman of {spearman:.2f}, "
-        f"{'above' if ranks else 'short of'} the {needed:.2f} that rules out chance. {beside}"
+        f"{beside} Its ranking is {spearman:.2f}, where 1 puts each event in the judges' order; "
+        f"{'luck would hardly reach' if ranks else 'to rule out luck, it takes'} {needed:.2f}."
     )
     return Check(
         name="skill",

@@ -35,14 +35,14 @@ def panels(challenger: Sequence[ScoredRoutine]) -> Sequence[Panel]:
     ranked = {name: _both_places(event) for name, event in events.items()}
     return [
         Panel(
-            "Predicted against true scores",
+            "The model's scores against the judges'",
             "Each dot is a test routine. Above the line, the model was more generous than the judges.",
             plots.scatter(challenger),
         ),
         Panel(
             "Bias by score",
-            "TES + PCS in thirds of the test set, by the judges' marks. An unsure model stays near the "
-            "middle, so it is high on weak routines and low on strong ones.",
+            "How many points the model gives above the judges, for the weakest, the middle and the strongest "
+            "third of the routines. An unsure model is too high on weak routines and too low on strong ones.",
             tables=[_bands(challenger)],
         ),
         Panel(
@@ -53,9 +53,9 @@ def panels(challenger: Sequence[ScoredRoutine]) -> Sequence[Panel]:
         ),
         Panel(
             "Timelines",
-            "What each clip adds to the score, for the routines with the smallest, the median and the "
-            "largest error. It shows how the model adds up its score, not the elements that were skated.",
-            plots.timelines(_typical(challenger)),
+            "What each clip adds to the score, for the routines with the closest, a typical and the "
+            "furthest total. It shows how the model adds up its score, not the elements that were skated.",
+            [plots.timeline(routine) for routine in _typical(challenger)],
         ),
     ]
 
@@ -69,7 +69,7 @@ def _bands(scored: Sequence[ScoredRoutine]) -> Table:
         judged, predicted = band.mean(axis=0).tolist()
         span = f"{band[0, 0]:.1f} to {band[-1, 0]:.1f}"
         rows.append((span, len(band), judged, predicted, f"{predicted - judged:+.2f}"))
-    return Table(["Judged", "Routines", "Judges' mean", "Model's mean", "Bias"], rows)
+    return Table(["Judges' TES + PCS", "Routines", "Judges' mean", "Model's mean", "Bias"], rows)
 
 
 def _event_name(routine: ScoredRoutine) -> str:
@@ -105,7 +105,7 @@ def _both_places(event: Sequence[ScoredRoutine]) -> tuple[list[int], list[int]]:
 
 def _standings(name: str, event: Sequence[ScoredRoutine]) -> Table:
     rows = zip(map(_name, event), *_both_places(event), *_both_totals(event), strict=True)
-    header = ["Skater", "Place", "Predicted place", "Score", "Predicted score"]
+    header = ["Skater", "Judges' place", "Model's place", "Judges' score", "Model's score"]
     return Table(header, sorted(rows, key=lambda row: row[1]), name)
 
 

@@ -17,16 +17,21 @@ from sidespin_models.strokes.taxonomy import split
 LabelledStroke: TypeAlias = Labelled[StrokeCut, StrokeTargets, StrokeDetails]
 ScoredStroke: TypeAlias = Scored[StrokeCut, StrokeTargets, StrokeDetails, StrokePrediction]
 
-LOSS: str = "Brier score"
-BASELINE: str = "majority class"
+LOSS: str = (
+    "Brier score, which is 0 for an answer that is sure and right, and 2 for one that is sure and wrong"
+)
+BASELINE: str = "commonest stroke"
+BASELINE_MEANING: str = "the stroke that was commonest in training, every time"
 OTHER_BASELINES: Mapping[str, str] = {}
-BIAS: str = "confidence less accuracy, so above 0 is too sure"
-RANKING: str = "the mean of 1 / the true label's place among the answers"
-COVERAGE: str = "the share of strokes whose label is among the likeliest that add up to 80%"
+BIAS: str = "how much surer it is than it is right, so above 0 is too sure"
+RANKING: str = "how high it puts the right stroke: 1 for first place, 1/2 for second, and so on"
+COVERAGE: str = "how often the right stroke is among the likeliest answers that add up to 80%"
 HEADLINE: Mapping[str, Metric] = {
-    "accuracy": Metric("higher", 0, 1),
-    "macro_f1": Metric("higher", 0, 1),
-    "calibration_error": Metric("lower", 0, 1),
+    "accuracy": Metric("Accuracy", "the share of strokes named correctly", "higher", 0, 1),
+    "macro_f1": Metric("Macro-F1", "like accuracy, but rare strokes count as much", "higher", 0, 1),
+    "calibration_error": Metric(
+        "Calibration error", "the gap between how sure it is and how often it is right", "lower", 0, 1
+    ),
 }
 
 LEVELS = {"hand": ("hand",), "type": ("type",), "type_hand": ("type", "hand")}
@@ -147,18 +152,22 @@ def skill(
     ours, theirs = Classifications.of(scored).hits, Classifications.of(baseline).hits
     wins, defeats = int((ours & ~theirs).sum()), int((theirs & ~ours).sum())
     p_value = max(float(binom.sf(wins - 1, wins + defeats, 0.5)), _shuffle_test(scored))
-    score = f"It names {ours.sum()} of {len(ours)} strokes correctly, and the majority class {theirs.sum()}"
+    score = (
+        f"It names {ours.sum()} of {len(ours)} strokes correctly, and always guessing the {BASELINE} "
+        f"gets {theirs.sum()}"
+    )
+    luck = f"luck alone would do as well {'less than 1%' if p_value < 0.01 else f'{p_value:.0%}'} of the time"
     verdict: Verdict
     if not np.isfinite(losses(scored)).all():
         verdict, sentence = "fail", "Some of its probabilities are not numbers."
     elif wins <= defeats:
-        verdict, sentence = "fail", f"{score}: it is not ahead."
+        verdict, sentence = "fail", f"{score}. It is not ahead."
     elif p_value > _PROMISING:
-        verdict, sentence = "inconclusive", f"{score}: luck would often give as much (p = {p_value:.2g})."
+        verdict, sentence = "inconclusive", f"{score}. That may well be chance: {luck}."
     elif p_value > SIGNIFICANCE:
-        verdict, sentence = "inconclusive", f"{score}: too few clips to rule out luck (p = {p_value:.2g})."
+        verdict, sentence = "inconclusive", f"{score}. It takes more strokes to be sure: {luck}."
     else:
-        verdict, sentence = "pass", f"{score}: more than luck would give (p = {p_value:.2g})."
+        verdict, sentence = "pass", f"{score}. That is a real lead: {luck}."
     numbers = {"accuracy": float(ours.mean()), "baseline_accuracy": float(theirs.mean()), "p_value": p_value}
     headline = NO_SKILL if verdict == "fail" or p_value > _PROMISING else None
     sentence = f"{headline}. {sentence}" if headline else sentence

@@ -1,5 +1,6 @@
 """Shows named strokes: what is confused with what, and how far each member can be trusted."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path, PurePath
 from typing import TypeAlias
@@ -56,23 +57,35 @@ def panels(challenger: Sequence[ScoredStroke]) -> Sequence[Panel]:
     )
     return [
         Panel(
-            "Confusion",
-            "Rows are the true strokes and columns the model's answers. Numbers count clips, and shade is "
+            "What is taken for what",
+            "Rows are the true strokes and columns the model's answers. Numbers count strokes, and shade is "
             "the share of the row: blue is right, red is wrong.",
-            plots.confusions(classified, coarser),
+            [plots.confusion(title, level) for title, level in ({"Stroke": classified} | coarser).items()],
+            [_confusion_table(classified)],
         ),
         Panel(
-            "Members against the ensemble",
-            "Each member's accuracy alone. One that needs keypoints is judged on the clips that have them.",
-            plots.accuracies(everyone),
+            "The model and its members",
+            "The model combines several networks, its members. This is the share of strokes that each names "
+            "correctly alone. One that needs the player's pose is judged on the strokes that have it.",
+            [plots.accuracies(everyone)],
             [_member_table(everyone)],
         ),
         Panel(
             "Calibration",
-            "Below the line, the model is surer than it should be. Bands with few clips wander by chance.",
+            "Whether the model is right as often as it claims. Below the line, it is surer than it should "
+            "be. Small dots stand for few strokes, and wander by chance.",
             plots.calibration(classified),
         ),
     ]
+
+
+def _confusion_table(classified: Classifications) -> Table:
+    pairs, rows = list(zip(classified.y_true, classified.y_pred, strict=True)), []
+    for label, count in sorted(Counter(classified.y_true).items()):
+        wrong = Counter(answer for truth, answer in pairs if truth == label != answer)
+        mistakes = ", ".join(f"{answer} ({times})" for answer, times in wrong.most_common(2))
+        rows.append((label, count, f"{1 - wrong.total() / count:.0%}", mistakes or None))
+    return Table(["Stroke", "Strokes", "Right", "Most often taken for"], rows, "Stroke by stroke")
 
 
 def _member_table(members: dict[str, Classifications]) -> Table:
@@ -82,7 +95,7 @@ def _member_table(members: dict[str, Classifications]) -> Table:
     metrics = {name: classified.metrics() for name, classified in members.items()}
     shown = [metric for metric in titles if any(metric in found for found in metrics.values())]
     rows = [(name, len(members[name].y_true), *map(found.get, shown)) for name, found in metrics.items()]
-    return Table(["Member", "Clips", *(titles[metric] for metric in shown)], rows)
+    return Table(["Member", "Strokes", *(titles[metric] for metric in shown)], rows, "Member by member")
 
 
 def table(predicted: Sequence[PredictedStroke], brief: bool = False) -> Table:
