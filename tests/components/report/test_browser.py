@@ -119,7 +119,7 @@ def test_everything_can_be_read_without_scrolling_sideways(page, width, scheme):
     ink, paper = luminance(found["colours"]).T
     assert contrast(ink, paper).min() >= 4.5
     assert (np.median(paper) < 0.1) == (scheme == "dark")
-    picture = Image.open(io.BytesIO(page.locator("img:visible").first.screenshot())).convert("RGB")
+    picture = Image.open(io.BytesIO(page.locator("img").last.screenshot())).convert("RGB")
     pixels = luminance(picture)
     assert np.median(pixels) == pytest.approx(np.median(paper), abs=0.01)
     assert contrast(pixels, np.median(pixels)).max() >= 7
