@@ -26,10 +26,10 @@ $(INSTALLED): pyproject.toml constraints.txt
 	touch $@
 
 # The real servers that the integration tests start. Without micromamba those tests skip, and say so.
-servers: $(if $(shell command -v micromamba),.tools/servers/bin/minio .tools/infra/bin/kustomize)
+servers: $(if $(shell command -v micromamba),.tools/servers/bin/weed .tools/infra/bin/kustomize)
 
-.tools/servers/bin/minio:
-	micromamba create --yes --quiet --prefix $(CURDIR)/.tools/servers --override-channels --channel conda-forge minio-server postgresql
+.tools/servers/bin/weed:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.tools/servers --override-channels --channel conda-forge seaweedfs=4.18 postgresql
 
 .tools/infra/bin/kustomize:
 	micromamba create --yes --quiet --prefix $(CURDIR)/.tools/infra --override-channels --channel conda-forge docker-compose kustomize etcd kubernetes-server kubernetes-client

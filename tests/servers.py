@@ -2,7 +2,7 @@
 
 Each is a context manager that yields a `Server`. Give its `variables` to whatever should reach it:
 
-    with minio(tmp_path) as s3:
+    with s3_server(tmp_path) as s3:
         s3.apply(monkeypatch)
         s3.stop()  # and s3.start(), on the same port and data
 """
@@ -16,16 +16,18 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import boto3
 import pytest
+import yaml
 
 from sidespin.services.process import LOOPBACK, Service, is_serving
 
-TOOLS = Path(__file__).parent.parent / ".tools" / "servers" / "bin"
+ROOT = Path(__file__).parent.parent
+TOOLS = ROOT / ".tools" / "servers" / "bin"
 BUCKET = "sidespin"
 
 
@@ -49,34 +51,44 @@ class Server:
 
 
 @contextmanager
-def minio(folder):
-    """An S3 server with the empty bucket `BUCKET`."""
-    address = f"{LOOPBACK}:{free_port()}"
-    url, key, secret = f"http://{address}", secrets.token_hex(8), secrets.token_hex(16)
-    settings = {
-        "MINIO_ROOT_USER": key,
-        "MINIO_ROOT_PASSWORD": secret,
-        "MINIO_UPDATE": "off",
-        "MINIO_BROWSER": "off",
-    }
-    command = [program("minio"), "server", "data", "--address", address, "--certs-dir", "certs"]
+def s3_server(folder):
+    """The Compose stack's S3 server, with its flags, and the empty bucket `BUCKET`."""
+    stack = yaml.safe_load((ROOT / "infra" / "compose" / "compose.yaml").read_text())["services"]["s3"]
+    parts = ("s3", "master", "volume", "filer")
+    flags = [f"-{part}.port{kind}" for part in parts for kind in ("", ".grpc")]
+    ports = dict(zip(flags, free_ports(len(flags)), strict=True))
+    # Of two values for a flag, the later counts.
+    command = [program("weed"), "-logtostderr", *stack["command"], "-dir=.", f"-s3.ip.bind={LOOPBACK}"]
+    command += ["-volume.minFreeSpace=100MiB", *(f"{flag}={port}" for flag, port in ports.items())]
+    url = f"http://{LOOPBACK}:{ports['-s3.port']}"
+    keys = {"AWS_ACCESS_KEY_ID": secrets.token_hex(8), "AWS_SECRET_ACCESS_KEY": secrets.token_hex(16)}
     service = Service(
-        "MinIO",
+        "SeaweedFS",
         command,
-        os.environ | settings,
-        _log(folder, "minio"),
-        lambda: is_serving(f"{url}/minio/health/cluster"),
+        stack["environment"] | keys,
+        _log(folder, "seaweedfs"),
+        lambda: is_serving(f"{url}/healthz"),
+        stop_signal=signal.SIGKILL,  # After SIGTERM it waits 30 seconds for its own inner clients.
     )
-    variables = {
+    variables = keys | {
         "AWS_ENDPOINT_URL": url,
-        "AWS_ACCESS_KEY_ID": key,
-        "AWS_SECRET_ACCESS_KEY": secret,
         "AWS_DEFAULT_REGION": "us-east-1",
         "AWS_EC2_METADATA_DISABLED": "true",
     }
-    with _running(Server(service, url, variables)) as server:
-        s3_client(server).create_bucket(Bucket=BUCKET)
-        yield server
+    try:
+        with _running(Server(service, url, variables)) as server:
+            s3_client(server).create_bucket(Bucket=BUCKET)
+            yield server
+    finally:
+        for port in ports.values():
+            for leftover in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
+                leftover.unlink()
+
+
+def wait_until_settled(s3):
+    """For 15 seconds after a start, SeaweedFS delays a write, and may fail one that is not tried again."""
+    for _ in range(2):  # The very first is let through.
+        s3_client(s3).put_object(Bucket=BUCKET, Key="settled", Body=b"yes")
 
 
 def s3_client(server):
@@ -184,8 +196,13 @@ def program(name, tools=TOOLS):
 
 
 def free_port():
-    with socket.create_server((LOOPBACK, 0)) as listener:
-        return listener.getsockname()[1]
+    return free_ports(1)[0]
+
+
+def free_ports(count):
+    with ExitStack() as held:
+        listeners = [held.enter_context(socket.create_server((LOOPBACK, 0))) for _ in range(count)]
+        return [listener.getsockname()[1] for listener in listeners]
 
 
 def eventually(condition, seconds=300, pause=0.2):

@@ -86,21 +86,51 @@ services:
       test: [CMD, pg_isready, --host=127.0.0.1, --username=postgres]
 
   s3:
-    image: quay.io/minio/minio:RELEASE.2025-09-07T16-13-09Z
+    image: chrislusf/seaweedfs:4.18  # In earlier releases, two racing conditional writes could both win.
     restart: unless-stopped
-    # A folder in MinIO's drive is a bucket.
-    entrypoint: [sh, -ec]
     command:
-      - mkdir -p /data/sidespin; exec minio server /data --address 0.0.0.0:9000 --console-address 0.0.0.0:9001
+      - server
+      - -dir=/data
+      - -ip=127.0.0.1  # Its inner servers ask for no password, so only the gateway listens on the network.
+      - -master.peers=none
+      - -master.telemetry=false
+      - -master.volumePreallocate=false
+      - -master.volumeSizeLimitMB=1024
+      - -volume.max=100000
+      - -volume.preStopSeconds=0
+      - -s3
+      - -s3.ip.bind=0.0.0.0
+      - -s3.port=9000
+      - -s3.port.iceberg=0
+      - -s3.iam=false
+      - -s3.allowDeleteBucketNotEmpty=false
     environment:
-      MINIO_ROOT_USER: sidespin
-      MINIO_ROOT_PASSWORD: *s3-password
-      MINIO_UPDATE: "off"
-    ports: ["127.0.0.1:9000:9000", "127.0.0.1:9001:9001"]
-    volumes: ["s3:/data"]
+      AWS_ACCESS_KEY_ID: sidespin
+      AWS_SECRET_ACCESS_KEY: *s3-password
+      # The gateway's gRPC port manages accounts, and cannot be switched off. With these, no handshake succeeds.
+      WEED_GRPC_CA: /dev/null
+      WEED_GRPC_S3_CERT: /dev/null
+      WEED_GRPC_S3_KEY: /dev/null
+    ports: ["127.0.0.1:9000:9000"]
+    volumes: ["seaweedfs:/data"]
+    stop_grace_period: 1m
     healthcheck:
       <<: *probe
-      test: [CMD, mc, ready, local]
+      test: [CMD, wget, -qO-, "http://127.0.0.1:9000/healthz"]
+
+  s3-setup:
+    <<: *image
+    command:
+      - python
+      - -c
+      - |
+        import boto3, contextlib
+        s3 = boto3.client("s3")
+        with contextlib.suppress(s3.exceptions.BucketAlreadyExists, s3.exceptions.BucketAlreadyOwnedByYou):
+            s3.create_bucket(Bucket="sidespin")
+    environment: *s3-client
+    depends_on:
+      s3: {condition: service_healthy}
 
   mlflow:
     <<: *image
@@ -120,12 +150,12 @@ services:
       MLFLOW_AUTH_CONFIG_PATH: /usr/src/sidespin/infra/mlflow/auth.ini
       MLFLOW_AUTH_ADMIN_PASSWORD: &mlflow-admin-password ${MLFLOW_ADMIN_PASSWORD:?run new_secrets.py}
       MLFLOW_FLASK_SERVER_SECRET_KEY: ${MLFLOW_SECRET_KEY:?run new_secrets.py}
-      MLFLOW_SERVER_ALLOWED_HOSTS: mlflow:5050,localhost:5050,127.0.0.1:5050
+      MLFLOW_SERVER_ALLOWED_HOSTS: mlflow:5050,localhost:*,127.0.0.1:*  # A tunnel may have any port.
       MLFLOW_SERVER_ENABLE_JOB_EXECUTION: "false"
     ports: ["127.0.0.1:5050:5050"]
     depends_on:
       postgres: {condition: service_healthy}
-      s3: {condition: service_healthy}
+      s3-setup: {condition: service_completed_successfully}
     healthcheck:
       <<: *probe
       test: [CMD, wget, -qO-, "http://127.0.0.1:5050/health"]
@@ -189,6 +219,9 @@ services:
   airflow-dags:
     <<: *airflow
     command: [airflow, dag-processor]
+    environment:
+      <<: *airflow-settings
+      SIDESPIN_WEBHOOK:  # It sends the notice when a task's process is lost.
     healthcheck:
       <<: *probe
       interval: 1m
@@ -221,5 +254,5 @@ volumes:
   airflow:
   cache:
   postgres:
-  s3:
+  seaweedfs:
   workspace:

@@ -1,20 +1,23 @@
-"""Writes .env beside this file, with a random value for each secret that compose.yaml demands."""
+"""Adds to .env, beside this file, a random value for each secret that compose.yaml demands and it lacks."""
 
 import base64
 import re
 import secrets
-import sys
 from pathlib import Path
 
 
 def main() -> None:
     target = Path(__file__).with_name(".env")
     names = sorted(set(re.findall(r"\$\{(\w+):\?", target.with_name("compose.yaml").read_text())))
-    try:
-        target.touch(mode=0o600, exist_ok=False)
-    except FileExistsError:
-        sys.exit(f"{target} exists, and the stack's volumes may depend on it. Nothing was changed.")
-    target.write_text("".join(f"{name}={_secret(name)}\n" for name in names))
+    target.touch(mode=0o600)
+    # The stack's volumes depend on the values that are there.
+    kept = target.read_text().splitlines()
+    present = {line.partition("=")[0].removeprefix("export ").strip() for line in kept}
+    added = [f"{name}={_secret(name)}" for name in names if name not in present]
+    if added:
+        with target.open("a") as file:
+            file.write("\n" * bool(kept) + "\n".join(added) + "\n")
+    print(f"Added {len(added)} secrets to {target}.")
 
 
 def _secret(name: str) -> str:

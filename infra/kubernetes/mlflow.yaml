@@ -34,7 +34,7 @@ spec:
             - {name: MLFLOW_SERVER_ENABLE_JOB_EXECUTION, value: "false"}
             # Add the name of your Ingress here, and its origin as MLFLOW_SERVER_CORS_ALLOWED_ORIGINS.
             - name: MLFLOW_SERVER_ALLOWED_HOSTS
-              value: mlflow.sidespin.svc.cluster.local:5050,localhost:5050,127.0.0.1:5050
+              value: mlflow.sidespin.svc.cluster.local:5050,localhost:*,127.0.0.1:*
           envFrom:
             - secretRef:
                 name: mlflow

@@ -2,11 +2,9 @@
 
 import os
 import subprocess
-from pathlib import Path
 
-from tests.servers import program
+from tests.servers import ROOT, program
 
-ROOT = Path(__file__).parent.parent.parent
 INFRA = ROOT / "infra"
 
 

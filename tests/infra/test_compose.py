@@ -34,7 +34,7 @@ def test_every_password_is_a_generated_one_and_stays_out_of_commands(stack, serv
         value
         for service in services.values()
         for name, value in service["environment"].items()
-        if re.search("PASSWORD|SECRET|TOKEN|KEY$", name) and name != "HF_TOKEN"
+        if re.search("PASSWORD|SECRET|TOKEN|KEY$", name) and name not in ("HF_TOKEN", "WEED_GRPC_S3_KEY")
     }
     assert given == secrets
     commands = json.dumps([service.get("command") for service in services.values()])
@@ -47,10 +47,13 @@ def test_secrets_are_private_distinct_and_never_replaced(stack):
     assert (stack / ".env").stat().st_mode & 0o077 == 0
     Fernet(secrets["AIRFLOW_FERNET_KEY"])
 
-    again = subprocess.run([sys.executable, stack / "new_secrets.py"], capture_output=True, text=True)
-    assert again.returncode != 0
-    assert "Nothing was changed" in again.stderr
-    assert secrets_of(stack) == secrets
+    # As an earlier release wrote it, and an editor saved it.
+    del secrets["RAY_AUTH_TOKEN"]
+    (stack / ".env").write_text("\n".join(f"{name}={value}" for name, value in secrets.items()))
+    subprocess.run([sys.executable, stack / "new_secrets.py"], check=True)
+    renewed = secrets_of(stack)
+    assert renewed.pop("RAY_AUTH_TOKEN")
+    assert renewed == secrets
 
 
 def test_ports_are_published_on_loopback_only(services):
@@ -83,3 +86,11 @@ def test_the_override_gives_the_worker_gpus_with_their_decoder(stack):
     worker = json.loads(compose_config(stack, "compose.gpu.yaml").stdout)["services"]["ray-worker"]
     (device,) = worker["deploy"]["resources"]["reservations"]["devices"]
     assert {"gpu", "compute", "video"} <= set(device["capabilities"])
+
+
+def test_whatever_sends_a_notice_is_given_the_webhook(stack):
+    with (stack / ".env").open("a") as secrets:
+        secrets.write("SIDESPIN_WEBHOOK=https://chat.example.com/hook\n")
+    services = json.loads(compose_config(stack).stdout)["services"]
+    for name in ("airflow-dags", "airflow-scheduler", "ray-head", "sidespin"):
+        assert services[name]["environment"]["SIDESPIN_WEBHOOK"] == "https://chat.example.com/hook"

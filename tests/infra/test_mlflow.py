@@ -15,8 +15,7 @@ from sidespin.services.process import LOOPBACK, Service, is_serving
 from sidespin.settings import Settings
 from sidespin.settings.load import read_settings
 from sidespin_models.errors import InfrastructureError
-from tests.infra.stack import ROOT
-from tests.servers import BUCKET, free_port, minio, postgres, program, s3_client
+from tests.servers import BUCKET, ROOT, free_port, postgres, program, s3_client, s3_server
 
 SOURCE_IN_IMAGE = "/usr/src/sidespin"
 
@@ -27,7 +26,7 @@ def test_sidespin_moves_aliases_and_approvers_only_tag(stack, services, tmp_path
     for name in ("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD"):
         monkeypatch.setenv(name, services["airflow-scheduler"]["environment"][name])
 
-    with postgres() as database, minio(tmp_path) as s3, mlflow(stack, services, database, s3) as url:
+    with postgres() as database, s3_server(tmp_path) as s3, mlflow(stack, services, database, s3) as url:
         registry = Registry(Settings(store=str(tmp_path / "store"), registry=url), "skating")
         (tmp_path / "model/data/bundle").mkdir(parents=True)
         (tmp_path / "model/data/bundle/weights").write_text("weights")
@@ -55,6 +54,15 @@ def test_sidespin_moves_aliases_and_approvers_only_tag(stack, services, tmp_path
         assert status("POST", "model-versions/set-tag", approver, **tag) == 200
         assert status("POST", "registered-models/alias", approver, alias=CHAMPION) == 403
         assert (registry.approvals(), registry.champion()) == ({1: "Approver 01"}, None)
+
+        page = f"{url}/api/2.0/mlflow/registered-models/search"
+        for name, expected in {
+            "localhost:15050": 200,
+            "127.0.0.1:15050": 200,
+            "example.com:5050": 403,
+        }.items():
+            answer = requests.get(page, auth=approver, headers={"Host": name}, timeout=60)
+            assert answer.status_code == expected
 
         registry.set_champion(1)
         registry.clear_approval(1)

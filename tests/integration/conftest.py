@@ -41,7 +41,7 @@ class Stack:
 def running_stack(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stack")
     with (
-        servers.minio(folder) as s3,
+        servers.s3_server(folder) as s3,
         servers.postgres() as database,
         servers.mlflow_server(folder, database.url) as mlflow,
         servers.ray_cluster(node_cpus=(1, 1), variables=s3.variables) as ray,

@@ -11,7 +11,7 @@ from sidespin.registry.tracking import Registry
 from sidespin.steps import register
 from sidespin.steps.ingest import add
 from sidespin_models.errors import InfrastructureError
-from tests.servers import BUCKET, minio, mlflow_server
+from tests.servers import BUCKET, mlflow_server, s3_server, wait_until_settled
 from tests.shortcuts import trained_here
 from tests.workspaces import copied, dvc_pull, started, tiny_workspace
 
@@ -21,9 +21,10 @@ LAST_STEPS = ["evaluate", "gate", "register"]
 @pytest.fixture(scope="module")
 def servers(tmp_path_factory):
     with (
-        minio(tmp_path_factory.mktemp("minio")) as s3,
+        s3_server(tmp_path_factory.mktemp("s3")) as s3,
         mlflow_server(tmp_path_factory.mktemp("mlflow")) as mlflow,
     ):
+        wait_until_settled(s3)
         yield {"S3": s3, "MLflow": mlflow}
 
 
@@ -58,6 +59,7 @@ def test_a_service_that_goes_away_mid_step_gives_an_error_and_then_one_version(
         with pytest.raises(InfrastructureError, match=f"^{name} .* run the same command again"):
             run_steps(run.settings, run.state, LAST_STEPS)
     servers[name].start()
+    wait_until_settled(servers["S3"])
     assert read_ledger(run.store, "skating").entries == []
     version = run_steps(run.settings, run.state, LAST_STEPS).version
     assert Registry(run.settings, "skating").versions_of(run.training_key) == [version]

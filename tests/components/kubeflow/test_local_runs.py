@@ -19,7 +19,7 @@ from sidespin.sports import SPORTS
 from sidespin.steps import STEPS
 from sidespin.storage import open_store
 from tests.competitions import skating_competition
-from tests.servers import BUCKET, minio, mlflow_server
+from tests.servers import BUCKET, mlflow_server, s3_server
 from tests.workspaces import sidespin_json, tiny_workspace
 
 pytestmark = pytest.mark.filterwarnings(
@@ -32,7 +32,11 @@ ALWAYS = ["ingest", "pin", "validate", "has-work"]
 @pytest.fixture(scope="module")
 def workspace(tmp_path_factory):
     folder = tmp_path_factory.mktemp("kubeflow")
-    with minio(folder) as s3, mlflow_server(folder) as registry, pytest.MonkeyPatch.context() as monkeypatch:
+    with (
+        s3_server(folder) as s3,
+        mlflow_server(folder) as registry,
+        pytest.MonkeyPatch.context() as monkeypatch,
+    ):
         s3.apply(monkeypatch)
         yield tiny_workspace(
             folder / "workspace",

@@ -1,3 +1,4 @@
+import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,12 +12,12 @@ from sidespin.storage import open_store
 from sidespin.storage.blobs import BLOBS, DamagedBlob, fetch_files, hash_files, store_files
 from sidespin.storage.feature_cache import DamagedFeatures, feature_path, read_features, write_features
 from sidespin_models.errors import InfrastructureError
-from tests.servers import BUCKET, minio
+from tests.servers import BUCKET, s3_server
 
 
 @pytest.fixture(scope="module")
 def s3(tmp_path_factory):
-    with minio(tmp_path_factory.mktemp("minio")) as server:
+    with s3_server(tmp_path_factory.mktemp("s3")) as server:
         yield server
 
 
@@ -40,10 +41,20 @@ def test_what_is_written_is_read_listed_and_deleted(store):
 
 
 def test_exactly_one_of_racing_writers_creates_a_key(store):
-    with ThreadPoolExecutor(8) as pool:
-        won = list(pool.map(lambda number: store.create("head", b"%d" % number), range(8)))
-    assert won.count(True) == 1
-    assert store.read("head") == b"%d" % won.index(True)
+    keys, writers = 8, 32
+    together = threading.Barrier(writers)
+
+    def content(number):
+        return bytes([number]) * 2**20  # Long enough for the uploads to overlap.
+
+    def create(number):
+        together.wait()
+        return store.create(f"head/{number % keys}", content(number))
+
+    with ThreadPoolExecutor(writers) as pool:
+        winners = [number for number, won in enumerate(pool.map(create, range(writers))) if won]
+    assert sorted(number % keys for number in winners) == list(range(keys))
+    assert all(store.read(f"head/{number % keys}") == content(number) for number in winners)
 
 
 def test_a_listing_goes_past_its_first_page(store):
