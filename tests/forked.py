@@ -76,7 +76,7 @@ def _context():
 
 def _main(arguments, halt_at, environment, folder, output):
     from sidespin.cli.main import main
-    from tests.shortcuts import smoke_tests_here
+    from tests.shortcuts import quick_registration
 
     os.setsid()
     os.chdir(folder)
@@ -87,5 +87,5 @@ def _main(arguments, halt_at, environment, folder, output):
     sys.argv = ["sidespin", *arguments]
     if halt_at:
         halt_on_entering(halt_at)
-    with smoke_tests_here():
+    with quick_registration():
         main()

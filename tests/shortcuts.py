@@ -1,6 +1,7 @@
 """Makes versions quickly, for tests of what follows training, by running the Ray workers' code here."""
 
 import subprocess
+from contextlib import contextmanager
 from functools import partial
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -11,6 +12,7 @@ from sidespin.inference import smoke_test
 from sidespin.orchestration.runner import run_steps
 from sidespin.runs.context import RunContext
 from sidespin.runs.records import TrainedModel
+from sidespin.steps import register
 from sidespin.steps.pin import pin
 from sidespin.storage.feature_cache import stored_features
 from sidespin.storage.keys import feature_keys
@@ -49,13 +51,23 @@ def trained_here(workspace, sport="skating", overrides=(), placement=ON_CPU):
 def registered_here(workspace, sport="skating", overrides=()):
     """The finished run's state."""
     state = trained_here(workspace, sport, overrides).state
-    with smoke_tests_here():
+    with quick_registration():
         return run_steps(workspace.settings, state, ["evaluate", "gate", "register"])
 
 
-def smoke_tests_here():
-    """Checks models in this process, as a fresh one takes seconds to import its libraries."""
+@contextmanager
+def quick_registration():
+    """Checks models in this process, and leaves the plots, which take seconds, out of their reports."""
 
+    def without_plots(inputs, render=register.render):
+        with patch("sidespin.report.page.data_uri", lambda figure: "data:,"):
+            return render(inputs)
+
+    with _smoke_tests_here(), patch.object(register, "render", without_plots):
+        yield
+
+
+def _smoke_tests_here():
     def run(command, **_):
         try:
             smoke_test._main(*command[command.index(smoke_test.__name__) + 1 :])

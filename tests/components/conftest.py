@@ -7,7 +7,7 @@ from sidespin.steps.ingest import add
 from sidespin.workspace import Workspace
 from tests.competitions import skating_competition
 from tests.conftest import ROOT
-from tests.shortcuts import registered_here, smoke_tests_here
+from tests.shortcuts import quick_registration, registered_here
 from tests.workspaces import copied, tiny_workspace
 
 
@@ -62,7 +62,7 @@ def released(tmp_path):
 
 @pytest.fixture(autouse=True)
 def checked_here(request):
-    with nullcontext() if request.node.get_closest_marker("fresh_smoke_test") else smoke_tests_here():
+    with nullcontext() if request.node.get_closest_marker("fresh_smoke_test") else quick_registration():
         yield
 
 

@@ -14,7 +14,7 @@ from sidespin.steps.ingest import add
 from sidespin.steps.pin import pin
 from sidespin.workspace import Workspace
 from tests.competitions import read_sheet, write_sheet
-from tests.shortcuts import smoke_tests_here
+from tests.shortcuts import quick_registration
 from tests.workspaces import change_settings, tiny_workspace
 
 PICTURE_ONLY = {"skating": {"features": {"sound_encoder": None, "size": 32}}, "compute": {"lanes": 1}}
@@ -25,7 +25,7 @@ def folder(tmp_path_factory, samples):
     folder = tiny_workspace(tmp_path_factory.mktemp("workspace"), **PICTURE_ONLY).folder
     competitions = [str(samples / "skating" / f"synthetic-{number}") for number in range(1, 7)]
     add(Workspace.open(folder).settings, "skating", competitions)
-    with ray_session(), smoke_tests_here():
+    with ray_session(), quick_registration():
         assert work_done(folder) == ("registered", 1, 48, 1, 1)
         yield folder
 
