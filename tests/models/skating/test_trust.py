@@ -10,6 +10,7 @@ import torch
 from benchmarks.junk import FEATURES
 from sidespin_models.input_checks import check_features
 from sidespin_models.interface import TrainingData
+from sidespin_models.novelty import NoveltyDetector
 from sidespin_models.skating import family
 from sidespin_models.skating.intervals import blended_errors, half_widths, intervals
 from sidespin_models.skating.networks.ridge import _forecasts
@@ -139,3 +140,11 @@ def test_junk_is_refused_and_is_still_scored_for_evaluation(fit, unseen, kind):
 def test_a_little_padding_is_only_warned_of(unseen):
     [concern] = check_features(np.pad(unseen[0][0]["video"], ((0, 10), (0, 0))))
     assert not concern.refuses and "stand still for 16%" in concern.message
+
+
+def test_features_with_mostly_dead_channels_can_be_learnt(tmp_path):
+    random = torch.Generator().manual_seed(0)
+    steps = torch.randn(20, 12, 512, generator=random).relu() * (torch.rand(512, generator=random) > 0.9)
+    examples = examples_of(tmp_path, [({}, {"tes": 30, "pcs": 30})] * len(steps))
+    detector = NoveltyDetector.fit(examples, steps.__getitem__)
+    assert not any(concern.refuses for concern in detector.concerns(steps[0]))
