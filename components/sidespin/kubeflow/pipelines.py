@@ -15,6 +15,7 @@ from sidespin_models.errors import InputError
 
 log = logging.getLogger(__name__)
 
+_RUN_ID = dsl.PIPELINE_JOB_ID_PLACEHOLDER
 _SHARED = {"store": "s3://bucket/prefix", "inbox": "s3://bucket/prefix", "registry": "an MLflow server's URL"}
 
 
@@ -63,7 +64,7 @@ def retraining(compiled_for: Settings, sport: str, image: str) -> Any:
             overrides: Settings to change for this run, each as key=value. They make it an experiment.
             data_version: An earlier data version to train on, or 0 for the newest.
         """
-        with dsl.ExitHandler(component(components.report_failure, image)(pipeline=name), name=sport):
+        with _reporting_failure(name, image, settings):
             ingested = component(components.ingest, image)(settings=settings, sport=sport)
             plan = component(components.pin, image)(
                 settings=settings, sport=sport, overrides=overrides, data_version=data_version
@@ -74,7 +75,10 @@ def retraining(compiled_for: Settings, sport: str, image: str) -> Any:
             with dsl.If(has_work == True, name="something-new"):  # noqa: E712
                 for step in STEPS[1:]:
                     state = run(step, settings, state)
-                component(components.publish, image)(settings=settings, state=state)
+                published = component(components.publish, image)(settings=settings, state=state)
+                _finish(image, settings).after(published)
+            with dsl.If(has_work == False, name="nothing-new"):  # noqa: E712
+                _finish(image, settings)
 
     return dsl.pipeline(pipeline, name=name)
 
@@ -88,8 +92,19 @@ def promotion(compiled_for: Settings, sport: str, image: str) -> Any:
         Args:
             settings: The workspace's settings, as JSON.
         """
-        with dsl.ExitHandler(component(components.report_failure, image)(pipeline=name), name=sport):
+        with _reporting_failure(name, image, settings):
             promoted = component(components.promote, image)(settings=settings, sport=sport)
-            component(components.check_live, image)(settings=settings, sport=sport).after(promoted)
+            checked = component(components.check_live, image)(settings=settings, sport=sport).after(promoted)
+            _finish(image, settings).after(checked)
 
     return dsl.pipeline(pipeline, name=name)
+
+
+def _reporting_failure(pipeline: str, image: str, settings: str) -> dsl.ExitHandler:
+    """Every way through the block must end in `_finish`."""
+    report = component(components.report_failure, image)
+    return dsl.ExitHandler(report(settings=settings, pipeline=pipeline, run_id=_RUN_ID))
+
+
+def _finish(image: str, settings: str) -> dsl.PipelineTask:
+    return component(components.finish, image)(settings=settings, run_id=_RUN_ID)

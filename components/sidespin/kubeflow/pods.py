@@ -6,29 +6,17 @@ from typing import Any
 from kfp import dsl, kubernetes
 
 from sidespin.compute.resources import uses_gpus
-from sidespin.notifications import WEBHOOK
+from sidespin.kubeflow.runtime import PAUSE_SECONDS, RETRIES, SECRET_FOLDER
 from sidespin.settings import Settings
 from sidespin.steps import Step
 
 SECRET = "sidespin"
-"""The Secret in the namespace of the runs. Each key is optional, as a pod may have a cloud role instead."""
+"""The Secret in the namespace of the runs. It is optional, as a pod may have a cloud role instead."""
 
-_VARIABLES = (
-    "AWS_ACCESS_KEY_ID",
-    "AWS_SECRET_ACCESS_KEY",
-    "AWS_DEFAULT_REGION",
-    "AWS_ENDPOINT_URL",
-    "MLFLOW_TRACKING_USERNAME",
-    "MLFLOW_TRACKING_PASSWORD",
-    "MLFLOW_TRACKING_TOKEN",
-    "HF_TOKEN",
-    "SIDESPIN_MLFLOW_UI",
-    WEBHOOK,
-)
-# KubeRay dictates the key of Ray's token.
-_KEYS = {name: name for name in _VARIABLES} | {"auth_token": "RAY_AUTH_TOKEN"}
 _GPU = "nvidia.com/gpu"
 _LONGEST_SECONDS = 24 * 3600
+_ALL_TRIES_SECONDS = 7 * 24 * 3600
+"""Argo counts this from the first try's start, waits for nodes included, and then kills a running retry."""
 
 
 def component(function: Callable[..., Any], image: str, step: Step | None = None) -> Callable[..., Any]:
@@ -41,11 +29,11 @@ def component(function: Callable[..., Any], image: str, step: Step | None = None
         task = made(**inputs)
         # Kubeflow's cache cannot see the store or the inbox change. The steps have their own.
         task.set_caching_options(False)
-        # The default policy would retry a lost pod, but not a step that met an outage.
-        task.set_retry(2, backoff_duration="60s", policy="Always")
+        # No `policy`: backends before 2.18 refuse a pipeline that has one.
+        task.set_retry(RETRIES, f"{PAUSE_SECONDS}s", backoff_max_duration=f"{_ALL_TRIES_SECONDS}s")
         task.set_cpu_request("500m").set_memory_request("2Gi")
         kubernetes.set_timeout(task, _LONGEST_SECONDS)
-        return kubernetes.use_secret_as_env(task, SECRET, _KEYS, optional=True)
+        return kubernetes.use_secret_as_volume(task, SECRET, SECRET_FOLDER.as_posix(), optional=True)
 
     return task_of
 

@@ -2,6 +2,7 @@
 
 import io
 import os
+import ssl
 import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
@@ -12,7 +13,8 @@ from urllib.parse import urlsplit
 
 import kfp
 from kfp_server_api import ApiException
-from urllib3.exceptions import HTTPError
+from kfp_server_api.rest import RESTClientObject
+from urllib3.exceptions import HTTPError, SSLError
 
 from sidespin.hashing import digest
 from sidespin.kubeflow import pipelines
@@ -23,6 +25,8 @@ from sidespin_models.errors import InfrastructureError, InputError
 
 TOKEN = "SIDESPIN_KUBEFLOW_TOKEN"
 
+_TIMEOUT_SECONDS = (10, 60)
+"""To connect, and to be answered."""
 _CHECK_HOST = "Check --host, which ends in /pipeline behind Kubeflow's gateway"
 
 
@@ -66,7 +70,7 @@ def submit(
         # Made before the earlier one goes, so that a refusal leaves the schedule as it was.
         created = client.create_recurring_run(**request, cron_expression=schedule, no_catchup=True)
         for run in earlier:
-            client.delete_recurring_run(run.recurring_run_id)
+            client.delete_schedule(run.recurring_run_id)
     page = f"{host}/#/recurringrun/details/{created.recurring_run_id}"
     return (
         f"Scheduled {pipeline.name} for {cron}{', in place of its earlier schedule' * bool(earlier)}: {page}"
@@ -91,19 +95,49 @@ def _with_seconds(cron: str) -> str:
     return " ".join(["0", *fields])
 
 
+class _TimedRequests(RESTClientObject):
+    def request(self, *arguments: Any, **options: Any) -> Any:
+        """kfp would wait for ever."""
+        return super().request(*arguments, **options | {"_request_timeout": _TIMEOUT_SECONDS})
+
+
 class _Client(kfp.Client):
+    def __init__(self, host: str, **options: Any) -> None:
+        super().__init__(host, **options)
+        self._run_api.api_client.rest_client = _TimedRequests(self._existing_config)  # All its APIs share it.
+
     def get_kfp_healthz(self) -> Any:
         """Asks once. kfp would answer a wrong URL or token with five tracebacks in 25 seconds."""
-        return self._healthz_api.healthz_service_get_healthz()
+        return self._healthz_api.healthz_service_get_healthz(_request_timeout=_TIMEOUT_SECONDS)
+
+    def delete_schedule(self, recurring_run_id: str) -> None:
+        """kfp's own method would also delete the run that the schedule has under way."""
+        self._recurring_run_api.recurring_run_service_delete_recurring_run(
+            recurring_run_id, propagation_policy="ORPHAN"
+        )
+
+
+def _certificates() -> str | None:
+    """The file of the authorities to trust. kfp would look neither at the variables nor at the system's."""
+    for name in ("REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"):
+        if path := os.environ.get(name):
+            try:
+                ssl.create_default_context(cafile=path)
+            except OSError as error:
+                raise InputError(
+                    f"{name} is {path}: {error.strerror}. Name a PEM file of certificates."
+                ) from None
+            return path
+    return ssl.get_default_verify_paths().cafile
 
 
 @contextmanager
 def _client(host: str, namespace: str | None) -> Iterator[Any]:
     """kfp's client, without its printing and with its faults explained."""
-    token = os.environ.get(TOKEN, "").strip()
+    options = {"existing_token": os.environ.get(TOKEN, "").strip(), "ssl_ca_cert": _certificates()}
     try:
         with redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore", category=FutureWarning):
-            yield _Client(host, existing_token=token, **({"namespace": namespace} if namespace else {}))
+            yield _Client(host, **options, **({"namespace": namespace} if namespace else {}))
     except ApiException as error:
         answer = f"Kubeflow at {host} answered {error.status}: {str(error.body or error.reason)[:300]}"
         if error.status in (401, 403):
@@ -112,4 +146,10 @@ def _client(host: str, namespace: str | None) -> Iterator[Any]:
             raise InputError(f"{answer}\n{_CHECK_HOST}.") from None
         raise (InputError if error.status == 400 else InfrastructureError)(answer) from None
     except HTTPError as error:
+        reason = getattr(error, "reason", error)
+        if isinstance(reason, SSLError) and isinstance(reason.args[0], ssl.SSLCertVerificationError):
+            raise InputError(
+                f"The certificate of {host} is not trusted: {reason.args[0].verify_message}. If a private "
+                "authority signed it, set REQUESTS_CA_BUNDLE to a PEM file with the authority's certificate."
+            ) from None
         raise InfrastructureError(f"Kubeflow at {host} does not answer: {error}. {_CHECK_HOST}.") from None

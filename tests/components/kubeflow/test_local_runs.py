@@ -99,7 +99,13 @@ def retrain_and_compare(workspace, pods, sport, competitions):
     for path in competitions.glob("*/*"):
         inbox.upload(f"{sport}/{path.relative_to(competitions).as_posix()}", path)
     pods.run(f"{sport}-retrain")
-    assert pods.started == [*ALWAYS, *(step.name for step in STEPS[1:]), "publish", "report-failure"]
+    assert pods.started == [
+        *ALWAYS,
+        *(step.name for step in STEPS[1:]),
+        "publish",
+        "finish",
+        "report-failure",
+    ]
     state = json.loads(pods.returned("register"))
     assert (state["outcome"], state["version"]) == ("registered", 1)
 
@@ -113,18 +119,19 @@ def retrain_and_compare(workspace, pods, sport, competitions):
     assert Path(report["uri"]).read_bytes() == Path(result["report"]).read_bytes()
 
 
-def test_skating_goes_from_the_inbox_to_a_champion(workspace, pods, tmp_path):
+def test_skating_goes_from_the_inbox_to_a_champion(workspace, pods, tmp_path, webhook):
     for number in range(6):
         skating_competition(tmp_path / "new", number)
     retrain_and_compare(workspace, pods, "skating", tmp_path / "new")
 
     pods.run("skating-retrain")
-    assert pods.started == [*ALWAYS, "report-failure"]
+    assert pods.started == [*ALWAYS, "finish-2", "report-failure"]
 
     registry, url = Registry(workspace.settings, "skating"), workspace.settings.registry
     MlflowClient(url, url).set_model_version_tag(registry.name, "1", APPROVED_BY, "Approver 01")
     pods.run("skating-promote")
     assert pods.returned("check-live") == registry.champion() == 1
+    assert [notice for notice in webhook if "Kubeflow" in notice] == []
 
 
 def test_strokes_go_from_the_inbox_to_a_candidate(workspace, pods, tmp_path):

@@ -1,9 +1,15 @@
 """What the compiled pipelines ask of Kubeflow."""
 
+from pathlib import Path
+
 import pytest
 import yaml
+from google.protobuf.json_format import ParseDict
+from kfp.kubernetes.kubernetes_executor_config_pb2 import KubernetesExecutorConfig
+from kfp.pipeline_spec.pipeline_spec_pb2 import PipelineDeploymentConfig, PipelineSpec, PlatformSpec
 
 from sidespin.kubeflow.pipelines import compile_pipelines, retraining, write
+from sidespin.kubeflow.runtime import SECRET_FOLDER
 from sidespin.settings import Settings
 from sidespin.steps import STEPS
 from sidespin.workspace import Workspace
@@ -17,6 +23,10 @@ def documents(path):
 def tasks_of(spec):
     graphs = [part["dag"] for part in (spec["root"], *spec["components"].values()) if "dag" in part]
     return {name: task for graph in graphs for name, task in graph["tasks"].items()}
+
+
+def pods_of(platform):
+    return platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"]
 
 
 def test_every_pod_has_the_image_secrets_and_retries_but_no_cache(tmp_path, monkeypatch, caplog):
@@ -34,11 +44,39 @@ def test_every_pod_has_the_image_secrets_and_retries_but_no_cache(tmp_path, monk
             task = tasks_of(spec)[name.removeprefix("exec-")]
             assert pod["container"]["image"] == "image:1"
             assert not task["cachingOptions"]
-            assert task["retryPolicy"]["maxRetryCount"] == 2
-            (secret,) = platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"][name][
-                "secretAsEnv"
-            ]
-            assert {"envVar": "RAY_AUTH_TOKEN", "secretKey": "auth_token"} in secret["keyToEnv"]
+            kubernetes, retries = pods_of(platform)[name], task["retryPolicy"]
+            assert retries["maxRetryCount"] == 2
+            # Argo kills a retry at this time after the first try's start.
+            assert int(retries["backoffMaxDuration"][:-1]) > 4 * int(kubernetes["activeDeadlineSeconds"])
+            (secret,) = kubernetes["secretAsVolume"]
+            assert (secret["secretName"], Path(secret["mountPath"])) == ("sidespin", SECRET_FOLDER)
+            assert "secretAsEnv" not in kubernetes  # Kubeflow's launcher would see it.
+
+
+def fields_in(message):
+    for field, value in message.ListFields():
+        yield message.DESCRIPTOR.full_name.partition(".")[2], field.name
+        inner = field.message_type
+        values = value if field.is_repeated else [value]
+        if inner and inner.GetOptions().map_entry:
+            inner, values = inner.fields_by_name["value"].message_type, value.values()
+        if inner and not inner.full_name.startswith("google."):
+            yield from (found for each in values for found in fields_in(each))
+
+
+def test_the_pipelines_use_no_field_that_kubeflow_pipelines_2_16_would_refuse(tmp_path):
+    known = yaml.safe_load(Path(__file__).with_name("fields-2.16.yaml").read_text())
+    used = set()
+    for path in compile_pipelines(Settings(profile="cuda"), tmp_path, "image:1"):
+        spec, platform = documents(path)
+        parts = [(spec, PipelineSpec), (spec["deploymentSpec"], PipelineDeploymentConfig)]
+        parts += [
+            (platform, PlatformSpec),
+            *((pod, KubernetesExecutorConfig) for pod in pods_of(platform).values()),
+        ]
+        used |= {found for part, kind in parts for found in fields_in(ParseDict(part, kind()))}
+    assert {("PipelineTaskSpec.RetryPolicy", "max_retry_count"), ("Toleration", "key")} <= used
+    assert [(message, field) for message, field in used if field not in known.get(message, ())] == []
 
 
 def test_each_step_is_a_component_and_the_settings_arrive_unchanged(tmp_path):

@@ -2,6 +2,9 @@
 
 import json
 import os
+import socket
+import ssl
+import subprocess
 import threading
 import uuid
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -13,7 +16,7 @@ from sidespin.kubeflow.submission import TOKEN, submit
 from sidespin.settings import Settings
 from sidespin.workspace import Workspace
 from sidespin_models.errors import InfrastructureError, InputError
-from tests.servers import free_port
+from tests.servers import free_port, program
 from tests.workspaces import sidespin
 
 SHARED = Settings(store="s3://bucket/store", inbox="s3://bucket/inbox", registry="http://127.0.0.1:9")
@@ -25,8 +28,14 @@ class Kubeflow(HTTPServer):
         super().__init__(("127.0.0.1", 0), Api)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.held = {kind: {} for kind in IDS}
+        self.tls = None
         self.tokens = set()
+        self.runs_deleted_with_their_schedule = False
         self.answer_instead = lambda method, kind: None
+
+    def get_request(self):
+        connection, address = super().get_request()
+        return self.tls.wrap_socket(connection, server_side=True) if self.tls else connection, address
 
     def all(self, kind):
         return list(self.held[kind].values())
@@ -53,6 +62,7 @@ class Api(BaseHTTPRequestHandler):
             return {"multi_user": False}
         if self.command == "DELETE":
             del self.server.held[kind][name]
+            self.server.runs_deleted_with_their_schedule |= query.get("propagation_policy") != ["ORPHAN"]
             return {}
         if self.command == "POST":
             name = uuid.uuid4().hex
@@ -111,6 +121,7 @@ def test_a_schedule_replaces_only_its_own_earlier_one(kubeflow):
     ]
     assert all(run["no_catchup"] and run["max_concurrency"] == 1 for run in runs)
     assert not kubeflow.all("runs")
+    assert not kubeflow.runs_deleted_with_their_schedule
 
 
 def test_the_command_line_schedules_and_compiles(kubeflow, tmp_path):
@@ -181,3 +192,45 @@ def test_the_servers_refusals_are_explained(kubeflow, answer, fault, remedy):
 def test_a_server_that_is_down_is_explained():
     with pytest.raises(InfrastructureError, match="does not answer"):
         submit(SHARED, "skating", f"http://127.0.0.1:{free_port()}", "image:1")
+
+
+def test_a_server_that_never_answers_is_given_up(monkeypatch, tmp_path):
+    monkeypatch.setattr("kfp.Client._LOCAL_KFP_CONTEXT", str(tmp_path / "no-context.json"))
+    monkeypatch.setattr("sidespin.kubeflow.submission._TIMEOUT_SECONDS", (5, 0.05))
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        for namespace in (None, "team"):  # Without one, kfp's constructor makes a call.
+            with pytest.raises(InfrastructureError, match="timed out"):
+                submit(SHARED, "skating", f"http://127.0.0.1:{silent.getsockname()[1]}", "image:1", namespace)
+
+
+@pytest.fixture(scope="module")
+def certificates(tmp_path_factory):
+    """A private authority, and a certificate that it has signed for 127.0.0.1."""
+    folder = tmp_path_factory.mktemp("certificates")
+    new = [program("openssl"), "req", "-x509", "-newkey", "ed25519", "-nodes"]
+    signed = "-CA ca.crt -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:false"
+    for name, options in (("ca", "-addext keyUsage=keyCertSign"), ("server", signed)):
+        files = f"-subj /CN={name} -keyout {name}.key -out {name}.crt"
+        subprocess.run([*new, *files.split(), *options.split()], cwd=folder, check=True, capture_output=True)
+    return folder
+
+
+@pytest.mark.parametrize("variable", ["REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"])
+def test_a_private_authority_is_trusted_only_when_it_is_named(kubeflow, certificates, monkeypatch, variable):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificates / "server.crt", certificates / "server.key")
+    kubeflow.tls, url = context, kubeflow.url.replace("http:", "https:")
+    monkeypatch.setenv(TOKEN, "a-token")
+    for name in ("REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"):
+        monkeypatch.delenv(name, raising=False)
+    with pytest.raises(InputError, match=r"not trusted.*REQUESTS_CA_BUNDLE"):
+        submit(SHARED, "skating", url, "image:1")
+    for wrong in ("absent.crt", "ca.key"):
+        monkeypatch.setenv(variable, str(certificates / wrong))
+        with pytest.raises(InputError, match=f"{variable} is .*{wrong}"):
+            submit(SHARED, "skating", url, "image:1")
+    assert not kubeflow.tokens
+
+    monkeypatch.setenv(variable, str(certificates / "ca.crt"))
+    submit(SHARED, "skating", url, "image:1", promotion=True)
+    assert len(kubeflow.all("runs")) == 1
