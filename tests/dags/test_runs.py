@@ -30,15 +30,15 @@ def run_dag(folder, work, *arguments):
 
 
 def ingest_while_one_is_unreadable(folder, competition):
-    from sidespin.steps import ingest
+    from sidespin.data import uploads
 
-    def take_snapshot(store, sport, source, earlier, real=ingest.take_snapshot):
+    def take_snapshot(store, sport, source, earlier, real=uploads.take_snapshot):
         if source.name == competition:
             raise InfrastructureError("The disk has failed.")
         return real(store, sport, source, earlier)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(ingest, "take_snapshot", take_snapshot)
+        patch.setattr(uploads, "take_snapshot", take_snapshot)
         return run_dag(folder, "ingest", "skating")
 
 

@@ -18,6 +18,7 @@ from sidespin.runs.lineage import named_weights, with_revisions
 from sidespin.settings import Settings
 from sidespin.sports import SPORTS
 from sidespin.storage import open_store
+from sidespin.storage.base import AccessDenied
 from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.errors import InfrastructureError, SidespinError
 from sidespin_models.gpu.checks import PathCheck
@@ -66,14 +67,22 @@ def _finding(name: str, check: Callable[[], str]) -> Finding:
 
 
 def _store(settings: Settings) -> str:
+    """Makes each kind of request that a run or `gc` makes, as each can lack its own permission."""
     store, key = open_store(settings.store), f"doctor/{uuid.uuid4().hex}"
+    moved = f"{key}-moved"
+    if store.read(key) is not None or store.exists(key):
+        raise InfrastructureError(f"{settings.store} answers for a file that does not exist. Is it S3?")
     try:
         if not store.create(key, b"first") or store.create(key, b"second") or store.read(key) != b"first":
             raise InfrastructureError(
                 f"{settings.store} ignores conditional writes, which the ledger relies on."
             )
+        store.move(key, moved)
+        if moved not in {entry.key for entry in store.entries("doctor/")}:
+            raise InfrastructureError(f"{settings.store} does not list what was just written to it.")
     finally:
         store.delete(key)
+        store.delete(moved)
     return f"{settings.store} takes conditional writes"
 
 
@@ -82,6 +91,12 @@ def _inbox(settings: Settings) -> str:
     if not inbox.reachable():
         raise _Caveat(f"{settings.inbox} does not exist. Make it, or correct `inbox` in sidespin.yaml.")
     next(inbox.entries(""), None)
+    try:
+        next(inbox.unfinished_uploads(""), None)
+    except AccessDenied as error:
+        raise _Caveat(
+            f"A competition may be taken in while a video is still being uploaded. {error}"
+        ) from None
     return f"{settings.inbox} can be listed"
 
 

@@ -12,6 +12,7 @@ from typing import Literal
 from sidespin.compute.session import ray_session
 from sidespin.runs.state import RunState
 from sidespin.settings import Settings
+from sidespin.storage import open_store
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Step:
 
     def __call__(self, settings: Settings, state: RunState) -> RunState:
         """Run in this process."""
-        with ray_session():
+        with open_store(settings.store).holding_cached(), ray_session():
             return getattr(import_module(f"sidespin.steps.{self.name}"), self.name)(settings, state)
 
 

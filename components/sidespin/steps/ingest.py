@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from sidespin.data.inbox import offered
 from sidespin.data.ingestor import HeldBack, Ingestor, IngestResult
 from sidespin.data.snapshots import SourceState, ingest_lease, source_state_name, take_snapshot, with_defaults
+from sidespin.data.uploads import finished_upload
 from sidespin.data.validation import forget_file_faults, read_defaults
 from sidespin.data.versions import DataVersion, SportData, change_data
 from sidespin.progress import tracked
@@ -67,7 +68,7 @@ def ingest(settings: Settings, sport: str, competitions: Sequence[str]) -> Inges
         for source in tracked(sources, "Ingesting"):
             name = source_state_name(settings, sport, source)
             earlier = SourceState.find(ingestor.store, name)
-            state = _finished_upload(settings, ingestor, source, earlier)
+            state = finished_upload(ingestor, source, earlier, name, settings.schedule.patience_seconds)
             if state is None:
                 log.info("%s is still being uploaded, and waits for the next look.", source.url)
                 waiting.append(source.name)
@@ -144,17 +145,6 @@ def remove(settings: Settings, sport: str, competition: str) -> DataVersion:
 def ingestor_for(settings: Settings, sport: str) -> Ingestor:
     require_store(settings)
     return Ingestor(open_store(settings.store), sport_named(sport), settings.of(sport).labels)
-
-
-def _finished_upload(
-    settings: Settings, ingestor: Ingestor, source: Source, earlier: SourceState | None
-) -> SourceState | None:
-    if source.listed_again().stamp != source.stamp:
-        return None
-    state = take_snapshot(ingestor.store, ingestor.sport.name, source, earlier)
-    recent = time.time() - source.changed < settings.schedule.patience_seconds
-    incomplete = state.adds_to(earlier) and ingestor.validation(state.snapshot).lacks_files
-    return None if (incomplete and recent) or source.listed_again().stamp != source.stamp else state
 
 
 def _admit(ingestor: Ingestor, arrivals: dict[str, str], states: dict[str, SourceState]) -> IngestResult:

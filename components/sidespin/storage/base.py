@@ -6,6 +6,12 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
+from sidespin_models.errors import InfrastructureError
+
+
+class AccessDenied(InfrastructureError):
+    """The store answers, but does not allow the request."""
+
 
 @dataclass(frozen=True)
 class ObjectInfo:
@@ -15,6 +21,8 @@ class ObjectInfo:
     """Seconds since the epoch."""
     stamp: str
     """Differs whenever the content may."""
+    in_parts: bool = False
+    """Whether it was uploaded in parts. Amazon S3 then gives the upload's start as `changed`."""
 
 
 class Store(ABC):
@@ -49,6 +57,10 @@ class Store(ABC):
     def entries(self, prefix: str) -> Iterator[ObjectInfo]:
         """Everything below a prefix, which is empty or ends in a slash."""
 
+    def unfinished_uploads(self, prefix: str) -> Iterator[tuple[str, float]]:
+        """The keys that `entries` does not list yet, each with the time when a part of it last arrived."""
+        return iter(())
+
     @abstractmethod
     def upload(self, key: str, path: Path) -> None: ...
 
@@ -62,6 +74,10 @@ class Store(ABC):
     @abstractmethod
     def cached(self, key: str) -> Path:
         """A local file to read for as long as needed. Only for keys whose content never changes."""
+
+    def holding_cached(self) -> AbstractContextManager[None]:
+        """What `cached` gives is needed only until this block ends, not until the process does."""
+        return nullcontext()
 
     def evict(self, key: str) -> None:  # noqa: B027
         """Drop this machine's copy, if the store is elsewhere."""

@@ -9,7 +9,7 @@ from typing import Self
 
 from sidespin.hashing import digest
 from sidespin.storage import open_store
-from sidespin.storage.base import ObjectInfo, Store
+from sidespin.storage.base import AccessDenied, ObjectInfo, Store
 from sidespin.storage.local import LocalStore, printable
 from sidespin_models.errors import InputError
 
@@ -57,6 +57,8 @@ class Source:
                 raise InputError(f"{location} is not a folder. Name the folder that holds labels.csv.")
             location = str(Path(location).resolve())
         parent, _, name = location.rstrip("/").rpartition("/")
+        if parent == "s3:/":
+            raise InputError(f"{location} is a whole bucket. Name the prefix that holds labels.csv.")
         if problem := name_problem(name, location):
             raise InputError(problem)
         store = open_store(parent or "/")
@@ -85,6 +87,16 @@ class Source:
     @property
     def changed(self) -> float:
         return max((entry.changed for entry in self.entries.values()), default=0.0)
+
+    def last_part_arrived(self) -> float:
+        """Of the files that are still being uploaded, which the entries lack. 0 if there is none."""
+        try:
+            uploads = list(self.store.unfinished_uploads(self.prefix))
+        except AccessDenied as error:
+            log.warning("Uploads to %s cannot be seen until they end. %s", self.url, error)
+            return 0.0
+        wanted = (time for key, time in uploads if not is_clutter(key.removeprefix(self.prefix)))
+        return max(wanted, default=0.0)
 
     def listed_again(self) -> Self:
         return self.of(self.store, self.prefix, self.store.entries(self.prefix))
