@@ -63,7 +63,7 @@ def movement(sequence: np.ndarray) -> Tensor:
 
 def detail(steps: Tensor) -> Tensor:
     """A movement with its strongest patterns toned down, so that the finer ones count."""
-    variances, patterns = (part.float() for part in torch.linalg.eigh((steps @ steps.T).double()))
+    variances, patterns = torch.linalg.eigh(steps @ steps.T)
     strengths = variances.clamp(min=1e-6).sqrt()
     return normalize(patterns / (strengths + strengths.median()).sqrt() @ patterns.T @ steps, dim=1)
 

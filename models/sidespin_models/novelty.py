@@ -65,9 +65,10 @@ class _Subspace:
         mean, variance = steps.mean(0), steps.var(0, correction=0)
         deviation = (variance + 0.1 * variance.mean() + 1e-12).sqrt()
         standardised = (steps - mean) / deviation
-        # In fp32 this fails to converge when many channels are dead, as they are for small pictures.
-        exact = torch.linalg.eigh((standardised.T @ standardised).double() / len(steps))
-        variances, axes = (part.to(steps.dtype) for part in exact)
+        covariance = standardised.T @ standardised / len(steps)
+        # Dead channels, which small pictures leave, keep this from converging unless the diagonal is raised.
+        raised, axes = torch.linalg.eigh(covariance.double() + torch.eye(len(mean), device=mean.device))
+        variances, axes = (raised - 1).to(steps.dtype), axes.to(steps.dtype)
         kept = max(1, min(COMPONENTS, steps.shape[1] // 2, len(steps) // 4))
         return cls(mean, deviation, axes[:, -kept:].contiguous(), variances[-kept:].clamp(min=1e-6))
 

@@ -142,9 +142,11 @@ class Ridge(nn.Module):
             steps -= steps.mean(0)
             covariance.addmm_(steps.T, steps)
             count += len(steps)
-        variances, axes = torch.linalg.eigh(covariance.double() / count)
+        covariance = covariance.double() / count
+        covariance.diagonal().add_(0.1)  # Beforehand, as dead channels would keep it from converging.
+        variances, axes = torch.linalg.eigh(covariance)
         self.axes.copy_(axes.flip(1))
-        self.spread.copy_((variances.flip(0) + 0.1).sqrt())
+        self.spread.copy_(variances.flip(0).sqrt())
 
     def _scales(self, centred: Tensor) -> Tensor:
         """A factor for each column of `[routines, statistics]`."""
