@@ -19,7 +19,7 @@ _PRELOADED = [
     "sidespin.workspace",
     "sidespin.steps",
     "sidespin.data.expectations",
-    "sidespin.registry.decisions",
+    "sidespin.approval.decisions",
     "sidespin.registry.publishing",
     "sidespin.report.page",
     "sidespin_models.skating.ensemble",

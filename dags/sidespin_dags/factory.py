@@ -6,6 +6,7 @@ from airflow.sdk import DAG
 
 from sidespin.sports import SPORTS
 from sidespin.workspace import Workspace
+from sidespin_dags.approve import approve_dag
 from sidespin_dags.ingest import ingest_dag
 from sidespin_dags.promote import promote_dag
 from sidespin_dags.retrain import retrain_dag
@@ -21,4 +22,5 @@ def create_dags() -> list[DAG]:
         )
     schedule = Workspace.open().settings.schedule
     pipelines = [Pipeline(sport, schedule) for sport in SPORTS]
-    return [build(pipeline) for pipeline in pipelines for build in (ingest_dag, retrain_dag, promote_dag)]
+    builders = (ingest_dag, retrain_dag, promote_dag, approve_dag)
+    return [build(pipeline) for pipeline in pipelines for build in builders]

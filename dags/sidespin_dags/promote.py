@@ -23,11 +23,12 @@ from airflow.sdk.exceptions import AirflowSkipException
 
 from sidespin.registry.ledger import Ledger, read_ledger
 from sidespin.storage import open_store
+from sidespin.workspace import Workspace
 from sidespin_dags.wiring import Pipeline, task_settings
 
 log = logging.getLogger(__name__)
 
-_LONGEST_WAIT = timedelta(days=3650)
+LONGEST_WAIT = timedelta(days=3650)
 """Airflow wants a limit, but a candidate that waits is no failure."""
 
 
@@ -48,7 +49,7 @@ def candidates(sport: str, dag_run: Any = None) -> list[int]:
     return versions
 
 
-@task.sensor(mode="reschedule", timeout=_LONGEST_WAIT.total_seconds())
+@task.sensor(mode="reschedule", timeout=LONGEST_WAIT.total_seconds())
 def decision(sport: str, versions: list[int]) -> bool:
     """Every tag is acted on here. A newer candidate gets its own wait, in the run that follows this one."""
     return not versions or set(versions).isdisjoint(_act_on_tags(sport)[1])
@@ -70,6 +71,7 @@ def _act_on_tags(sport: str) -> tuple[Ledger, list[int]]:
 
     with task_settings() as settings:
         ledger = decisions.promote(settings, sport)
+        Workspace.open().follow_reports(sport)
     versions = [version for version in ledger.candidates if ledger.is_open(version)]
     for version in versions:
         candidate = ledger.candidate(version)

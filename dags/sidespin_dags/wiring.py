@@ -42,13 +42,12 @@ class Pipeline:
         page = (page or work).replace("SPORT", self.sport)
         clock = CronTriggerTimetable(cron, timezone="UTC") if cron else None
         assets = [woken_by] if woken_by else None
+        both = AssetOrTimeSchedule(timetable=clock, assets=assets) if clock and assets else None
+        options.setdefault("schedule", both or clock or assets)
         return DAG(
             dag_id(self.sport, work),
             description=page.splitlines()[0],
             doc_md=page,
-            schedule=AssetOrTimeSchedule(timetable=clock, assets=assets)
-            if clock and assets
-            else clock or assets,
             catchup=False,
             max_active_runs=1,
             tags={"sidespin", self.sport},

@@ -58,7 +58,7 @@ def bag(tmp_path_factory):
 
 def test_every_dag_parses_without_the_heavy_libraries(bag):
     assert not bag["errors"]
-    works = ("ingest", "retrain", "promote")
+    works = ("ingest", "retrain", "promote", "approve")
     assert bag["dags"].keys() == {f"sidespin_{sport}_{work}" for sport in SPORTS for work in works}
     assert not HEAVY & bag["modules"]
 
@@ -94,6 +94,8 @@ def test_schedules_come_from_the_settings(bag):
 
 def test_promotion_holds_no_worker_while_it_waits(bag):
     assert bag["dags"]["sidespin_skating_promote"]["tasks"]["decision"]["mode"] == "reschedule"
+    watching = bag["dags"]["sidespin_skating_approve"]
+    assert (watching["timetable"], watching["tasks"]["tag"]["mode"]) == ("ContinuousTimetable", "reschedule")
 
 
 def test_an_airflow_without_a_workspace_is_told_what_to_set(tmp_path):

@@ -20,16 +20,17 @@ class Up:
     home: Path
     airflow_url: str
     mlflow_url: str
+    serve_url: str
 
     @property
     def password(self):
         return json.loads((self.home / "password.json").read_text())["admin"]
 
-    def ask(self, path, body=None):
+    def ask(self, path, body=None, method="POST"):
         login = {"username": "admin", "password": self.password}
         token = requests.post(f"{self.airflow_url}/auth/token", json=login, timeout=60).json()["access_token"]
         answer = requests.request(
-            "GET" if body is None else "POST",
+            "GET" if body is None else method,
             f"{self.airflow_url}/api/v2/{path}",
             json=body,
             headers={"Authorization": f"Bearer {token}"},
@@ -40,6 +41,9 @@ class Up:
 
     def dags(self):
         return self.ask("dags")["dags"]
+
+    def pause(self, dag):
+        self.ask(f"dags/{dag}?update_mask=is_paused", {"is_paused": True}, "PATCH")
 
     def trigger(self, dag, **form):
         return self.ask(f"dags/{dag}/dagRuns", {"logical_date": None, "conf": form})["dag_run_id"]
@@ -74,10 +78,19 @@ class Up:
 @contextmanager
 def up(workspace):
     """What it prints goes to `up.log` in the workspace."""
-    ports, output = (free_port(), free_port()), workspace.folder / "up.log"
+    ports, output = (free_port(), free_port(), free_port()), workspace.folder / "up.log"
     with output.open("w") as file:
         process = subprocess.Popen(
-            command(workspace, "up", "--airflow-port", ports[0], "--mlflow-port", ports[1]),
+            command(
+                workspace,
+                "up",
+                "--airflow-port",
+                ports[0],
+                "--mlflow-port",
+                ports[1],
+                "--serve-port",
+                ports[2],
+            ),
             stdout=file,
             stderr=file,
             # A test run in the background of a shell ignores Ctrl-C, and would hand that on.

@@ -47,6 +47,9 @@ def test_a_competition_in_the_inbox_becomes_the_champion(stack, notices, tmp_pat
         open_store(workspace.settings.inbox).upload(f"skating/cup-06/{file.name}", file)
 
     with up(workspace) as airflow:
+        for dag in airflow.dags():
+            if dag["dag_id"].endswith("_approve"):  # It would take the tag from the promotion's own wait.
+                airflow.pause(dag["dag_id"])
         assert airflow.outcome(INGEST, airflow.trigger(INGEST)) == "success"
         [retraining] = eventually(lambda: airflow.runs(RETRAIN), pause=1)
         assert retraining["run_type"] == "asset_triggered"

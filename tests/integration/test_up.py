@@ -6,31 +6,68 @@ import psutil
 import pytest
 import requests
 
+from sidespin.registry.tracking import Registry
 from sidespin.services.up import up as start
 from sidespin_models.errors import InputError
+from tests.competitions import skating_competition
 from tests.integration.running import up
-from tests.servers import free_port
+from tests.servers import eventually, free_port
+from tests.shortcuts import registered_here
 from tests.workspaces import sidespin, tiny_workspace
 
 
 def test_up_serves_on_loopback_behind_a_password_and_stops_cleanly(tmp_path, monkeypatch):
-    workspace = tiny_workspace(
-        tmp_path / "my workspace", schedule=dict.fromkeys(["ingest", "retrain", "promote"])
-    )
+    schedule = dict.fromkeys(["ingest", "retrain", "promote"]) | {"approval_seconds": 15}
+    workspace = tiny_workspace(tmp_path / "my workspace", schedule=schedule)
+    workspace.add("skating", *(skating_competition(tmp_path, number) for number in range(1, 7)))
+    run = registered_here(workspace).mlflow_run
     monkeypatch.setenv("AIRFLOW__DATABASE__SQL_ALCHEMY_CONN", f"sqlite:///{tmp_path}/production.db")
     with up(workspace) as running:
-        assert [dag["is_paused"] for dag in running.dags()] == [False] * 6
+        assert [dag["is_paused"] for dag in running.dags()] == [False] * 8
         assert running.ask("pools/sidespin_gpu")["slots"] == 1
-        assert "MLflow" in requests.get(running.mlflow_url, timeout=60).text
+        assert requests.get(f"{running.serve_url}/health", timeout=60).ok
+        printed = (workspace.folder / "up.log").read_text()
+        assert f"{running.mlflow_url}/#/models?" in printed and running.serve_url in printed
+
+        login = ("admin", running.password)
+        model = {"name": "sidespin-skating"}
+        for method, path, fields in [
+            ("GET", "", {}),
+            ("GET", "get-artifact", {"run_uuid": run, "path": "model/MLmodel"}),
+            ("GET", "model-versions/get-artifact", model | {"version": "1", "path": "MLmodel"}),
+            ("GET", "ajax-api/2.0/mlflow/registered-models/get", model),
+            (
+                "POST",
+                "ajax-api/2.0/mlflow/registered-models/set-tag",
+                model | {"key": "approved_by", "value": "Ana"},
+            ),
+        ]:
+            sent = {"params" if method == "GET" else "json": fields}
+            answers = [
+                requests.request(method, f"{running.mlflow_url}/{path}", auth=auth, timeout=60, **sent)
+                for auth in (None, ("admin", "password1234"), login)
+            ]
+            assert [answer.status_code for answer in answers] == [401, 401, 200]
+
+        # The tag is answered although no promotion runs, and the watch goes on.
+        eventually(lambda: len(running.runs("sidespin_skating_approve")) == 2, pause=2)
+        assert running.runs("sidespin_skating_promote") == []
+        assert "The approval by Ana" in Registry(workspace.settings, "skating").model_page().description
 
         assert requests.get(f"{running.airflow_url}/api/v2/dags", timeout=60).status_code == 401
         assert stat.S_IMODE((running.home / "password.json").stat().st_mode) == 0o600
         assert not any(running.password in log.read_text() for log in workspace.folder.rglob("*.log"))
+        assert stat.S_IMODE(running.home.stat().st_mode) == 0o700
+        assert running.password not in str([one.info for one in psutil.process_iter(["cmdline"])])
         ours = {process.pid for process in running.family()}
         listening = [
             one.laddr for one in psutil.net_connections() if one.pid in ours and one.status == "LISTEN"
         ]
-        assert {f"http://{ip}:{port}" for ip, port in listening} == {running.airflow_url, running.mlflow_url}
+        assert {f"http://{ip}:{port}" for ip, port in listening} == {
+            running.airflow_url,
+            running.mlflow_url,
+            running.serve_url,
+        }
 
         assert "already running" in sidespin(workspace, "up", status=2).stderr
         assert running.stop(signal.SIGINT) == []
@@ -42,4 +79,4 @@ def test_a_port_in_use_is_named(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         with pytest.raises(InputError, match=f"Port {port} is in use. Choose another with --mlflow-port"):
-            start(tiny_workspace(tmp_path), free_port(), port)
+            start(tiny_workspace(tmp_path), free_port(), port, free_port())

@@ -1,9 +1,7 @@
 """Approve, reject and roll back. Each is checked against the ledger's head and commits as its next record."""
 
-import logging
-
+from sidespin.approval.sync import refuse_tag, sync
 from sidespin.inference.smoke_test import BrokenModel
-from sidespin.notifications import notify
 from sidespin.registry.alias import reconcile
 from sidespin.registry.ledger import Ledger, LedgerEntry, append, read_ledger
 from sidespin.registry.tracking import Registry
@@ -11,8 +9,6 @@ from sidespin.registry.verification import verify
 from sidespin.settings import Settings
 from sidespin.storage import open_store
 from sidespin_models.errors import InputError
-
-log = logging.getLogger(__name__)
 
 
 def approve(
@@ -50,10 +46,11 @@ def approve(
         )
 
     if decide(ledger) is None:
+        sync(settings, sport)  # An earlier try may have been cut short.
         return None
     verify(settings, sport, ledger, version)
     _, entry = append(open_store(settings.store), sport, decide)
-    reconcile(settings, sport)
+    sync(settings, sport)
     return entry
 
 
@@ -72,7 +69,9 @@ def reject(settings: Settings, sport: str, version: int, *, by: str, reason: str
         )
 
     reconcile(settings, sport)
-    return append(open_store(settings.store), sport, decide)[1]
+    _, entry = append(open_store(settings.store), sport, decide)
+    sync(settings, sport)
+    return entry
 
 
 def rollback(
@@ -85,6 +84,7 @@ def rollback(
             raise InputError(f"There is no earlier {sport} champion to go back to. Approve another version.")
         to = ledger.champions[-2]
     if to == ledger.champion:
+        sync(settings, sport)
         return None
     if "approved" not in ledger.decisions(to):
         raise InputError(f"Version {to} has never been the {sport} champion. Use `sidespin approve`.")
@@ -104,7 +104,7 @@ def rollback(
     decide(ledger)
     verify(settings, sport, ledger, to)
     _, entry = append(open_store(settings.store), sport, decide)
-    reconcile(settings, sport)
+    sync(settings, sport)
     return entry
 
 
@@ -130,27 +130,39 @@ def _obstacle(ledger: Ledger, version: int, gate_key: str, override: bool) -> st
 
 def promote(settings: Settings, sport: str) -> Ledger:
     """Consume every `approved_by` tag. `Ledger.is_open` then tells whether a candidate still waits."""
-    store, registry = open_store(settings.store), Registry(settings, sport)
+    registry = Registry(settings, sport)
     # The ledger is read before the tags, so that a tag never approves a verdict that came after it.
-    ledger = reconcile(settings, sport)
-    for version, name in registry.approvals().items():
+    ledger = sync(settings, sport)
+    tags = registry.approvals()
+    for version, name in tags.items():
         try:
-            gate_key = ledger.candidate(version).gate_key
-            approve(settings, sport, version, by=name, self_declared=True, gate_key=gate_key)
+            _approve_by_tag(settings, ledger, version, name)
         except (InputError, BrokenModel) as error:
-            refusal = LedgerEntry(
-                action="tag_refused", version=version, by=name, self_declared=True, reason=str(error)
-            )
-            append(store, sport, lambda _, entry=refusal: entry)  # type: ignore[misc]
-            log.warning("The approval of version %d by %s was refused. %s", version, name, error)
-            notify(f"The approval of {sport} version {version} by {name} was refused. {error}")
-        registry.clear_approval(version)
-    return read_ledger(store, sport)
+            refuse_tag(registry, ledger, version, name, str(error))
+        else:
+            registry.clear_approval(version)
+    return sync(settings, sport) if tags else ledger
+
+
+def _approve_by_tag(settings: Settings, ledger: Ledger, version: int | None, name: str) -> None:
+    if version is None:
+        raise InputError(
+            "The tag was set on the model, where it names no version. Open the version, and add it there."
+        )
+    if not name:
+        raise InputError("The tag had no value. Add it again, with your name as its value.")
+    gate_key = ledger.candidate(version).gate_key
+    if approve(settings, ledger.sport, version, by=name, self_declared=True, gate_key=gate_key):
+        return
+    # It may be this very tag that made it champion, in another process or just before a crash.
+    cause = read_ledger(open_store(settings.store), ledger.sport).cause(version)
+    if (cause.by, cause.self_declared) != (name, True):
+        raise InputError(f"Version {version} already was the champion, so there was nothing to approve.")
 
 
 def check_live(settings: Settings, sport: str) -> int | None:
     """Prove that what MLflow serves as champion is what was approved, and works. Returns its version."""
-    ledger = reconcile(settings, sport)
+    ledger = sync(settings, sport)
     if ledger.champion:
         verify(settings, sport, ledger, ledger.champion)
     return ledger.champion

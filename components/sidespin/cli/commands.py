@@ -65,11 +65,12 @@ def up(
     context: typer.Context,
     airflow_port: Annotated[int, typer.Option(min=1, max=65535, help="Airflow's port.")] = 8080,
     mlflow_port: Annotated[int, typer.Option(min=1, max=65535, help="The MLflow UI's port.")] = 5000,
+    serve_port: Annotated[int, typer.Option(min=1, max=65535, help="The port of `serve`.")] = 8000,
 ) -> None:
-    """Run Airflow and the MLflow UI on loopback, until Ctrl-C."""
+    """Run Airflow, the MLflow UI and `serve` on loopback, until Ctrl-C."""
     from sidespin.services.up import up
 
-    up(_open(context), airflow_port, mlflow_port)
+    up(_open(context), airflow_port, mlflow_port, serve_port)
 
 
 def serve(

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from sidespin.interface.samples import Predicted, Quarantined
     from sidespin.interface.sport import Sport
     from sidespin.maintenance.gc import Garbage
-    from sidespin.maintenance.status import SportStatus
+    from sidespin.maintenance.status import SportStatus, VersionStatus
     from sidespin.orchestration.runner import Reproduction
     from sidespin.registry.ledger import LedgerEntry
     from sidespin.workspace.results import VersionResult
@@ -133,24 +133,9 @@ def show_status(name: str, found: SportStatus, in_full: bool) -> None:
     )
     for competition, reason in found.held_back.items():
         say(f"{competition} is held back. {reason}", "fail")
-    if found.versions:
-        metrics = ("loss", *sport.metrics.HEADLINE)
-        rows = [
-            (
-                f"{version.version} (experiment)" if version.experiment else version.version,
-                _STANDINGS.get(version.standing, version.standing),
-                version.verdict,
-                _span(version.tested_on),
-                *map(version.metrics.get, metrics),
-            )
-            for version in found.versions
-            if in_full
-            or version in found.versions[-_MOST_SHOWN:]
-            or version.standing in ("champion", "waiting")
-        ]
-        print_table(("version", "standing", "verdict", "tested on", *metrics), rows)
-        if len({tuple(version.tested_on) for version in found.versions}) > 1:
-            say("Figures from different test sets do not compare. A report compares on one.", "dim")
+    latest = found.versions if in_full else found.versions[-_MOST_SHOWN:]
+    if shown := [one for one in found.versions if one in latest or one.standing in ("champion", "waiting")]:
+        _show_versions(sport, shown, in_full)
     if in_full and found.competitions:
         cells = [(one.name, one.date, one.samples) for one in found.competitions]
         print_table(("competition", "date", f"{sport.noun}s"), cells, "Competitions")
@@ -209,15 +194,43 @@ def _show_quarantine(rows: Sequence[Quarantined]) -> None:
         print_table(("competition", "row", "video", "reason"), cells, "Quarantined")
 
 
-def _span(names: Sequence[str]) -> str:
-    return f"{names[0]} to {names[-1]}" if len(names) > 2 else ", ".join(names)
+def _show_versions(sport: Sport, versions: Sequence[VersionStatus], in_full: bool) -> None:
+    """Each version's own figures stand apart, under its test set, so that nobody reads down a column."""
+    rows = [
+        (
+            f"{one.version} (experiment)" if one.settings else one.version,
+            _STANDINGS.get(one.standing, one.standing),
+            one.verdict,
+            one.test_set,
+            _against_champion(one),
+        )
+        for one in versions
+    ]
+    print_table(("version", "standing", "verdict", "tested on", "loss on the same samples"), rows)
+    for one in versions:
+        if one.settings:
+            say(f"Version {one.version} is an experiment, with {', '.join(one.settings)}.")
+    metrics, tested = ("loss", *sport.metrics.HEADLINE), [one for one in versions if one.tested_on]
+    test_sets = list(dict.fromkeys(tuple(one.tested_on) for one in tested))
+    for names in test_sets if in_full else test_sets[-1:]:
+        alike = [one for one in tested if tuple(one.tested_on) == names]
+        figures = [(one.version, *map(one.metrics.get, metrics)) for one in alike]
+        print_table(("version", *metrics), figures, f"Tested on {alike[0].test_set}")
+    if in_full and len(test_sets) > 1:
+        say("Figures from different test sets do not compare.", "dim")
+
+
+def _against_champion(version: VersionStatus) -> str:
+    if not (pair := version.head_to_head):
+        return ""
+    return f"{pair.challenger['loss']:.2f} against {pair.champion['loss']:.2f} for version {pair.version}"
 
 
 def _history_row(entry: LedgerEntry) -> tuple[str, ...]:
     what = {
         "rolled_back": f"rolled back from {entry.previous} to {entry.version}",
         "alias_restored": "put the alias back",
-        "tag_refused": f"tagged {entry.version}, in vain",
+        "tag_refused": f"tagged {entry.version or 'the model'}, in vain",
     }.get(entry.action, f"{entry.action} {entry.version}")
     if entry.override and entry.candidate:
         what += f", overriding {entry.candidate.verdict}"

@@ -11,11 +11,12 @@ from sidespin.data.versions import newest_version
 from sidespin.interface.checks import Verdict
 from sidespin.interface.samples import Quarantined
 from sidespin.registry.alias import compared_ledger
-from sidespin.registry.ledger import Standing
+from sidespin.registry.ledger import HeadToHead, Ledger, Standing
+from sidespin.registry.standing import standing_of
 from sidespin.settings import Settings
 from sidespin.sports import sport_named
 from sidespin.storage import open_store
-from sidespin.storage.base import ReadOnlyStore
+from sidespin.storage.base import ReadOnlyStore, Store
 
 
 class VersionStatus(BaseModel):
@@ -23,9 +24,14 @@ class VersionStatus(BaseModel):
     standing: Standing
     verdict: Verdict
     experiment: bool
+    settings: list[str]
+    """What was set for an experiment."""
     metrics: dict[str, float]
     tested_on: list[str]
     """The competitions that `metrics` are from."""
+    test_set: str
+    """The same, in short."""
+    head_to_head: HeadToHead | None
 
 
 class CompetitionStatus(BaseModel):
@@ -50,25 +56,29 @@ def sport_status(settings: Settings, sport: str) -> SportStatus:
     dataset = load_dataset(store, sport_named(sport), settings.of(sport).labels, data.of(sport).competitions)
     refused = Ingestor(store, sport_named(sport), settings.of(sport).labels).refusals()
     sizes = Counter((sample.competition, sample.date) for sample in dataset.samples)
-    scheduled = {entry.version for entry in ledger.entries if entry.candidate and entry.candidate.scheduled}
     return SportStatus(
         champion=ledger.champion,
         waiting=[version for version in ledger.candidates if ledger.standing(version) == "waiting"],
-        versions=[
-            VersionStatus(
-                version=version,
-                standing=ledger.standing(version),
-                verdict=candidate.verdict,
-                experiment=version not in scheduled,
-                metrics=candidate.metrics,
-                tested_on=candidate.tested_on,
-            )
-            for version, candidate in sorted(ledger.candidates.items())
-        ],
+        versions=[_version_status(store, ledger, version) for version in sorted(ledger.candidates)],
         data_version=data.number,
         competitions=[
             CompetitionStatus(name=name, date=date, samples=n) for (name, date), n in sizes.items()
         ],
         quarantined=dataset.quarantined + [row for upload in refused for row in upload.quarantined],
         held_back=dataset.held_back | {upload.competition: upload.reason for upload in refused},
+    )
+
+
+def _version_status(store: Store, ledger: Ledger, version: int) -> VersionStatus:
+    standing, candidate = standing_of(store, ledger, version), ledger.candidate(version)
+    return VersionStatus(
+        version=version,
+        standing=standing.kind,
+        verdict=candidate.verdict,
+        experiment=bool(standing.experiment),
+        settings=standing.experiment,
+        metrics=candidate.metrics,
+        tested_on=candidate.tested_on,
+        test_set=candidate.test_set,
+        head_to_head=candidate.head_to_head,
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
-from mlflow.entities import Metric, Param, ViewType
+from mlflow.entities import Metric, Param, RunTag, ViewType
 
 from sidespin.registry.connection import is_server, mlflow_client, tolerating
 from sidespin.registry.sqlite import artifact_root
@@ -76,6 +76,15 @@ class Experiment:
         ]
         with self._client() as client:
             client.log_batch(run_id, metrics=metrics)
+
+    def update_run(self, run_id: str, tags: Mapping[str, str], metrics: Mapping[str, float]) -> None:
+        """Write those that differ."""
+        with self._client() as client:
+            present = _restored(client, client.get_run(run_id)).data
+            if new := [RunTag(key, value) for key, value in tags.items() if present.tags.get(key) != value]:
+                client.log_batch(run_id, tags=new)
+        if changed := {key: value for key, value in metrics.items() if present.metrics.get(key) != value}:
+            self.log_metrics(run_id, {0: changed})
 
     def log_report(self, run_id: str, name: str, page: bytes) -> None:
         with self._client() as client:

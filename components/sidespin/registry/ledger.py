@@ -19,6 +19,16 @@ Standing = Literal[
 ]
 
 
+class HeadToHead(BaseModel, frozen=True):
+    """The loss and headline metrics of both measured fits, on the test samples that neither has seen."""
+
+    version: int
+    """The champion's."""
+    samples: int
+    challenger: dict[str, float]
+    champion: dict[str, float]
+
+
 class Candidate(BaseModel, frozen=True, serialize_by_alias=True, validate_by_name=True):
     """A verdict on a version, and all that an approval of it is bound to."""
 
@@ -38,6 +48,13 @@ class Candidate(BaseModel, frozen=True, serialize_by_alias=True, validate_by_nam
     report_url: str | None
     mlflow_run: str
     mlflow_url: str | None
+    head_to_head: HeadToHead | None = None
+    """None without a champion that could be compared, and in the verdicts of 0.1.0."""
+
+    @property
+    def test_set(self) -> str:
+        names = self.tested_on
+        return f"{names[0]} to {names[-1]}" if len(names) > 2 else ", ".join(names)
 
     def result(self, version: int) -> Json:
         """What a run that ends on this version reports."""
@@ -50,7 +67,7 @@ class LedgerEntry(Record, folder="ledger"):
     at: datetime.datetime = Field(default_factory=lambda: datetime.datetime.now(datetime.UTC))
     action: Literal["proposed", "approved", "rejected", "rolled_back", "alias_restored", "tag_refused"]
     version: int | None
-    """For a rollback, the version that it went back to."""
+    """For a rollback, the version that it went back to. None for a tag that was set on the model."""
     previous: int | None = None
     """The champion that this replaced, or where a moved alias was found."""
     by: str = "sidespin"
@@ -122,6 +139,10 @@ class Ledger:
     def changes(self) -> list[LedgerEntry]:
         """The changes of champion, oldest first."""
         return [entry for entry in self.entries if entry.action in ("approved", "rolled_back")]
+
+    def last_approval(self, version: int) -> LedgerEntry | None:
+        approvals = [one for one in self.entries if (one.action, one.version) == ("approved", version)]
+        return approvals[-1] if approvals else None
 
     def proposals(self, version: int) -> list[LedgerEntry]:
         """The version's verdicts, oldest first."""

@@ -12,6 +12,7 @@ from mlflow.types.schema import AnyType
 from sidespin.inference.bundle import Bundle
 from sidespin.inference.smoke_test import run_smoke_test
 from sidespin.progress import tracked
+from sidespin.registry.experiment import TRAINING_KEY
 from sidespin.registry.ownership import check_owner, claim, record_owner
 from sidespin.registry.tracking import Registry
 from sidespin.runs.lineage import library_versions, lineage_of
@@ -55,11 +56,12 @@ def publish(store: Store, registry: Registry, name: str) -> int:
         bundle = fetch_files(store, training.bundle, Path(scratch, "bundle"))
         run_smoke_test(bundle, fetch_files(store, training.smoke_test, Path(scratch, "smoke-test")))
         save_model(bundle, lineage, Path(scratch, "model"))
-        return registry.create_version(registry.experiment.run_of(name), Path(scratch, "model"), lineage)
+        run_id = registry.experiment.run_of(name)
+        return registry.create_version(run_id, Path(scratch, "model"), {TRAINING_KEY: name})
 
 
 def republish(settings: Settings, sport: str, take_over: bool = False) -> list[int]:
-    """Fill a new or emptied registry with the ledger's versions, under their own numbers.
+    """Give a new or emptied registry the ledger's versions, under their own numbers.
 
     With `take_over`, a copy or a backup of the store replaces the one that the registry has followed.
     """
@@ -81,11 +83,6 @@ def republish(settings: Settings, sport: str, take_over: bool = False) -> list[i
                 "model there, and republish again: the store holds every version."
             )
         registry.write_version(candidate.training, version)
-        mlflow_run, report = registry.experiment.run_of(candidate.training), Path(candidate.report).name
-        registry.experiment.log_metrics(mlflow_run, {0: candidate.metrics})
-        registry.experiment.log_report(mlflow_run, report, store.read(candidate.report) or b"")
-        url = registry.experiment.url_of(mlflow_run, f"reports/{report}")
-        registry.show_verdict(version, candidate.verdict, candidate.gate_key, "", url)
         created.append(version)
     if registry.tags() is not None:
         if registry.champion() != ledger.champion:

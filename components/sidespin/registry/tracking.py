@@ -1,13 +1,15 @@
 """A sport's registered model in MLflow: its versions, their tags and the alias."""
 
+import re
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from sidespin.inference.bundle import VERSION_FILE
 from sidespin.registry.connection import mlflow_client, tolerating
-from sidespin.registry.experiment import Experiment
+from sidespin.registry.experiment import TRAINING_KEY, Experiment
 from sidespin.registry.ownership import check_store, incomplete, store_tags
 from sidespin.settings import Settings
 from sidespin_models.errors import InputError
@@ -17,26 +19,55 @@ CHAMPION = "champion"
 APPROVED_BY = "approved_by"
 
 
+@dataclass(frozen=True)
+class Page:
+    """What MLflow shows of the model or of a version."""
+
+    description: str
+    tags: dict[str, str]
+
+    @property
+    def approval_keys(self) -> list[str]:
+        """People also type `Approved by`."""
+        return [key for key in self.tags if re.fullmatch(r" *approved[-_ ]?by *", key, re.IGNORECASE)]
+
+    @property
+    def approver(self) -> str | None:
+        """None without a tag, and empty for a tag without a name."""
+        return max((self.tags[key].strip() for key in self.approval_keys), default=None)
+
+
+@dataclass(frozen=True)
+class VersionPage(Page):
+    run_id: str
+
+
+def model_name(sport: str) -> str:
+    return f"sidespin-{sport}"
+
+
 class Registry:
     def __init__(self, settings: Settings, sport: str) -> None:
         self.settings = settings
         self.sport = sport
-        self.name = f"sidespin-{sport}"
+        self.name = model_name(sport)
         self.experiment = Experiment(settings, self.name)
 
-    def create_version(self, run_id: str, model: Path, lineage: dict[str, str]) -> int:
+    def create_version(self, run_id: str, model: Path, tags: dict[str, str]) -> int:
         with self._client() as client:
             if self._model() is None:
                 with tolerating("RESOURCE_ALREADY_EXISTS"):
                     client.create_registered_model(self.name, tags=store_tags(self.settings))
             client.log_artifacts(run_id, str(model), "model")
             source = f"{client.get_run(run_id).info.artifact_uri}/model"
-            return int(client.create_model_version(self.name, source, run_id, tags=lineage).version)
+            return int(client.create_model_version(self.name, source, run_id, tags=tags).version)
 
     def versions_of(self, training: str) -> list[int]:
         """Creating a version has no idempotency key, so a crash or a race can leave several. Oldest first."""
         with self._client() as client:
-            found = client.search_model_versions(f"name = '{self.name}' and tags.training_key = '{training}'")
+            found = client.search_model_versions(
+                f"name = '{self.name}' and tags.{TRAINING_KEY} = '{training}'"
+            )
         return sorted(int(version.version) for version in found)
 
     def delete_other_versions(self, training: str, keep: int) -> None:
@@ -50,34 +81,43 @@ class Registry:
         with self._client() as client:
             client.log_text(run_id, str(version), f"model/data/{VERSION_FILE}")
 
-    def show_verdict(self, version: int, verdict: str, gate_key: str, why: str, report: str | None) -> None:
-        """An approval of the earlier verdict does not carry over."""
-        self.clear_approval(version)
-        paragraphs = [
-            f"Verdict: {verdict}. {_quoted(why)}",  # MLflow renders Markdown, and `why` may quote users.
-            report and f"[Read the report]({report})",
-            f"To approve, add the tag `{APPROVED_BY}` with your name." if verdict == "pass" else None,
-        ]
-        with self._client() as client, tolerating("RESOURCE_DOES_NOT_EXIST"):
-            client.set_model_version_tag(self.name, str(version), "verdict", verdict)
-            client.set_model_version_tag(self.name, str(version), "evaluation", gate_key)
-            client.update_model_version(self.name, str(version), "\n\n".join(filter(None, paragraphs)))
-
-    def approvals(self) -> dict[int, str]:
-        """The `approved_by` tags by version, newest version first."""
+    def version_pages(self) -> dict[int, VersionPage]:
         with self._client() as client:
-            found = client.search_model_versions(f"name = '{self.name}' and tags.{APPROVED_BY} LIKE '%'")
-        names = {int(version.version): version.tags.get(APPROVED_BY, "").strip() for version in found}
-        return {version: names[version] for version in sorted(names, reverse=True) if names[version]}
+            found = client.search_model_versions(f"name = '{self.name}'")
+        return {
+            int(one.version): VersionPage(one.description or "", dict(one.tags), one.run_id) for one in found
+        }
 
-    def tag_approval(self, version: int, name: str) -> None:
+    def model_page(self) -> Page | None:
+        """Whichever store the model belongs to. None if there is no such model."""
+        with self._client() as client, tolerating("RESOURCE_DOES_NOT_EXIST"):
+            model = client.get_registered_model(self.name)
+            return Page(model.description or "", dict(model.tags))
+        return None
+
+    def update_page(
+        self, version: int | None, page: Page, description: str, tags: Mapping[str, str | None]
+    ) -> None:
+        """Write what differs from `page`: a version's, or with None the model's. None removes a tag."""
+        if description != page.description:
+            with self._client() as client, tolerating("RESOURCE_DOES_NOT_EXIST"):
+                if version:
+                    client.update_model_version(self.name, str(version), description)
+                else:
+                    client.update_registered_model(self.name, description)
+        self.set_tags({key: value for key, value in tags.items() if page.tags.get(key) != value}, version)
+
+    def approvals(self) -> dict[int | None, str]:
+        """The names in `approved_by` tags by version, newest first, and under None in one on the model."""
+        return {place: page.approver for place, page in self._pages().items() if page.approver is not None}
+
+    def tag_approval(self, version: int | None, name: str) -> None:
         """What an approver does in MLflow's UI."""
-        with self._client() as client:
-            client.set_model_version_tag(self.name, str(version), APPROVED_BY, name)
+        self.set_tags({APPROVED_BY: name}, version)
 
-    def clear_approval(self, version: int) -> None:
-        with self._client() as client, tolerating("RESOURCE_DOES_NOT_EXIST"):
-            client.delete_model_version_tag(self.name, str(version), APPROVED_BY)
+    def clear_approval(self, version: int | None) -> None:
+        if page := self._pages().get(version):
+            self.set_tags(dict.fromkeys(page.approval_keys), version)
 
     def champion(self) -> int | None:
         if (model := self._model()) is None:
@@ -111,20 +151,32 @@ class Registry:
         return self.experiment.tracked_run(training, parameters)
 
     def tags(self) -> dict[str, str] | None:
-        """The registered model's, whichever store it belongs to. None if there is no such model."""
-        with self._client() as client, tolerating("RESOURCE_DOES_NOT_EXIST"):
-            return dict(client.get_registered_model(self.name).tags)
-        return None
+        page = self.model_page()
+        return page.tags if page else None
 
-    def set_tags(self, tags: Mapping[str, str]) -> None:
-        with self._client() as client:
-            for key, value in tags.items():
-                client.set_registered_model_tag(self.name, key, value)
+    def set_tags(self, tags: Mapping[str, str | None], version: int | None = None) -> None:
+        """On the version, or else on the model. None removes a tag."""
+        for key, value in tags.items():
+            with self._client() as client, tolerating("RESOURCE_DOES_NOT_EXIST"):
+                if version and value is None:
+                    client.delete_model_version_tag(self.name, str(version), key)
+                elif version:
+                    client.set_model_version_tag(self.name, str(version), key, value)
+                elif value is None:
+                    client.delete_registered_model_tag(self.name, key)
+                else:
+                    client.set_registered_model_tag(self.name, key, value)
 
     def check(self) -> None:
         """Raise unless the registry answers."""
         with self._client() as client:
             client.search_registered_models(max_results=1)
+
+    def _pages(self) -> dict[int | None, Page]:
+        pages: dict[int | None, Page] = dict(sorted(self.version_pages().items(), reverse=True))
+        if model := self.model_page():
+            pages[None] = model
+        return pages
 
     def _model(self) -> Any:
         """The registered model, if there is one. Two ledgers would keep undoing each other's alias."""
@@ -136,7 +188,3 @@ class Registry:
 
     def _client(self) -> AbstractContextManager[Any]:
         return mlflow_client(self.settings)
-
-
-def _quoted(text: str) -> str:
-    return "".join(f"\\{character}" if character in "\\`*_[]<>&!" else character for character in text)

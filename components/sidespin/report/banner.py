@@ -63,8 +63,8 @@ def banner_of(store: Store, ledger: Ledger, version: int, report: str) -> Banner
 
 def approved_candidate(ledger: Ledger, version: int) -> Candidate | None:
     """The verdict that the version was last approved on."""
-    approvals = [one for one in ledger.entries if (one.action, one.version) == ("approved", version)]
-    return approvals[-1].candidate if approvals else None
+    approval = ledger.last_approval(version)
+    return approval.candidate if approval else None
 
 
 def approved_key(report: str) -> str:

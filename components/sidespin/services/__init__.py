@@ -1,1 +1,1 @@
-"""Airflow and the MLflow UI on this machine, for a workspace."""
+"""Airflow, the MLflow UI and `serve` on this machine, for a workspace."""

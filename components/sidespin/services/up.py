@@ -1,4 +1,4 @@
-"""Runs Airflow and the MLflow UI for a workspace, on loopback, until it is told to stop."""
+"""Runs Airflow, the MLflow UI and `serve` for a workspace, on loopback, until it is told to stop."""
 
 import errno
 import json
@@ -18,12 +18,12 @@ import psutil
 from filelock import Timeout
 
 from sidespin.progress import console
-from sidespin.registry.connection import is_server, tracking_uri
-from sidespin.registry.tracking import Registry
+from sidespin.registry.connection import is_server
+from sidespin.registry.experiment import ui_page
 from sidespin.services.airflow_home import prepare_home
-from sidespin.services.process import LOOPBACK, Service, is_serving
+from sidespin.services.mlflow_ui import mlflow_service
+from sidespin.services.process import LOOPBACK, Service, is_serving, local_url
 from sidespin.signals import exit_on
-from sidespin.sports import SPORTS
 from sidespin.workspace import Workspace
 from sidespin_models.errors import InfrastructureError, InputError
 
@@ -34,22 +34,27 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _say = partial(console.print, markup=False, emoji=False, soft_wrap=True)
 
 
-def up(workspace: Workspace, airflow_port: int = 8080, mlflow_port: int = 5000) -> None:
-    """A registry that is a server has its own UI, so then only Airflow is started."""
+def up(
+    workspace: Workspace, airflow_port: int = 8080, mlflow_port: int = 5000, serve_port: int = 8000
+) -> None:
+    """A registry that is a server has its own UI, so then none is started."""
     own_mlflow = not is_server(workspace.settings)
     with suppress(SystemExit), exit_on(*_STOP_SIGNALS), _only_one(workspace), ExitStack() as running:
-        _check_ports(
-            {"--airflow-port": airflow_port} | ({"--mlflow-port": mlflow_port} if own_mlflow else {})
-        )
+        ports = {"--airflow-port": airflow_port, "--serve-port": serve_port}
+        _check_ports(ports | ({"--mlflow-port": mlflow_port} if own_mlflow else {}))
         _say("Starting. This takes up to a minute.")
         home, environment = prepare_home(workspace, "airflow")
         (home / "services").mkdir(exist_ok=True)
         password = _password(home / PASSWORD_FILE)
-        environment |= _airflow_settings(home, airflow_port)
-        services = []
+        services = [running.enter_context(_serving(home, environment, serve_port))]
+        mlflow_url = os.environ.get("SIDESPIN_MLFLOW_UI", workspace.settings.registry).rstrip("/")
         if own_mlflow:
-            environment["SIDESPIN_MLFLOW_UI"] = _url(mlflow_port)
-            services.append(running.enter_context(_mlflow(workspace, home, environment, mlflow_port)))
+            mlflow_url = environment["SIDESPIN_MLFLOW_UI"] = local_url(mlflow_port)
+            mlflow = mlflow_service(
+                workspace.settings, home / "services", environment, mlflow_port, USER, password
+            )
+            services.append(running.enter_context(mlflow))
+        environment = environment | _airflow_settings(home, airflow_port)
         _set_up_airflow(home, environment)
         *servers, scheduler = _airflow(home, environment, airflow_port)
         services += [running.enter_context(server) for server in servers]
@@ -61,8 +66,9 @@ def up(workspace: Workspace, airflow_port: int = 8080, mlflow_port: int = 5000) 
 
         # Where this output is being kept, the password stays out of it.
         secret = password if console.is_terminal else f"in {home / PASSWORD_FILE}"
-        _say(f"Airflow  {_url(airflow_port)}  user {USER}, password {secret}")
-        _say(f"MLflow   {_url(mlflow_port) if own_mlflow else workspace.settings.registry}")
+        _say(f"Airflow  {local_url(airflow_port)}  user {USER}, password {secret}")
+        _say(f"MLflow   {mlflow_url}/{ui_page('models')}{'  the same login' if own_mlflow else ''}")
+        _say(f"Predict  {local_url(serve_port)}")
         _say(f"Inbox    {workspace.settings.inbox}")
         _say("Ctrl-C stops everything.")
         while True:
@@ -71,18 +77,13 @@ def up(workspace: Workspace, airflow_port: int = 8080, mlflow_port: int = 5000) 
             time.sleep(1)
 
 
-def _mlflow(workspace: Workspace, home: Path, environment: Mapping[str, str], port: int) -> Service:
-    Registry(workspace.settings, next(iter(SPORTS))).check()  # Creates the tables, under the registry's lock.
-    options = ["--host", LOOPBACK, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
-    options += ["--backend-store-uri", tracking_uri(workspace.settings)]
-    options += ["--default-artifact-root", Path(workspace.settings.registry, "artifacts").as_uri()]
+def _serving(home: Path, environment: Mapping[str, str], port: int) -> Service:
     return Service(
-        "The MLflow UI",
-        [sys.executable, "-m", "mlflow", "server", *options],
-        # Features that sidespin does not use, the first of which takes 2 GB.
-        {**environment, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY": "false"},
-        home / "services" / "mlflow.log",
-        partial(is_serving, f"{_url(port)}/health"),
+        "`sidespin serve`",
+        [sys.executable, "-m", "sidespin", "serve", "--port", str(port)],
+        environment,
+        home / "services" / "serve.log",
+        partial(is_serving, f"{local_url(port)}/health"),
     )
 
 
@@ -95,7 +96,7 @@ def _airflow(home: Path, environment: Mapping[str, str], port: int) -> list[Serv
             [sys.executable, "-m", "airflow", name, *options],
             environment,
             home / "services" / f"{name}.log",
-            partial(is_serving, f"{_url(port)}/api/v2/monitor/health"),
+            partial(is_serving, f"{local_url(port)}/api/v2/monitor/health"),
         )
 
     return [
@@ -121,8 +122,8 @@ def _airflow_settings(home: Path, port: int) -> dict[str, str]:
     return {
         "no_proxy": unproxied,
         "AIRFLOW__API__PORT": str(port),
-        "AIRFLOW__API__BASE_URL": _url(port),
-        "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"{_url(port)}/execution/",
+        "AIRFLOW__API__BASE_URL": local_url(port),
+        "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"{local_url(port)}/execution/",
         "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": f"{USER}:admin",
         "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(home / PASSWORD_FILE),
         "AIRFLOW__CORE__PARALLELISM": "4",
@@ -175,7 +176,3 @@ def _begin_to_stop() -> None:
     for number in _STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     _say("Stopping.")
-
-
-def _url(port: int) -> str:
-    return f"http://{LOOPBACK}:{port}"

@@ -21,7 +21,7 @@ class Schedule(Section):
         "0 * * * *",
         description="When Airflow looks for candidates made outside it, as cron; or null.",
     )
-    approval_seconds: float = Field(300, gt=0, description="How often promotion looks for an approval.")
+    approval_seconds: float = Field(300, gt=0, description="How often Airflow looks for an approval tag.")
     settle_seconds: float = Field(5, ge=0, description="An inbox folder must be unchanged for this long.")
     patience_seconds: float = Field(
         900, ge=0, description="How long after its last change an inbox folder may wait for missing files."

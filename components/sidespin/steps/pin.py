@@ -29,12 +29,12 @@ def pin(
         compute=settings.compute,
         overrides=list(overrides),
     )
-    return _issue(settings, sport, _against_champion(plan, reconcile(settings, sport)))
+    return _issue(settings, sport, _against_champion(plan, _synced(settings, sport)))
 
 
 def pin_evaluation(settings: Settings, sport: str, version: int) -> RunState:
     """Pin a fresh verdict for a version: on today's data, by today's policy, against today's champion."""
-    store, ledger = open_store(settings.store), reconcile(settings, sport)
+    store, ledger = open_store(settings.store), _synced(settings, sport)
     training = ledger.candidate(version).training
     original = _plan_of(settings, training)
     plan = Plan(
@@ -62,6 +62,15 @@ def pin_reproduction(settings: Settings, sport: str, version: int) -> RunState:
     state = _issue(settings, sport, plan).updated(selection=TrainedModel.load(store, training).selection)
     RunLease(state=state).save(store, digest(state))
     return state
+
+
+def _synced(settings: Settings, sport: str) -> Ledger:
+    """MLflow is imported only if there is something to show in it."""
+    if not read_ledger(open_store(settings.store), sport).entries:
+        return reconcile(settings, sport)
+    from sidespin.approval.sync import sync
+
+    return sync(settings, sport)
 
 
 def _plan_of(settings: Settings, training_key: str) -> Plan:

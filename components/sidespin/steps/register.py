@@ -1,9 +1,13 @@
 """Registers the training as an MLflow version, and appends its verdict and report."""
 
+import math
+from collections.abc import Sequence
+
+from sidespin.approval.sync import sync
 from sidespin.hashing import digest
+from sidespin.interface.samples import Scored
 from sidespin.notifications import notify
-from sidespin.registry.alias import reconcile
-from sidespin.registry.ledger import Candidate, Ledger, LedgerEntry, append, read_ledger
+from sidespin.registry.ledger import Candidate, HeadToHead, Ledger, LedgerEntry, append, read_ledger
 from sidespin.registry.publishing import publish
 from sidespin.registry.tracking import Registry
 from sidespin.report.inputs import ReportInputs, report_inputs
@@ -23,7 +27,7 @@ def register(settings: Settings, state: RunState) -> RunState:
     ]
 
     if ledger.is_new(run.plan, run.training_key, run.gate_key):
-        candidate = _report(run, registry, inputs, reasons)
+        candidate = _report(run, registry, inputs)
 
         def propose(head: Ledger) -> LedgerEntry | None:
             # A racing run may have registered the same training under another number.
@@ -40,7 +44,7 @@ def register(settings: Settings, state: RunState) -> RunState:
     version = ledger.version_of(run.training_key) or version
     registry.delete_other_versions(run.training_key, keep=version)
     registry.write_version(run.training_key, version)
-    reconcile(settings, state.sport)
+    sync(settings, state.sport)
     if inputs.overrides:
         reasons.insert(0, f"This is an experiment, with {', '.join(inputs.overrides)}.")
     return state.updated(
@@ -57,18 +61,12 @@ def _new_version(run: RunContext, registry: Registry, ledger: Ledger) -> int:
     return version
 
 
-def _report(run: RunContext, registry: Registry, inputs: ReportInputs, reasons: list[str]) -> Candidate:
-    """Put the report in the store and in MLflow. It counts once the ledger names it."""
+def _report(run: RunContext, registry: Registry, inputs: ReportInputs) -> Candidate:
+    """Put the report in the store. It counts, and goes to MLflow, once the ledger names it."""
     page, name = render(inputs).encode(), f"{inputs.judged:%Y%m%d-%H%M%S}-{run.gate_key[:8]}.html"
-    key, mlflow_run = (
-        f"reports/{run.state.sport}/{inputs.version}/{name}",
-        registry.experiment.run_of(run.training_key),
-    )
+    key = f"reports/{run.state.sport}/{inputs.version}/{name}"
+    mlflow_run = registry.experiment.run_of(run.training_key)
     run.store.write(key, page)
-    registry.experiment.log_report(mlflow_run, name, page)
-    registry.experiment.log_metrics(mlflow_run, {0: inputs.metrics})
-    url = registry.experiment.url_of(mlflow_run, f"reports/{name}")
-    registry.show_verdict(inputs.version, inputs.verdict, run.gate_key, " ".join(reasons), url)
     return Candidate(
         training=run.training_key,
         bundle=digest(run.training.bundle),
@@ -81,7 +79,30 @@ def _report(run: RunContext, registry: Registry, inputs: ReportInputs, reasons: 
         metrics=inputs.metrics,
         tested_on=list(inputs.earlier_uses),
         report=key,
-        report_url=url,
+        report_url=registry.experiment.url_of(mlflow_run, f"reports/{name}"),
         mlflow_run=mlflow_run,
         mlflow_url=registry.experiment.url_of(mlflow_run),
+        head_to_head=_head_to_head(inputs),
+    )
+
+
+def _head_to_head(inputs: ReportInputs) -> HeadToHead | None:
+    sport, results, champion = inputs.sport, inputs.results, inputs.results.champion
+    if not champion or not champion.indices:
+        return None
+
+    def figures(scored: Sequence[Scored]) -> dict[str, float]:
+        found = sport.metrics.compute(scored)
+        names = ("loss", *sport.metrics.HEADLINE)
+        return {name: found[name] for name in names if math.isfinite(found.get(name, math.nan))}
+
+    answers = results.challenger(sport)
+    challenger = figures([answers[index] for index in champion.indices])
+    if "loss" not in challenger:  # Its answers are not numbers.
+        return None
+    return HeadToHead(
+        version=champion.version,
+        samples=len(champion.indices),
+        challenger=challenger,
+        champion=figures(results.of(champion, sport)),
     )

@@ -250,7 +250,7 @@ class Workspace:
         return self._decided(sport, record)
 
     def promote(self, sport: str) -> results.DecisionResult:
-        """Act on `approved_by` tags in MLflow, and bring its alias and data.dvc up to date."""
+        """Act on `approved_by` tags in MLflow, and bring its alias, its pages and data.dvc up to date."""
         from sidespin.approval.decisions import promote
 
         ledger = promote(self.settings, self._ready(sport))
@@ -290,9 +290,12 @@ class Workspace:
 
         With `take_over`, this copy or backup of a store replaces the one that the registry has followed.
         """
+        from sidespin.approval.sync import sync
         from sidespin.registry.publishing import republish
 
-        return results.RepublishResult(published=republish(self.settings, self._ready(sport), take_over))
+        published = republish(self.settings, self._ready(sport), take_over)
+        sync(self.settings, sport)
+        return results.RepublishResult(published=published)
 
     @property
     def store(self) -> Store:

@@ -160,8 +160,10 @@ def test_a_version_carries_its_lineage_and_no_pickle(candidate):
     uri = tracking_uri(candidate.settings)
     client = MlflowClient(uri, uri)
     version = client.get_model_version("sidespin-skating", "1")
-    assert version.tags.keys() >= {"data_version", "seed", "sidespin", "torch", "bundle_hash", "verdict"}
-    assert client.get_run(version.run_id).data.metrics["tes_spearman"] > 0.5
+    run = client.get_run(version.run_id).data
+    assert run.tags.keys() >= {"data_version", "seed", "sidespin", "torch", "bundle_hash"}
+    assert version.tags["verdict"] == "pass"
+    assert run.metrics["tes_spearman"] > 0.5
     assert version.source.startswith(candidate.folder.as_uri())
     files = [path for path in Path(candidate.settings.registry).rglob("model/data/**/*") if path.is_file()]
     assert {path.suffix for path in files if path.name != "version.txt"} == {".json", ".safetensors"}

@@ -1,0 +1,44 @@
+"""Acts on `approved_by` tags on the SPORT versions, at any time.
+
+One run is always under way. Its task `tag` does what `sidespin promote SPORT` does, every
+`schedule.approval_seconds`, and holds no worker in between. The run ends once a tag has been answered, and
+the next one begins. The outcome stands on the page in MLflow where the tag was set.
+
+If MLflow or the store is away, it logs that and looks again later. The promotion DAG sends the notice.
+Pause this DAG to have tags acted on only while a promotion run waits.
+"""
+
+import logging
+
+from airflow.sdk import DAG, task
+
+from sidespin.registry.ledger import read_ledger
+from sidespin.registry.standing import describe
+from sidespin.workspace import Workspace
+from sidespin_dags.promote import LONGEST_WAIT
+from sidespin_dags.wiring import Pipeline
+from sidespin_models.errors import SidespinError
+
+log = logging.getLogger(__name__)
+
+
+def approve_dag(pipeline: Pipeline) -> DAG:
+    with pipeline.dag("approve", __doc__, None, schedule="@continuous") as dag:
+        tag.override(poke_interval=pipeline.schedule.approval_seconds)(pipeline.sport)
+    return dag
+
+
+@task.sensor(mode="reschedule", timeout=LONGEST_WAIT.total_seconds())
+def tag(sport: str) -> bool:
+    try:
+        workspace = Workspace.open()
+        if not (known := len(read_ledger(workspace.store, sport).entries)):
+            return False
+        workspace.promote(sport)
+        answered = [one for one in read_ledger(workspace.store, sport).entries[known:] if one.self_declared]
+    except SidespinError as error:  # A failed run would be followed at once by another, without end.
+        log.warning("%s", error)
+        return False
+    for entry in answered:
+        log.info("%s %s", describe(entry), entry.reason)
+    return bool(answered)
