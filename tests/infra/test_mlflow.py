@@ -10,6 +10,7 @@ import pytest
 import requests
 from sqlalchemy import make_url
 
+from sidespin.approval.markdown import description
 from sidespin.registry.tracking import APPROVED_BY, CHAMPION, Registry
 from sidespin.services.process import LOOPBACK, Service, is_serving
 from sidespin.settings import Settings
@@ -35,6 +36,10 @@ def test_sidespin_moves_aliases_and_approvers_only_tag(stack, services, tmp_path
         (tmp_path / "fetched").mkdir()
         model = registry.download_model(1, tmp_path / "fetched")
         assert (model / "data/bundle/weights").read_text() == "weights"
+        longest = description("Live", ["é" * 9] * 1000)
+        registry.update_page(1, registry.version_pages()[1], longest, {"mlflow.sidespin.written_from": "x"})
+        registry.update_page(None, registry.model_page(), longest, {})
+        assert registry.version_pages()[1].description == registry.model_page().description == longest
         registry.set_tags({"sidespin_ledger_entry": "0"})
         assert registry.tags()["sidespin_ledger_entry"] == "0"
         assert s3_client(s3).list_objects_v2(Bucket=BUCKET, Prefix="mlflow/")["KeyCount"] == 1
