@@ -9,6 +9,7 @@ Pause this DAG to have tags acted on only while a promotion run waits.
 """
 
 import logging
+from datetime import UTC, datetime
 
 from airflow.sdk import DAG, task
 
@@ -21,9 +22,12 @@ from sidespin_models.errors import SidespinError
 
 log = logging.getLogger(__name__)
 
+_START = datetime(2025, 1, 1, tzinfo=UTC)
+"""Any past date. Without one, Airflow gives the second run the date of the first, and never creates it."""
+
 
 def approve_dag(pipeline: Pipeline) -> DAG:
-    with pipeline.dag("approve", __doc__, None, schedule="@continuous") as dag:
+    with pipeline.dag("approve", __doc__, None, schedule="@continuous", start_date=_START) as dag:
         tag.override(poke_interval=pipeline.schedule.approval_seconds)(pipeline.sport)
     return dag
 
