@@ -5,15 +5,14 @@ import warnings
 from pathlib import Path
 
 import mlflow.pyfunc
-from mlflow.models import Model, ModelSignature
-from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
-from mlflow.types.schema import AnyType
+from mlflow.models import Model
 
 from sidespin.inference.bundle import Bundle
 from sidespin.inference.smoke_test import run_smoke_test
 from sidespin.progress import tracked
 from sidespin.registry.experiment import TRAINING_KEY
 from sidespin.registry.ownership import check_owner, claim, record_owner
+from sidespin.registry.signature import signature_of
 from sidespin.registry.tracking import Registry
 from sidespin.runs.lineage import library_versions, lineage_of
 from sidespin.runs.records import TrainedModel
@@ -25,10 +24,6 @@ from sidespin_models.errors import InputError
 
 
 def save_model(bundle: Path, lineage: dict[str, str], out: Path) -> None:
-    columns = Bundle.open(bundle).sport.labels.COLUMNS
-    # The loader reads values as a sheet's cells, so a time may be 90, 90.0 or "1:30".
-    optional = [column.name for column in columns if column.role in ("cut", "detail", "aid")]
-    inputs = [ColSpec("string", "video"), *(ColSpec(AnyType(), name, required=False) for name in optional)]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*input example")  # An example would have to be a video.
         mlflow.pyfunc.save_model(
@@ -36,11 +31,7 @@ def save_model(bundle: Path, lineage: dict[str, str], out: Path) -> None:
             loader_module="sidespin.registry.pyfunc",
             data_path=str(bundle),
             mlflow_model=Model(),
-            signature=ModelSignature(
-                Schema(inputs),
-                Schema([ColSpec(AnyType())]),
-                ParamSchema([ParamSpec("force", "boolean", False)]),
-            ),
+            signature=signature_of(Bundle.open(bundle).sport),
             # sidespin itself is left out: MLflow would ask a package index for it.
             pip_requirements=[
                 f"{name}=={version.partition('+')[0]}" for name, version in library_versions().items()

@@ -4,11 +4,13 @@ import os
 from pathlib import Path
 
 import pandas as pd
+from mlflow.exceptions import MlflowException
 
 from sidespin.inference.bundle import VERSION_FILE, Bundle
 from sidespin.inference.predictor import Predictor
 from sidespin.inference.requests import file_request
 from sidespin_models.encoders.weights import NEAR
+from sidespin_models.errors import SidespinError
 from sidespin_models.interface import Json
 
 
@@ -20,9 +22,13 @@ class PyfuncModel:
 
     def predict(self, model_input: pd.DataFrame, params: Json | None = None) -> list[Json]:
         sport = self.predictor.bundle.sport
-        requests = [file_request(sport, row.dropna().to_dict()) for _, row in model_input.iterrows()]
         force = bool((params or {}).get("force"))
-        return [predicted.as_json() for predicted in self.predictor.predict(requests, force)]
+        try:
+            requests = [file_request(sport, row.dropna().to_dict()) for _, row in model_input.iterrows()]
+            return [predicted.as_json() for predicted in self.predictor.predict(requests, force)]
+        except SidespinError as error:
+            # MLflow's server would replace the message of any other exception, and blame the input.
+            raise MlflowException(str(error)) from error
 
 
 def _load_pyfunc(data_path: str) -> PyfuncModel:

@@ -12,15 +12,18 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
+from mlflow.exceptions import MlflowException
 from mlflow.models import Model
+from mlflow.models.utils import _enforce_schema
 from mlflow.pyfunc.scoring_server import invocations
+from mlflow.types import DataType
 
 from sidespin import progress
 from sidespin.inference.bundle import Bundle
 from sidespin.inference.requests import folder_requests, path_requests
 from sidespin.registry.publishing import save_model
 from sidespin.sports import SPORTS
-from sidespin_models.errors import InputError
+from sidespin_models.errors import InfrastructureError, InputError
 
 RELEASE = Path(__file__).parents[2] / "released" / "0.1.0.tar.xz"
 
@@ -135,6 +138,33 @@ def test_a_model_saved_today_takes_a_sheets_text_and_a_servers_json(folders, rou
     assert json.loads(reply.response)["predictions"] == predict(model, {"video": routine}) * 3
     [item] = predict(model, {"video": routine, "start": "1:30", "end": 90})
     assert "end must be at least a second after start" in item["error"]
+
+
+@pytest.mark.parametrize("sport", ["skating", "strokes"])
+def test_the_signature_has_the_types_of_answers_and_of_errors(folders, routine, clip, sport, tmp_path):
+    save_model(next(folders[sport].glob("data/*")), {}, tmp_path / "model")
+    model = mlflow.pyfunc.load_model(str(tmp_path / "model"))
+    inputs, outputs = model.metadata.get_input_schema().input_dict(), model.metadata.get_output_schema()
+    assert inputs["video"].type == inputs["date"].type == DataType.string
+    assert '"any"' not in outputs.to_json()
+    items = predict(model, {"video": routine if sport == "skating" else clip}, {"video": "gone.mp4"})
+    assert ["error" in item for item in items] == [False, True]
+    for item in items:
+        assert set(outputs.required_input_names()) <= item.keys() <= set(outputs.input_names())
+        given = {name: value for name, value in item.items() if value is not None}
+        _enforce_schema(pd.DataFrame([given]), outputs)
+
+
+def test_mlflows_server_keeps_the_message_of_a_fault(folders, routine, monkeypatch):
+    def load(_):
+        raise InfrastructureError("Could not download the encoder.")
+
+    monkeypatch.setattr("sidespin.inference.predictor.Predictor.load", load)
+    model = mlflow.pyfunc.load_model(str(folders["skating"]))
+    body = json.dumps({"dataframe_records": [{"video": routine}]})
+    with pytest.raises(MlflowException, match="Could not download the encoder") as raised:
+        invocations(body, "application/json", model, model.metadata.get_input_schema())
+    assert raised.value.get_http_status_code() == 500
 
 
 def test_a_sheet_and_its_defaults_are_read_by_the_same_rules(tmp_path):
