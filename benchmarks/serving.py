@@ -22,6 +22,7 @@ from dataclasses import dataclass
 from http.client import HTTPConnection
 from pathlib import Path
 
+import numpy as np
 import psutil
 from urllib3 import encode_multipart_formdata
 
@@ -137,7 +138,7 @@ def bare_call(predictor: Predictor, given: ServedInput) -> Callable[[], object]:
 
 
 def median_seconds(*calls: Callable[[], object]) -> list[float]:
-    """They are called in turn, so that a busy spell of the machine hits them all. The first turn is dropped."""
+    """They are called in turn, so that a busy spell of the machine hits them all."""
     seconds: list[list[float]] = [[] for _ in calls]
     end = time.perf_counter() + SECONDS
     while time.perf_counter() < end or len(seconds[0]) < 4:
@@ -145,7 +146,7 @@ def median_seconds(*calls: Callable[[], object]) -> list[float]:
             start = time.perf_counter()
             call()
             times.append(time.perf_counter() - start)
-    return [statistics.median(times[1:]) for times in seconds]
+    return [statistics.median(times[1:]) for times in seconds]  # The first turn warms up.
 
 
 def throughput(call: PreparedCall) -> tuple[float, float]:
@@ -182,6 +183,8 @@ def compare(given: ServedInput, predictor: Predictor, ours: PreparedCall, theirs
 def released_inputs(folder: Path) -> tuple[Workspace, list[ServedInput]]:
     shutil.unpack_archive(RELEASE, folder, filter="data")
     write_pan(folder / "1080p.mp4", seconds=1, height=1080)
+    poses = np.load(folder / "new" / "strokes" / "synthetic-01-01.pose.npy")
+    np.save(folder / "1080p.pose.npy", np.resize(poses, (25, *poses.shape[1:])))
     return Workspace.open(folder), [
         ServedInput("skating", folder / "new" / "skating" / "00.npy"),
         ServedInput("strokes", folder / "new" / "strokes" / "synthetic-01-01.mp4"),

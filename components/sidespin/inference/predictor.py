@@ -104,7 +104,9 @@ class Predictor:
         """The recording of the jobs that share a file, with the cuts that are to be scored, if any are."""
         first = next(iter(jobs.values())).request
         paths = {role: Path(file) for role, file in first.files.items()}
-        media_info = {role: decoders.info(path, path.name) for role, path in paths.items()}
+        media_info = {
+            role: decoders.info(path, path.name, try_pictures=False) for role, path in paths.items()
+        }
         path, video = paths.pop("video"), None
         md5 = file_hash(path, "md5")
         for job in jobs.values():

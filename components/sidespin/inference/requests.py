@@ -67,9 +67,11 @@ def upload_request(
     video, path = names["video"], files["video"]
     row = _read(sport, video, values)
     sheet = Sheet([replace(row, values=row.values | {"video": video})])
-    [row] = sport.labels.place(
-        sheet, lambda asked: {name: decoders.info(path, path.name) for name in asked}
-    ).rows
+
+    def inspect(videos: Iterable[str]) -> dict[str, MediaInfo]:
+        return {name: decoders.info(path, path.name) for name in videos}
+
+    [row] = sport.labels.place(sheet, inspect).rows
     return replace(
         _request(sport, video, row, {role: str(file) for role, file in files.items()}), names=names
     )

@@ -17,12 +17,10 @@ import sidespin_models
 from sidespin.serving.worker import work
 from sidespin.sports import SPORTS
 
-_IMPORTED_ON_LOADING = ("timm", "transformers.modeling_utils", "transformers.models.auto.modeling_auto")
+_IMPORTED_ON_LOADING = ("timm", "transformers.modeling_utils", "transformers.modeling_layers")
 
 
 def _import_libraries() -> None:
-    # CUDA cannot be used after a fork if it was started before, as it is when a library asks for a GPU.
-    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
     models = [module.name for module in pkgutil.walk_packages(sidespin_models.__path__, "sidespin_models.")]
     sports = [f"{sport.package}.{part}" for sport in SPORTS.values() for part in ("labels", "report")]
     gc.disable()

@@ -14,6 +14,12 @@ from sidespin.serving.messages import Reply, Upload, WorkerSetup
 from sidespin_models.errors import InfrastructureError
 
 _LONGEST_REPLY = 1 << 28
+_ENVIRONMENT = {
+    # Workers share the cores, so a thread that spins while it waits keeps another worker from running.
+    "GOMP_SPINCOUNT": "0",
+    # CUDA cannot be used after a fork if it was started before, as it is when a library asks for a GPU.
+    "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
+}
 _CRASHED = "The worker process crashed, or was killed for lack of memory."
 
 
@@ -32,6 +38,7 @@ class ForkServer:
                 arguments = ["sidespin.serving.fork_server", str(theirs.fileno()), str(self._scratch)]
                 process = subprocess.Popen(
                     [sys.executable, "-P", "-m", *arguments],
+                    env=os.environ | _ENVIRONMENT,
                     stdin=subprocess.DEVNULL,
                     pass_fds=[theirs.fileno()],
                     start_new_session=True,  # Ctrl-C is for the server, which first answers what it has.

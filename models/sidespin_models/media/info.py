@@ -1,6 +1,6 @@
 """What is known of an input file: its size, or what is wrong with it."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -24,6 +24,17 @@ class MediaInfo(BaseModel, frozen=True):
     """The median and the highest of the greatest magnitudes in an array's rows, rows of zeros aside."""
     reading: int = 1
     """2 for a file that 0.1.0 read otherwise, so that the features which it stored are not used."""
+
+
+class VideoScan(BaseModel, frozen=True):
+    """What opening a `Video` finds out, on its way from the process that opened it to another."""
+
+    sound: bool
+    codec: str
+    declared_seconds: float
+    geometry: dict[str, Any]
+    timeline: dict[str, Any]
+    """The fields of `Geometry` and `Timeline`, whose modules load FFmpeg."""
 
 
 class FootageRules(BaseModel, frozen=True):

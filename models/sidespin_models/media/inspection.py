@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from sidespin_models.errors import InfrastructureError, SidespinError
-from sidespin_models.media.info import MediaInfo, UnreadableFileError
+from sidespin_models.media.info import MediaInfo, UnreadableFileError, VideoScan
 from sidespin_models.media.poses import is_pose_file, pose_info
 
 PATIENCE = 120.0
@@ -64,14 +64,19 @@ class DecoderPool:
         if not self._idle:
             self._idle.append(self._start())
 
-    def info(self, path: Path, name: str) -> MediaInfo:
+    def info(self, path: Path, name: str, try_pictures: bool = True) -> MediaInfo:
+        """A caller that is about to ask for the pictures need not have some of them tried first."""
         try:
             if is_array(name):
                 return _array_info(path, name)
-            [(reply, _)] = self._ask(path, name, {"task": "info"})
+            [(reply, _)] = self._ask(path, name, {"task": "info", "try_pictures": try_pictures})
         except UnreadableFileError as error:
             return MediaInfo(problem=error.problem)
         return MediaInfo(**reply["info"])
+
+    def scan(self, path: Path, name: str) -> VideoScan:
+        [(reply, _)] = self._ask(path, name, {"task": "scan"})
+        return VideoScan(**reply["scan"])
 
     def pictures(
         self, path: Path, name: str, numbers: list[int], short_side: int | None

@@ -9,13 +9,14 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
+from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
 from sidespin_models.media.audio import damaged_share, sound_blocks
-from sidespin_models.media.info import MediaInfo, UnreadableFileError
+from sidespin_models.media.info import MediaInfo, UnreadableFileError, VideoScan
 from sidespin_models.media.video import Video
 
 
@@ -29,13 +30,14 @@ def _video(path: Path) -> Video:
     return _open(path, path.stat().st_mtime_ns)
 
 
-def video_info(path: Path) -> MediaInfo:
+def video_info(path: Path, try_pictures: bool = True) -> MediaInfo:
     """Read every packet, and decode the start, a keyframe in the middle, the end and a second of sound."""
     try:
         video = _video(path)
         timeline = video.timeline
         middle = timeline.keyframes[len(timeline.keyframes) // 2] * timeline.tick - timeline.origin
-        list(video.frames_at([middle, video.seconds], short_side=32))
+        if try_pictures:
+            list(video.frames_at([middle, video.seconds], short_side=32))
         list(sound_blocks(video, 0, 1))
     except UnreadableFileError as error:
         return MediaInfo(problem=error.problem)
@@ -48,11 +50,24 @@ def video_info(path: Path) -> MediaInfo:
     )
 
 
+def _scan(video: Video) -> VideoScan:
+    arrays = {"pts": video.timeline.pts.tolist(), "keyframes": video.timeline.keyframes.tolist()}
+    return VideoScan(
+        sound=video.sound,
+        codec=video.codec,
+        declared_seconds=video.declared_seconds,
+        geometry=asdict(video.geometry),
+        timeline=asdict(video.timeline) | arrays,
+    )
+
+
 def _replies(request: dict[str, Any]) -> Iterator[tuple[dict[str, object], bytes]]:
     path = Path(request["path"])
     try:
         if request["task"] == "info":
-            yield {"info": video_info(path).model_dump()}, b""
+            yield {"info": video_info(path, request["try_pictures"]).model_dump()}, b""
+        elif request["task"] == "scan":
+            yield {"scan": _scan(_video(path)).model_dump()}, b""
         elif request["task"] == "sound":
             yield {"share": damaged_share(_video(path), request["start"], request["end"])}, b""
         else:

@@ -38,10 +38,11 @@ def library() -> ModuleType:
 
 def suits_gpu(video: Video) -> bool:
     """Progressive 8-bit 4:2:0 H.264 and HEVC, which is most footage."""
+    if not video.IN_PROCESS:
+        return False
     frame = video.first_frame
     return (
-        video.IN_PROCESS
-        and video.codec in ("h264", "hevc")
+        video.codec in ("h264", "hevc")
         and frame.format.name in ("yuv420p", "yuvj420p")
         and _luma_shares(frame) is not None
         and not video.timeline.spliced

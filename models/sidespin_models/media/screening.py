@@ -12,12 +12,13 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
+from pydantic import TypeAdapter
 
 from sidespin_models.input_checks import Concern, dead_time, loop_mismatch
-from sidespin_models.media.container import open_container, picture_stream
+from sidespin_models.media.container import Timeline
 from sidespin_models.media.info import FootageRules
 from sidespin_models.media.inspection import DecoderPool
-from sidespin_models.media.video import Video
+from sidespin_models.media.video import Geometry, Video
 
 _THUMBNAIL_SIZE = (48, 27)
 
@@ -52,7 +53,13 @@ class ScreenedVideo(Video):
     IN_PROCESS = False
 
     def __init__(self, path: Path, name: str, rules: FootageRules, decoders: DecoderPool) -> None:
-        super().__init__(path, name)
+        # Opening a video decodes a frame, so that too is left to the child, which has it open already.
+        scan = decoders.scan(path, name)
+        self.path, self.name = path, name
+        self.sound, self.codec, self.declared_seconds = scan.sound, scan.codec, scan.declared_seconds
+        self.geometry = TypeAdapter(Geometry).validate_python(scan.geometry)
+        arrays = {key: np.array(scan.timeline[key], np.int64) for key in ("pts", "keyframes")}
+        self.timeline = Timeline(**scan.timeline | arrays | {"name": name})
         self._rules, self._decoders = rules, decoders
         self._thumbnails: dict[int, Thumbnail] = {}
 
@@ -105,9 +112,7 @@ class ScreenedVideo(Video):
 
     def _missing_seconds(self) -> float:
         """A damaged MP4 index makes the picture end early, with no error."""
-        with open_container(self.path, self.name) as container:
-            ticks = picture_stream(container, self.name).duration if "mp4" in container.format.name else 0
-        missing = (ticks or 0) * self.timeline.tick - self.seconds
+        missing = self.declared_seconds - self.seconds
         return missing if missing > 1 else 0.0
 
 

@@ -149,7 +149,10 @@ class Video:
                 )
             self.sound = sound_stream(container) is not None
             self.codec = stream.codec_context.codec.canonical_name
+            ticks = stream.duration if "mp4" in container.format.name else 0
             self.timeline = scan_timeline(container, stream, name)
+            self.declared_seconds = (ticks or 0) * self.timeline.tick
+            """An MP4's length by its header; 0 for other formats."""
             pixel_aspect = float(stream.sample_aspect_ratio or 1)
         [self.first_frame] = self.choose([0], self._decode)
         self.geometry = Geometry.of(self.first_frame, pixel_aspect)

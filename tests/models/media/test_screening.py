@@ -1,5 +1,6 @@
 import signal
 from contextlib import closing
+from dataclasses import asdict
 
 import numpy as np
 import psutil
@@ -62,6 +63,15 @@ def test_the_child_gives_the_frames_that_this_process_would(decoders, good):
     numbers = [0, 7, 7, 30, 59]
     given = list(ScreenedVideo(good, "a", RULES, decoders).frames(numbers, 48))
     np.testing.assert_array_equal(given, list(Video(good, "a").frames(numbers, 48)))
+    assert concerns(decoders, good) == []
+
+
+def test_no_picture_is_decoded_in_this_process(decoders, good, monkeypatch):
+    here = Video(good, "a")
+    monkeypatch.setattr(Video, "_decode", None)
+    screened = ScreenedVideo(good, "a", RULES, decoders)
+    assert screened.geometry == here.geometry and screened.declared_seconds == here.declared_seconds > 0
+    np.testing.assert_equal(asdict(screened.timeline), asdict(here.timeline))
     assert concerns(decoders, good) == []
 
 
