@@ -22,7 +22,7 @@ import psutil
 import pytest
 
 from sidespin.inference.schema import item_model
-from sidespin.registry.ledger import read_ledger
+from sidespin.registry.ledger import LedgerEntry, append, read_ledger
 from sidespin.runs.records import TrainedModel
 from sidespin.sports import SPORTS
 from sidespin.storage.blobs import BLOBS, store_files
@@ -43,7 +43,7 @@ LIMITS = {
 }
 
 # Stands in for a decoder's bugs, which strike only for pictures of certain widths: in the decoder's own
-# process, or in the worker, which decodes the first frame and the sound.
+# process, or in the worker, which decodes the sound.
 FAULTY_DECODER = """
 import os, sys, time
 if "inspection_child" in sys.orig_argv[-1]:
@@ -57,16 +57,16 @@ if "inspection_child" in sys.orig_argv[-1]:
         return convert(self, frame, *rest)
     Video._converted = converted
 if "sidespin.serving.fork_server" in sys.orig_argv:
-    from sidespin_models.media.video import Geometry
-    of = Geometry.of
-    def geometry(frame, *rest):
-        if frame.width == 134:
+    from sidespin_models.media.screening import Thumbnail
+    of = Thumbnail.of
+    def thumbnail(picture, *rest):
+        if picture.shape[1] == 134:
             os.abort()
-        if frame.width == 136:
+        if picture.shape[1] == 136:
             open(os.environ["HANGING"], "w").close()
             time.sleep(600)
-        return of(frame, *rest)
-    Geometry.of = geometry
+        return of(picture, *rest)
+    Thumbnail.of = thumbnail
 """
 
 
@@ -325,31 +325,6 @@ def test_a_worker_is_taken_back_from_a_caller_who_has_left(server, video_of_widt
     server.settle()
 
 
-def test_a_champion_that_fails_its_check_is_not_served(server, unverified):
-    store = server.workspace.store
-    training = TrainedModel.load(store, champion_training(server, 2))
-    record = json.loads(store.read(BLOBS + training.smoke_test["probe.json"]))
-    record["answer"]["scores"]["tes"] += 10
-    (changed := server.folder / "changed").mkdir()
-    (changed / "probe.json").write_text(json.dumps(record))
-    smoke_test = training.smoke_test | store_files(store, changed)
-    training.model_copy(update={"smoke_test": smoke_test}).save(store, champion_training(server, 2))
-
-    server.workspace.approve("skating", 2, "A test.", override=True)
-    [problem] = until(lambda: server.health()["problems"])
-    assert "version 2, could not be loaded or failed its check" in problem
-    assert "Version 1 still answers. Its answer differs" in server.log
-    assert (
-        server.health()["champions"]["skating"]
-        == server.post("skating", server.routine).json()["version"]
-        == 1
-    )
-
-    training.save(store, champion_training(server, 2))
-    until(lambda: server.health()["champions"]["skating"] == 2)
-    assert server.health()["status"] == "ok"
-
-
 def test_eight_callers_see_no_error_and_no_mixed_answer_across_a_rollback_and_a_promotion(server, unverified):
     expected = {
         version: server.predicted("skating", server.routine, version=version)[0] for version in (1, 2)
@@ -367,19 +342,59 @@ def test_eight_callers_see_no_error_and_no_mixed_answer_across_a_rollback_and_a_
     with ThreadPoolExecutor(len(callers)) as pool:
         calls = [pool.submit(call, items) for items in callers]
         try:
+            all_get(1)
+            server.workspace.approve("skating", 2, "A test.", override=True)
             all_get(2)
             server.workspace.rollback("skating")
             all_get(1)
-            server.workspace.evaluate("skating", 2)
-            server.workspace.approve("skating", 2, "A test.", override=True)
-            all_get(2)
         finally:
             done.set()
     for finished, items in zip(calls, callers, strict=True):
         finished.result()
         assert all(item == expected[item.get("version")] for item in items)
-        assert [version for version, _ in groupby(item["version"] for item in items)] == [2, 1, 2]
+        assert [version for version, _ in groupby(item["version"] for item in items)] == [1, 2, 1]
     server.settle()
+
+
+def test_a_champion_that_fails_its_check_is_not_served(server):
+    store = server.workspace.store
+    training = TrainedModel.load(store, champion_training(server, 2))
+    record = json.loads(store.read(BLOBS + training.smoke_test["probe.json"]))
+    record["answer"]["scores"]["tes"] += 10
+    (changed := server.folder / "changed").mkdir()
+    (changed / "probe.json").write_text(json.dumps(record))
+    smoke_test = training.smoke_test | store_files(store, changed)
+    training.model_copy(update={"smoke_test": smoke_test}).save(store, champion_training(server, 2))
+
+    append(store, "skating", lambda _: LedgerEntry(action="approved", version=2))
+    [problem] = until(lambda: server.health()["problems"])
+    assert "version 2, could not be loaded or failed its check" in problem
+    assert "Version 1 still answers. Its answer differs" in server.log
+    assert (
+        server.health()["champions"]["skating"]
+        == server.post("skating", server.routine).json()["version"]
+        == 1
+    )
+
+    training.save(store, champion_training(server, 2))
+    until(lambda: server.health()["champions"]["skating"] == 2)
+    assert server.health()["status"] == "ok"
+    append(store, "skating", lambda _: LedgerEntry(action="rolled_back", version=1))
+    until(lambda: server.health()["champions"]["skating"] == 1)
+    server.settle()
+
+
+def test_it_answers_while_the_store_hangs(server):
+    store = server.workspace.store
+    number = len(read_ledger(store, "skating").entries) + 1
+    first = Path(store.url(LedgerEntry.key("skating/00000001")))
+    kept = first.rename(server.folder / "entry")
+    os.mkfifo(first)
+    LedgerEntry(number=number, action="tag_refused", version=2).create(store, f"skating/{number:08}")
+    with first.open("wb") as pipe:  # Opens once the server is reading it.
+        kept.replace(first)
+        assert server.post("skating", server.routine).json()["version"] == 1
+        pipe.write(first.read_bytes())
 
 
 def test_it_answers_while_the_store_is_away_even_if_its_workers_are_killed(server):

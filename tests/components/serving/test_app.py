@@ -1,0 +1,96 @@
+"""The service in this process, on a workspace with no champion; and a worker's part."""
+
+import json
+import socket
+import time
+
+import pytest
+from starlette.testclient import TestClient
+
+from sidespin.registry.ledger import read_ledger
+from sidespin.runs.records import TrainedModel
+from sidespin.serving.app import create_app
+from sidespin.serving.champion import ChampionService
+from sidespin.serving.messages import Upload, WorkerSetup
+from sidespin.serving.processes import ForkServer
+from sidespin.serving.worker import Scorer
+from sidespin.settings import Settings
+from sidespin.sports import SPORTS
+from sidespin.storage.blobs import fetch_files
+from sidespin_models.errors import InputError
+
+
+@pytest.fixture
+def client(tmp_path):
+    """It follows the ledgers once it is entered."""
+    settings = Settings(store=str(tmp_path))
+    services = [ChampionService(settings, sport, ForkServer(tmp_path), tmp_path) for sport in SPORTS.values()]
+    return TestClient(create_app(services, settings.serve, token=None), "http://localhost:8000")
+
+
+def test_it_is_starting_until_it_has_read_the_ledgers_and_then_has_no_champion(client, tmp_path):
+    assert (client.get("/health").status_code, client.get("/health").json()["status"]) == (503, "starting")
+    with client:
+        while client.get("/health").status_code != 200:
+            time.sleep(0.01)
+        assert client.get("/health").json() == {
+            "status": "ok",
+            "champions": dict.fromkeys(SPORTS),
+            "problems": [],
+        }
+        response = client.post("/predict/skating", files={"video": ("a.mp4", b"")})
+    assert response.status_code == 503 and "no skating champion" in response.json()["error"]
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("headers", "allowed"),
+    [
+        ({}, True),
+        ({"Host": "127.0.0.1:9000", "Origin": "http://127.0.0.1:9000"}, True),
+        ({"Host": "[::1]:8000", "Sec-Fetch-Site": "same-origin"}, True),
+        ({"Origin": "https://site.example"}, False),
+        ({"Origin": "null"}, False),
+        ({"Origin": "http://localhost:3000"}, False),
+        ({"Sec-Fetch-Site": "same-site"}, False),
+        ({"Host": "site.example", "Origin": "http://site.example", "Sec-Fetch-Site": "same-origin"}, False),
+        ({"Host": "127.0.0.1.site.example"}, False),
+    ],
+)
+def test_another_sites_page_cannot_use_it(client, headers, allowed):
+    assert client.post("/predict/skating", headers=headers).status_code == (503 if allowed else 403)
+
+
+@pytest.mark.parametrize("token", ["", " "])
+@pytest.mark.parametrize("host", ["0.0.0.0", "::"])
+def test_any_host_but_loopback_needs_a_token(workspace, monkeypatch, host, token):
+    monkeypatch.setenv("SIDESPIN_TOKEN", token)
+    monkeypatch.setattr(socket, "create_server", None)
+    with pytest.raises(InputError, match="Set SIDESPIN_TOKEN"):
+        workspace.serve(host)
+
+
+def test_a_port_that_is_taken_is_explained(workspace):
+    with socket.create_server(("127.0.0.1", 0)) as other, pytest.raises(InputError, match="--port"):
+        workspace.serve(port=other.getsockname()[1])
+
+
+def test_a_worker_checks_its_model_on_its_device_and_shows_the_intervals(candidate, cups, device, tmp_path):
+    store = candidate.store
+    training = TrainedModel.load(store, read_ledger(store, "skating").candidate(1).training)
+    setup = WorkerSetup(
+        bundle=fetch_files(store, training.bundle, tmp_path / "bundle"),
+        smoke_test=fetch_files(store, training.smoke_test, tmp_path / "smoke-test"),
+        version=1,
+        device=device.type,
+        fast=True,
+        decoder_seconds=1,
+    )
+    scorer = Scorer(setup)
+    assert next(scorer._predictor.load()[1].parameters()).device.type == device.type
+    upload = Upload(files={"video": f"{cups[0]}/00.npy"}, names={"video": "a.npy"}, values={})
+    item = json.loads(scorer.reply(upload).body)
+    shown = scorer.reply(upload.model_copy(update={"for_page": True})).body
+    for low, high in item["intervals"].values():
+        assert f"80% interval: {low:.1f} to {high:.1f}" in shown
+    assert "was trained on this routine" in shown
