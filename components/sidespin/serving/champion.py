@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
-import tempfile
+import shutil
 import time
+import uuid
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
@@ -137,11 +138,12 @@ class ChampionService:
 
     async def _serve(self, champion: Champion) -> None:
         """Load the champion, take over from the one before, and answer until the next takes over."""
-        with tempfile.TemporaryDirectory(dir=self.scratch, ignore_cleanup_errors=True) as folder:
+        folder = self.scratch / uuid.uuid4().hex  # It is made by the fetching, which outlasts a full disk.
+        try:
             compute, limits = self._settings.compute, self._settings.serve
             setup = WorkerSetup(
-                bundle=Path(folder, "bundle"),
-                smoke_test=Path(folder, "smoke-test"),
+                bundle=folder / "bundle",
+                smoke_test=folder / "smoke-test",
                 version=champion.version,
                 device=compute.device,
                 fast=compute.fast,
@@ -156,6 +158,8 @@ class ChampionService:
             self._loading = self._failed = None
             log.info("Serving %s version %d.", self.sport.name, champion.version)
             await self._live.pool.run(first, limits.workers)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
 
     async def _first_worker(
         self, champion: Champion, setup: WorkerSetup, start_worker: Callable[[], Awaitable[WorkerProcess]]

@@ -1,5 +1,6 @@
 """A worker process: loads one version, checks it, and then scores one upload at a time."""
 
+import logging
 import os
 import select
 import socket
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from pydantic_core import to_json
 
-from sidespin.inference.bundle import Bundle
+from sidespin.inference.bundle import Bundle, local_device
 from sidespin.inference.predictor import Predictor
 from sidespin.inference.requests import upload_request
 from sidespin.inference.smoke_test import gives_recorded_answer
@@ -22,17 +23,20 @@ from sidespin_models.media.inspection import DecoderPool
 from sidespin_models.media.writer import write_pan
 from sidespin_models.recipe import VIDEO
 
+log = logging.getLogger(__name__)
+
 
 class Scorer:
     def __init__(self, setup: WorkerSetup) -> None:
         bundle = Bundle.open(setup.bundle, setup.version)
-        self._predictor = Predictor(bundle, setup.device, setup.fast)
+        device = local_device(setup.device, setup.fast)
+        self._predictor = Predictor(bundle, device.type, setup.fast)
         self._decoders = DecoderPool(setup.decoder_seconds)
         self.warm_decoder()
         _, model = self._predictor.load()
         if not gives_recorded_answer(bundle, model, setup.smoke_test):
             raise InfrastructureError("Its answer differs from the one that was recorded in training.")
-        if bundle.manifest.kind == VIDEO:
+        if bundle.manifest.kind == VIDEO and device.type == "cuda":
             self._rehearse(setup.bundle.parent)
 
     def reply(self, upload: Upload) -> Reply:
@@ -52,11 +56,15 @@ class Scorer:
         return self._predictor.predict([request], upload.force, decoders)[0]
 
     def _rehearse(self, parent: Path) -> None:
-        """Some networks are loaded, and on a GPU compiled, only for the first video."""
+        """Networks are compiled and checked on their first video, which no caller should wait for."""
         with tempfile.TemporaryDirectory(dir=parent) as folder:
             video = Path(folder, "rehearsal.mp4")
             write_pan(video, seconds=1, height=72)
-            self._predict(Upload(files={"video": video}, names={"video": video.name}, values={}, force=True))
+            upload = Upload(files={"video": video}, names={"video": video.name}, values={}, force=True)
+            try:
+                self._predict(upload)
+            except SidespinError as error:  # Such as a missing detector, which clips with poses do not need.
+                log.warning("A trial video could not be scored. %s", error)
 
 
 def work(channel: socket.socket) -> None:
