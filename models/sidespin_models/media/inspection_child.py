@@ -96,6 +96,7 @@ def main() -> None:
     threading.Thread(target=_listen, args=[requests], daemon=True).start()
     # The default action ends the process even while a decoder holds the interpreter's lock.
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Ends quietly if the parent dies in mid-answer.
     while True:
         request = json.loads(requests.get())
         signal.setitimer(signal.ITIMER_REAL, request["timeout"])
