@@ -5,7 +5,7 @@ It looks at the very frames that extraction asks for, so nothing is decoded twic
 
 from collections.abc import Generator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -58,8 +58,8 @@ class ScreenedVideo(Video):
         self.path, self.name = path, name
         self.sound, self.codec, self.declared_seconds = scan.sound, scan.codec, scan.declared_seconds
         self.geometry = TypeAdapter(Geometry).validate_python(scan.geometry)
-        arrays = {key: np.array(scan.timeline[key], np.int64) for key in ("pts", "keyframes")}
-        self.timeline = Timeline(**scan.timeline | arrays | {"name": name})
+        pts, keyframes = (np.array(scan.timeline[key], np.int64) for key in ("pts", "keyframes"))
+        self.timeline = replace(Timeline(**scan.timeline), name=name, pts=pts, keyframes=keyframes)
         self._rules, self._decoders = rules, decoders
         self._thumbnails: dict[int, Thumbnail] = {}
 
