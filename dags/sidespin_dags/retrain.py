@@ -1,11 +1,10 @@
 """Retrains the SPORT model, judges it against the champion, and registers it as a candidate.
 
 It runs when ingestion has changed the data, and on `schedule.retrain` in `sidespin.yaml`. `pin` fixes the
-data version, the settings and the champion for the whole run. If there is nothing to do, `validate` says why
-in its log, and it and the later tasks are skipped. A task that is retried or cleared redoes only what it had
-not committed.
+data version, the settings and the champion for the whole run. If there is nothing to do, `validate` and the
+later tasks are skipped. A task that is retried or cleared redoes only what it had not committed.
 
-The details of `register` link to the **report** and the **MLflow run**.
+Each run's **note** gives the verdict and links to the report and the MLflow run, or says why it was skipped.
 
 To try other settings or older data, trigger the DAG and fill in the form. That run is an experiment: it
 displaces no waiting candidate.
@@ -17,11 +16,14 @@ from typing import Any
 from airflow.sdk import DAG, BaseOperator, BaseOperatorLink, Context, Param, chain, get_current_context, task
 from airflow.sdk.exceptions import AirflowSkipException
 
+from sidespin.approval.markdown import escaped
 from sidespin.orchestration import GPU_POOL
 from sidespin.orchestration.runner import run_step
 from sidespin.runs.state import RunState
 from sidespin.steps import STEPS, Step
 from sidespin.steps.pin import pin
+from sidespin.workspace import Workspace
+from sidespin_dags.notes import links, write_note
 from sidespin_dags.wiring import Pipeline, task_settings
 
 _FORM = {
@@ -86,8 +88,19 @@ class StepOperator(BaseOperator):
             self.state = state = run_step(self.task_id, settings, state)
         if state.outcome == "registered":
             self.log.info("Version %s has the verdict %s. %s", state.version, state.verdict, state.message)
+            Workspace.open().follow_reports(state.sport)
+            write_note(
+                f"Version {state.version} got the verdict **{state.verdict}**{_links(state)}", state.message
+            )
         elif state.outcome:
+            write_note(f"Skipped. {escaped(state.message, 300)}{_links(state)}")
             # Skipping from here spares the later tasks a wait for the GPU pool, only to skip themselves.
             context["ti"].xcom_push("return_value", state.model_dump(mode="json"))
             raise AirflowSkipException(state.message)
         return state.model_dump(mode="json")
+
+
+def _links(state: RunState) -> str:
+    if state.version and not state.report_url:
+        return f" · `sidespin report {state.sport} {state.version}`"
+    return links({ReportLink.name: state.report_url, MlflowLink.name: state.mlflow_url})

@@ -18,6 +18,10 @@ from sidespin.workspace import Workspace
 from sidespin_models.errors import InputError
 
 
+class AlreadyAnnounced(AirflowFailException):
+    """Fails a task for all to see, over something that has had its notice."""
+
+
 @dataclass(frozen=True)
 class Pipeline:
     """What one sport's DAGs are built from."""
@@ -50,6 +54,7 @@ class Pipeline:
             doc_md=page,
             catchup=False,
             max_active_runs=1,
+            max_consecutive_failed_dag_runs=0,  # One held-back competition must not get ingestion paused.
             tags={"sidespin", self.sport},
             default_args={
                 "owner": "sidespin",
@@ -80,4 +85,5 @@ def notify_failure(context: Context) -> None:
     """Airflow calls this once a task has no retries left."""
     task = context["ti"]
     cause = context.get("exception") or "Its worker was lost, or it was stopped."
-    notify(f"{task.dag_id} failed in {task.task_id}, in the run {task.run_id}. {cause}")
+    if not isinstance(cause, AlreadyAnnounced):
+        notify(f"{task.dag_id} failed in {task.task_id}, in the run {task.run_id}. {cause}")

@@ -5,6 +5,7 @@ import sqlite3
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, suppress
 from functools import cache
+from html import unescape
 from types import SimpleNamespace
 
 import pytest
@@ -69,6 +70,34 @@ def sweep_is_skipped(folder):
     return True
 
 
+def notices_of_failure(folder, announced):
+    begun(folder)
+    from sidespin_dags import wiring
+
+    notices, exception = [], (wiring.AlreadyAnnounced if announced else OSError)("It is bad.")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(wiring, "notify", notices.append)
+        wiring.notify_failure(
+            {"ti": SimpleNamespace(dag_id="a", task_id="b", run_id="c"), "exception": exception}
+        )
+    return len(notices)
+
+
+def note_after(folder, earlier, *parts):
+    begun(folder)
+    from sidespin_dags import notes
+
+    written = [earlier]
+    context = {
+        "dag_run": SimpleNamespace(note=earlier),
+        "ti": SimpleNamespace(update_dagrun_note=written.append),
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(notes, "get_current_context", lambda: context)
+        notes.write_note(*parts)
+    return written[-1]
+
+
 class Airflow:
     def __init__(self, workspace, process):
         self.workspace, self.process = workspace, process
@@ -87,6 +116,11 @@ class Airflow:
     def announcements(self):
         return len(self.rows("SELECT id FROM asset_event"))
 
+    def last_run(self):
+        """Its state and its note."""
+        query = "SELECT state, content FROM dag_run LEFT JOIN dag_run_note ON dag_run_id = id ORDER BY id"
+        return self.rows(query)[-1]
+
     def last_states(self):
         newest = "SELECT run_id FROM dag_run ORDER BY id DESC LIMIT 1"
         return dict(self.rows(f"SELECT task_id, state FROM task_instance WHERE run_id = ({newest})"))
@@ -97,6 +131,7 @@ def airflow(tmp_path_factory):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         airflow = Airflow(tiny_workspace(tmp_path_factory.mktemp("workspace")), process)
         airflow.run("ingest", "strokes")
+        assert airflow.last_run() == ("success", "**sidespin:** Nothing is new in the inbox.")
         yield airflow
 
 
@@ -109,6 +144,9 @@ def test_the_asset_is_updated_only_when_the_data_changes(airflow):
     assert "{{ 6 * 7 }} $(date) cup.sh" in newest_version(airflow.workspace.store).of("skating").competitions
     assert (airflow.workspace.folder / "data.dvc").read_text() != pointer
     assert airflow.announcements() == before + 1
+    state, note = airflow.last_run()
+    assert state == "success"
+    assert "Taken in: cup-01, {{ 6 * 7 }} $(date) cup.sh. Rows: 16 accepted, 0 quarantined." in unescape(note)
 
     (skating_competition(airflow.inbox, 3) / "labels.csv").write_text("video,tes,pcs\n00.npy,high,low\n")
     sheet = airflow.inbox / "cup-01" / "labels.csv"
@@ -116,6 +154,10 @@ def test_the_asset_is_updated_only_when_the_data_changes(airflow):
     ingested = airflow.run("ingest", "skating")
     assert (ingested.changed, list(ingested.held_back)) == (False, ["cup-03"])
     assert airflow.announcements() == before + 1
+    state, note = airflow.last_run()
+    assert (state, note.splitlines()[0]) == ("failed", "**sidespin:** **Held back:** cup-03.")
+    assert ingested.held_back["cup-03"][:20] in note
+    assert [task for task, state in airflow.last_states().items() if state == "failed"] == ["none_held_back"]
 
 
 def test_a_competition_that_fails_fails_the_run_but_blocks_no_other(airflow):
@@ -127,7 +169,31 @@ def test_a_competition_that_fails_fails_the_run_but_blocks_no_other(airflow):
     assert "cup-05" in newest_version(airflow.workspace.store).of("skating").competitions
     assert airflow.announcements() == before + 1
     assert airflow.last_states()["all_taken_in"] == "upstream_failed"
+    assert "**Failed:** cup-04. Taken in: cup-05." in airflow.last_run()[1]
     assert airflow.run("ingest", "skating").accepted == 8
+
+
+def test_a_held_back_competition_shows_until_it_is_dismissed_and_blocks_no_other(airflow):
+    if "cup-03" not in airflow.workspace.status("skating")["skating"].held_back:
+        (skating_competition(airflow.inbox, 3) / "labels.csv").write_text("video,tes,pcs\n00.npy,high,low\n")
+    before = airflow.announcements()
+    skating_competition(airflow.inbox, 6)
+    assert airflow.run("ingest", "skating").accepted == 8
+    state, note = airflow.last_run()
+    assert (state, airflow.announcements()) == ("failed", before + 1)
+    assert "**Held back:** cup-03. Taken in: cup-06." in note
+
+    airflow.workspace.remove("skating", "cup-03")
+    airflow.run("ingest", "skating")
+    assert airflow.last_run()[0] == "success"
+    assert [airflow.call(notices_of_failure, announced) for announced in (True, False)] == [0, 1]
+
+
+def test_a_note_fits_keeps_names_as_text_and_keeps_what_a_person_wrote(airflow):
+    first = airflow.call(note_after, "For the final.", "First.", "![x](y) " * 500, "More.")
+    assert len(first) <= 1000 and "[x]" not in first
+    assert airflow.call(note_after, first, "Second.") == "**sidespin:** Second.\n\n---\n\nFor the final."
+    assert airflow.call(note_after, "x" * 1000, "Third.") == "x" * 1000
 
 
 def test_the_form_is_pinned_and_a_run_with_nothing_to_do_skips(airflow):
@@ -138,6 +204,7 @@ def test_the_form_is_pinned_and_a_run_with_nothing_to_do_skips(airflow):
     states = airflow.last_states()
     assert states.pop("pin") == "success"
     assert set(states.values()) == {"skipped"}
+    assert "Skipped. Training needs 4 valid strokes" in airflow.last_run()[1]
 
     with pytest.raises(InputError, match="no data version 99"):
         airflow.run("retrain", "strokes", [], 99)

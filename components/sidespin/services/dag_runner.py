@@ -15,7 +15,7 @@ from typing import Any, TextIO
 from sidespin.compute.session import ray_session
 from sidespin.data.ingestor import IngestResult
 from sidespin.data.versions import newest_version
-from sidespin.orchestration import dag_id
+from sidespin.orchestration import NONE_HELD_BACK, dag_id
 from sidespin.runs.state import RunState
 from sidespin.services.airflow_home import prepare_home, set_up
 from sidespin.signals import exit_on
@@ -54,17 +54,21 @@ class DagRunner:
 
     def _run(self, sport: str, work: str, form: dict[str, Any] | None = None) -> dict[str, list[Any]]:
         """What each task returned; a mapped task has several results."""
-        dag, faults = self.dags[dag_id(sport, work)], []
+        dag = self.dags[dag_id(sport, work)]
+        faults: dict[str, Exception | None] = {}
         for task in dag.tasks:
             task.retries = 0
-            task.on_failure_callback = [lambda context: faults.append(context.get("exception"))]
+            task.on_failure_callback = [
+                lambda context: faults.setdefault(context["ti"].task_id, context.get("exception"))
+            ]
         # Each task leaves Airflow's SIGTERM handler behind, which the block takes away again.
         with redirect_stdout(self.log), exit_on(signal.SIGTERM):
             run = dag.test(run_conf=form)
             results = _results(run)
-        for fault in filter(None, faults):
+        held_back = faults.pop(NONE_HELD_BACK, None)  # The result names those competitions.
+        for fault in filter(None, faults.values()):
             raise fault.__cause__ if isinstance(fault.__cause__, InputError) else fault
-        if run.state != "success":
+        if run.state != "success" and not held_back:
             raise InfrastructureError(f"The DAG {dag.dag_id} failed. {self.log.name} says why.")
         return results
 
