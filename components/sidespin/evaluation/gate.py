@@ -156,7 +156,7 @@ def _labels(labels: LabelResults, sport: Sport) -> list[Check]:
         subject = (
             labels.reviewed[0] if len(labels.reviewed) == 1 else f"{len(labels.reviewed)} new competitions"
         )
-        sentence = f"The labels of {subject} look right: the model does about as well there as elsewhere."
+        sentence = f"Nothing suggests that the labels of {subject} are wrong."
         return [Check(name="new labels", verdict="pass", sentence=sentence)]
     return [
         Check(

@@ -1,6 +1,7 @@
 """A version's report and model card: one HTML file that needs no network and runs no script."""
 
 from sidespin.evaluation.track_record import track_table
+from sidespin.interface.checks import Check
 from sidespin.interface.panels import BASELINE_COLOUR, CHALLENGER_COLOUR, CHAMPION_COLOUR, Table
 from sidespin.interface.plotting import NARROW, PALETTE, data_uri
 from sidespin.report import plots, provenance
@@ -30,7 +31,7 @@ def render(inputs: ReportInputs) -> str:
     environment.filters["colour_class"] = lambda model: model if model in COLOURS else "baseline"
     return environment.get_template("page.html").render(
         vars(inputs),
-        checks=sorted(inputs.checks, key=lambda check: ("fail", "inconclusive", "pass").index(check.verdict)),
+        checks=sorted(inputs.checks, key=_urgency),
         check_titles=CHECK_TITLES,
         approval="live" if inputs.is_champion else "open" if inputs.verdict == "pass" else "needs_override",
         colours=COLOURS,
@@ -50,6 +51,11 @@ def render(inputs: ReportInputs) -> str:
         learning_curves=plots.learning_curves(inputs.curves),
         quarantine_table=Table(["Competition", "Video", "Row", "Reason"], quarantined[:MAX_QUARANTINED]),
     )
+
+
+def _urgency(check: Check) -> tuple[int, bool]:
+    """What stands in the way comes first, and then the comparison with the champion."""
+    return ("fail", "inconclusive", "pass").index(check.verdict), check.name != "non-inferiority"
 
 
 def _model_titles(inputs: ReportInputs) -> dict[str, tuple[str, str]]:

@@ -27,6 +27,7 @@ def test_a_pass_leads_with_the_verdict_and_stays_offline_with_names_as_text():
     page = Page(render(case))
     order = [
         "may replace version 2",
+        "It is 50% better than the champion",
         case.checks[0].sentence,
         "seed=<i>4",
         "sidespin approve skating 3",

@@ -1,4 +1,4 @@
-"""Reports follow the ledger. `released` has the pages of 0.1.0: version 1 is live, and 2 is undecided."""
+"""Reports follow the ledger. The pages are those of 0.1.0: version 1 is live, and 2 is undecided."""
 
 import re
 import shutil
@@ -20,11 +20,17 @@ from tests.conftest import ROOT
 SPORT = "skating"
 
 
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released")
+    shutil.unpack_archive(ROOT / "tests" / "released" / "0.1.0.tar.xz", folder, filter="data")
+    return folder
+
+
 @pytest.fixture
-def store(tmp_path):
+def store(unpacked, tmp_path):
     """As 0.1.0 left it, with no page refreshed yet."""
-    shutil.unpack_archive(ROOT / "tests" / "released" / "0.1.0.tar.xz", tmp_path, filter="data")
-    return Workspace.open(tmp_path).store
+    return Workspace.open(shutil.copytree(unpacked, tmp_path, dirs_exist_ok=True)).store
 
 
 def record(store, action, version, **more):
