@@ -1,5 +1,7 @@
 """Writes what a run found into its note, which Airflow shows at the top of the run's page."""
 
+import re
+
 from airflow.sdk import get_current_context
 
 from sidespin.approval.markdown import escaped
@@ -7,8 +9,9 @@ from sidespin.approval.markdown import escaped
 LONGEST_NOTE = 1000
 """Airflow refuses more."""
 
-_SIGNATURE = "**sidespin:** "
-_RULE = "\n\n---\n\n"
+_START, _END = "**sidespin:** ", " <!-- sidespin -->"
+"""Around our part of a note. Airflow does not show the second."""
+_OURS = re.compile(f"{re.escape(_START)}.*?{_END}", re.DOTALL)
 
 
 def write_note(headline: str, *details: str) -> None:
@@ -17,10 +20,8 @@ def write_note(headline: str, *details: str) -> None:
     What a person has written, as in the trigger form, stays below it.
     """
     context = get_current_context()
-    theirs = context["dag_run"].note or ""
-    if theirs.startswith(_SIGNATURE):
-        theirs = theirs.partition(_RULE)[2]
-    note, end = _SIGNATURE + headline, _RULE + theirs if theirs else ""
+    theirs = _OURS.sub("", context["dag_run"].note or "").strip()
+    note, end = _START + headline, f"{_END}\n\n{theirs}".rstrip()
     for detail in details:
         room = LONGEST_NOTE - len(f"{note}\n\n{end}")
         if room > 40:

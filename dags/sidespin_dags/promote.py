@@ -24,6 +24,7 @@ from airflow.sdk.exceptions import AirflowSkipException
 from sidespin.registry.ledger import Ledger, read_ledger
 from sidespin.storage import open_store
 from sidespin.workspace import Workspace
+from sidespin_dags.notes import links, write_note
 from sidespin_dags.wiring import Pipeline, task_settings
 
 log = logging.getLogger(__name__)
@@ -44,6 +45,7 @@ def candidates(sport: str, dag_run: Any = None) -> list[int]:
     with task_settings() as settings:
         generation = read_ledger(open_store(settings.store), sport).generation
     ledger, versions = _act_on_tags(sport)
+    write_note(_waiting(ledger, versions))
     if not versions and ledger.generation == generation and dag_run.run_type == "scheduled":
         raise AirflowSkipException("No version waits, and the champion has not changed.")
     return versions
@@ -61,8 +63,19 @@ def check_live(sport: str) -> int | None:
 
     with task_settings() as settings:
         champion = decisions.check_live(settings, sport)
-    log.info(f"Version {champion} is live, and works." if champion else "There is no champion yet.")
+    finding = f"Version {champion} is live, and works." if champion else "There is no champion yet."
+    log.info("%s", finding)
+    write_note(finding)
     return champion
+
+
+def _waiting(ledger: Ledger, versions: list[int]) -> str:
+    """For the run's note, which has room for the links of the newest few."""
+    if not versions:
+        return "No version waits for a decision."
+    reports = {f"Report on version {n}": ledger.candidate(n).report_url for n in versions[-3:]}
+    named = ", ".join(f"version {n} ({ledger.candidate(n).verdict})" for n in versions[-10:])
+    return f"Waiting for a decision on {named}{links(reports)}"
 
 
 def _act_on_tags(sport: str) -> tuple[Ledger, list[int]]:

@@ -54,6 +54,7 @@ def waits(folder, entries, versions):
         ledger.apply(entry.model_copy(update={"number": number}))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(promote, "promote", lambda *_: ledger)
+        patch.setattr("sidespin_dags.promote.write_note", len)
         woken = SimpleNamespace(run_type="asset_triggered")
         return not decision.function("skating", versions or candidates.function("skating", woken))
 
@@ -64,10 +65,12 @@ def sweep_is_skipped(folder):
 
     from sidespin_dags.promote import candidates
 
-    with suppress(AirflowSkipException):
+    notes = []
+    with pytest.MonkeyPatch.context() as patch, suppress(AirflowSkipException):
+        patch.setattr("sidespin_dags.promote.write_note", notes.append)
         candidates.function("skating", SimpleNamespace(run_type="scheduled"))
         return False
-    return True
+    return notes
 
 
 def notices_of_failure(folder, announced):
@@ -119,7 +122,8 @@ class Airflow:
     def last_run(self):
         """Its state and its note."""
         query = "SELECT state, content FROM dag_run LEFT JOIN dag_run_note ON dag_run_id = id ORDER BY id"
-        return self.rows(query)[-1]
+        state, note = self.rows(query)[-1]
+        return state, note.removesuffix(" <!-- sidespin -->")
 
     def last_states(self):
         newest = "SELECT run_id FROM dag_run ORDER BY id DESC LIMIT 1"
@@ -192,7 +196,8 @@ def test_a_held_back_competition_shows_until_it_is_dismissed_and_blocks_no_other
 def test_a_note_fits_keeps_names_as_text_and_keeps_what_a_person_wrote(airflow):
     first = airflow.call(note_after, "For the final.", "First.", "![x](y) " * 500, "More.")
     assert len(first) <= 1000 and "[x]" not in first
-    assert airflow.call(note_after, first, "Second.") == "**sidespin:** Second.\n\n---\n\nFor the final."
+    second = airflow.call(note_after, f"{first} Seen.", "Second.")
+    assert second == "**sidespin:** Second. <!-- sidespin -->\n\nFor the final. Seen."
     assert airflow.call(note_after, "x" * 1000, "Third.") == "x" * 1000
 
 
@@ -211,7 +216,7 @@ def test_the_form_is_pinned_and_a_run_with_nothing_to_do_skips(airflow):
 
 
 def test_a_scheduled_promotion_that_finds_nothing_is_skipped(airflow):
-    assert airflow.call(sweep_is_skipped)
+    assert airflow.call(sweep_is_skipped) == ["No version waits for a decision."]
 
 
 def proposed(version, scheduled=True):
