@@ -101,19 +101,19 @@ def non_inferiority(
         numbers |= {"lower_bound": lower, "upper_bound": upper}
         varies = "the gap varies too much from one competition to the next to be sure"
         if upper <= 0:
-            verdict, finding = "pass", f"That stays steadily within the {margin} that it may be worse."
+            verdict, finding = "pass", f"That stays steadily within the {margin} that is allowed."
             if ours < theirs:
                 finding = "The result is steady enough across them to trust the change."
             elif theirs < least:
                 finding = "Both are nearly perfect, and the gap is too small to matter."
         elif lower > 0:
-            verdict, finding = "fail", f"That is steadily beyond the {margin} that it may be worse."
+            verdict, finding = "fail", f"That is steadily beyond the {margin} that is allowed."
         elif ours < theirs:
             finding = f"But {varies} of it."
         elif ours <= (1 + policy.margin) * theirs:
-            finding = f"It may be up to {margin} worse, but {varies} that it stays within that."
+            finding = f"Up to {margin} worse is allowed, but {varies} that it stays within that."
         else:
-            finding = f"That is beyond the {margin} that it may be worse, though {varies}."
+            finding = f"That is beyond the {margin} that is allowed, though {varies}."
     sentence = (
         f"It is {_compared(ours, theirs)} the champion: its loss is {ours:.3g} against {theirs:.3g}, with "
         f"both tested on {len(means)} competition{'s' * (len(means) != 1)} left out of their training. "
@@ -203,7 +203,7 @@ def _against_former_champions(
     best = max(excess, key=excess.__getitem__)
     ours, theirs = (each.mean() for each in losses[best])
     within = excess[best] <= 0
-    remark = "" if ours <= theirs else f" It may be up to {policy.margin:.0%} worse."
+    remark = "" if ours <= theirs else f" Up to {policy.margin:.0%} worse is allowed."
     if within and ours > (1 + policy.margin) * theirs:
         remark = " Both are nearly perfect, and the gap is too small to matter."
     return Check(
