@@ -86,15 +86,12 @@ def notices_of_failure(folder, announced):
     return len(notices)
 
 
-def note_after(folder, earlier, *parts):
+def note_of(folder, *parts):
     begun(folder)
     from sidespin_dags import notes
 
-    written = [earlier]
-    context = {
-        "dag_run": SimpleNamespace(note=earlier),
-        "ti": SimpleNamespace(update_dagrun_note=written.append),
-    }
+    written = []
+    context = {"ti": SimpleNamespace(update_dagrun_note=written.append)}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(notes, "get_current_context", lambda: context)
         notes.write_note(*parts)
@@ -122,8 +119,7 @@ class Airflow:
     def last_run(self):
         """Its state and its note."""
         query = "SELECT state, content FROM dag_run LEFT JOIN dag_run_note ON dag_run_id = id ORDER BY id"
-        state, note = self.rows(query)[-1]
-        return state, note.removesuffix(" <!-- sidespin -->")
+        return self.rows(query)[-1]
 
     def last_states(self):
         newest = "SELECT run_id FROM dag_run ORDER BY id DESC LIMIT 1"
@@ -193,12 +189,10 @@ def test_a_held_back_competition_shows_until_it_is_dismissed_and_blocks_no_other
     assert [airflow.call(notices_of_failure, announced) for announced in (True, False)] == [0, 1]
 
 
-def test_a_note_fits_keeps_names_as_text_and_keeps_what_a_person_wrote(airflow):
-    first = airflow.call(note_after, "For the final.", "First.", "![x](y) " * 500, "More.")
-    assert len(first) <= 1000 and "[x]" not in first
-    second = airflow.call(note_after, f"{first} Seen.", "Second.")
-    assert second == "**sidespin:** Second. <!-- sidespin -->\n\nFor the final. Seen."
-    assert airflow.call(note_after, "x" * 1000, "Third.") == "x" * 1000
+def test_a_note_fits_and_keeps_names_as_text(airflow):
+    note = airflow.call(note_of, "First.", "![x](y) " * 500, "More." * 100)
+    assert len(note) <= 1000
+    assert "[x]" not in note and "![x](y)" in unescape(note)
 
 
 def test_the_form_is_pinned_and_a_run_with_nothing_to_do_skips(airflow):
