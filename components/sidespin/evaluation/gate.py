@@ -144,7 +144,7 @@ def _against_live(results: EvaluationResults, losses: np.ndarray, sport: Sport) 
         return ""
     ours, theirs = losses[live.indices].mean(), sport.metrics.losses(results.of(live, sport)).mean()
     return (
-        f" The live champion has learnt from more competitions, so this decides nothing: on the "
+        " For information only, as the live champion has learnt from more competitions: on the "
         f"{len(live.indices)} {sport.noun}s that are new to it, the champion's loss is {theirs:.3g} and "
         f"this version's {ours:.3g}."
     )
