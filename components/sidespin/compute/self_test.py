@@ -54,13 +54,17 @@ def self_test_on_ray(settings: Settings) -> SelfTest:
 def self_test_sport(settings: Settings, name: str, placement: Placement) -> SportTest:
     import torch
 
+    from sidespin_models.gpu.device import first_line
+
     device, sport = placement.prepare_worker(), SPORTS[name]
     start_checks("timed" if placement.fast else "off")
     recipe = sport.recipe(**{key: getattr(settings.of(name), key) for key in sport.recipe.model_fields})
-    failure = None
+    gpu, failure = torch.cuda.get_device_name(device), None
     try:
         with tempfile.TemporaryDirectory(prefix="sidespin-") as scratch:
             sport.family.self_test(with_revisions(open_store(settings.store), recipe), device, Path(scratch))
     except SidespinError as error:
         failure = str(error)
-    return SportTest(gpu=torch.cuda.get_device_name(device), checks=recorded(), failure=failure)
+    except Exception as error:  # The checks so far show where it went wrong.
+        failure = first_line(error)
+    return SportTest(gpu=gpu, checks=recorded(), failure=failure)

@@ -15,7 +15,7 @@ def gpu_problem() -> str | None:
         with warnings.catch_warnings(action="ignore"):  # They repeat the error, over many lines.
             ones = torch.ones(8, 8, device="cuda")
             total = (ones @ ones).sum().item()
-    except (RuntimeError, AssertionError) as error:  # The latter from a PyTorch that was built without CUDA.
+    except Exception as error:  # Also AssertionError from a build without CUDA, and DeferredCudaCallError.
         return first_line(error)
     return None if total == 8**3 else "A matrix product on it gave a wrong result."
 

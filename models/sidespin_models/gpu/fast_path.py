@@ -13,6 +13,7 @@ from typing import Generic, ParamSpec, TypeVar
 import torch
 from torch import Tensor, nn
 
+from sidespin_models.errors import InfrastructureError
 from sidespin_models.gpu.checks import PathCheck, current_mode, record
 from sidespin_models.gpu.device import first_line, is_out_of_memory
 
@@ -82,7 +83,16 @@ class FastPath(Generic[Arguments, Result]):
                 self._keep(way, difference, plain_seconds / seconds)
                 return found
             self._drop(way, f"It is {difference:.2g} off the plain path, and {self._tolerance:g} is allowed.")
-        return call(self._plain)
+        try:
+            return call(self._plain)
+        except RuntimeError as error:
+            if is_out_of_memory(error):
+                raise
+            # It has just worked. After an illegal memory access, CUDA refuses all further work of a process.
+            raise InfrastructureError(
+                f"{self._work}: a fast path has left the GPU unusable ({first_line(error)}). "
+                "Set compute.fast to false, and run the same command again."
+            ) from error
 
     def _keep(self, way: str, difference: float, speedup: float) -> None:
         self._trusted = not self._timed

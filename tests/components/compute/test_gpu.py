@@ -18,6 +18,7 @@ from sidespin.steps.ingest import add
 from sidespin.steps.pin import pin
 from sidespin.workspace import Workspace
 from sidespin_models.errors import InfrastructureError
+from sidespin_models.gpu.checks import PathCheck, record
 from tests.components.compute import tiny, workers
 from tests.shortcuts import trained_here
 from tests.simulated_gpu import simulated_gpu
@@ -135,6 +136,17 @@ def test_doctor_gives_the_state_and_speed_of_each_skating_path(workspace, cuda):
     works = ["video decoding", "video encoder", "sound encoder", "Skating-Mixer training"]
     assert sorted(finding.name for finding in findings) == sorted(f"skating: {work}" for work in works)
     assert all(finding.state == "ok" and "times its speed" in finding.detail for finding in findings)
+
+
+def test_doctor_keeps_the_card_and_the_checks_of_a_sport_that_crashes(workspace, cuda, monkeypatch):
+    def crash(*arguments):
+        record([PathCheck("video decoding", "NVDEC", error=0.5)])
+        raise MemoryError
+
+    monkeypatch.setattr(SPORTS["skating"].family, "self_test", crash)
+    result = self_test_sport(workspace.settings, "skating", ON_GPU)
+    assert result.gpu and result.failure == "MemoryError"
+    assert [finding.state for finding in sport_findings("skating", result)] == ["ok", "fail"]
 
 
 @without_gpu

@@ -5,7 +5,7 @@ from torch._dynamo.exc import BackendCompilerFailed
 
 from sidespin_models.encoders.batching import Batcher, TokenBuffer
 from sidespin_models.encoders.precision import fast_dtype, frozen_network
-from sidespin_models.errors import InputError
+from sidespin_models.errors import InfrastructureError, InputError
 from sidespin_models.gpu.checks import PathCheck, record, recorded, start_checks
 from sidespin_models.gpu.device import gpu_problem
 from sidespin_models.gpu.fast_path import FastPath, relative_error, with_compiled
@@ -68,6 +68,13 @@ def test_the_plain_path_takes_over_from_a_way_that_fails_later():
     double = path_of(Doubling(), fast=Doubling(2.01, works_for=2))
     assert [double(ONE).item() for _ in range(4)] == pytest.approx([2.01, 2.01, 2, 2])
     assert summaries() == ["doubling: fast", "doubling: fast failed its check"]
+
+
+def test_a_way_that_crashes_the_gpu_ends_in_the_remedy():
+    crash = torch.AcceleratorError("CUDA error: an illegal memory access was encountered\nA long trace.")
+    double = path_of(Doubling(works_for=1, error=crash), fast=Doubling(works_for=0, error=crash))
+    with pytest.raises(InfrastructureError, match=r"illegal memory access.*Set compute\.fast to false"):
+        double(ONE)
 
 
 def test_paths_that_write_to_the_same_memory_are_still_told_apart():
@@ -142,8 +149,9 @@ def test_damaged_weights_are_refused(device):
         scaling(device, torch.nan)(torch.ones(1, device=device))
 
 
-def test_a_gpu_counts_once_a_kernel_has_run_on_it(cuda, monkeypatch):
+@pytest.mark.parametrize("fault", [RuntimeError, torch.cuda.DeferredCudaCallError])
+def test_a_gpu_counts_once_a_kernel_has_run_on_it(cuda, monkeypatch, fault):
     assert gpu_problem() is None
-    too_old = RuntimeError("CUDA error: no kernel image is available\nSearch for it.")
+    too_old = fault("CUDA error: no kernel image is available\nSearch for it.")
     monkeypatch.setattr(torch.Tensor, "__matmul__", lambda a, b: Doubling(works_for=0, error=too_old)(a))
     assert gpu_problem() == "CUDA error: no kernel image is available"
