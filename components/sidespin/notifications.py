@@ -10,11 +10,11 @@ WEBHOOK = "SIDESPIN_WEBHOOK"
 """The URL is a secret, so it is given in the environment and never in the settings."""
 
 
-def notify(text: str) -> None:
-    """A notice that cannot be delivered fails nothing."""
+def notify(text: str) -> bool:
+    """False if there is a webhook and it did not take the notice, which fails nothing."""
     url = os.environ.get(WEBHOOK)
     if not url:
-        return
+        return True
     import requests
 
     message: dict[str, str | bool] = {"text": html.escape(f"sidespin: {text}", quote=False), "mrkdwn": False}
@@ -23,3 +23,5 @@ def notify(text: str) -> None:
     except requests.RequestException as error:
         # The error's own text would show the URL.
         log.warning("The webhook in %s did not take a notice (%s).", WEBHOOK, type(error).__name__)
+        return False
+    return True

@@ -5,14 +5,18 @@ quiet night, and a failed try can leave it at FAILED although the retry succeede
 """
 
 import json
+import logging
 import time
 
 from sidespin.hashing import digest
 from sidespin.kubeflow.runtime import retried
-from sidespin.notifications import notify
+from sidespin.notifications import WEBHOOK, notify
 from sidespin.storage import open_store
 from sidespin.storage.base import Store
 from sidespin.storage.records import Record
+from sidespin_models.errors import InfrastructureError
+
+log = logging.getLogger(__name__)
 
 _KEPT_SECONDS = 7 * 24 * 3600
 
@@ -30,13 +34,20 @@ def record_completion(settings: str, run_id: str) -> None:
 
 
 def notify_unless_completed(settings: str, pipeline: str, run_id: str) -> None:
+    """Raises only if the notice is still owed: Kubeflow starts a failed exit task again."""
     try:
-        completed = retried(lambda: Completion.find(_store(settings), digest(run_id)))
+        if retried(lambda: Completion.find(_store(settings), digest(run_id))):
+            return
+        notice = f"The Kubeflow pipeline {pipeline} failed or was stopped, in the run {run_id}."
     except Exception as error:  # Whatever it is, it has probably ended the run too.
-        notify(f"The Kubeflow pipeline {pipeline} cannot read its store, in the run {run_id}: {error}")
-        raise
-    if not completed:
-        notify(f"The Kubeflow pipeline {pipeline} failed or was stopped, in the run {run_id}.")
+        notice = f"The Kubeflow pipeline {pipeline} cannot read its store, in the run {run_id}: {error}"
+    log.warning("%s", notice)
+    retried(lambda: _deliver(notice))
+
+
+def _deliver(notice: str) -> None:
+    if not notify(notice):
+        raise InfrastructureError(f"The failure notice was not delivered. Check {WEBHOOK} in the Secret.")
 
 
 def _store(settings: str) -> Store:

@@ -4,9 +4,10 @@ import json
 import os
 import time
 from types import SimpleNamespace
-from unittest.mock import patch
+from unittest.mock import DEFAULT, patch
 
 import pytest
+import requests
 
 from sidespin.kubeflow import components, runtime
 from sidespin.kubeflow.completion import Completion
@@ -91,10 +92,18 @@ def test_a_store_that_is_down_does_not_silence_the_notice(secret, webhook, monke
     monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_port()}")
     for name in ("AWS_MAX_ATTEMPTS", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
         monkeypatch.setenv(name, "1")
-    with pytest.raises(InfrastructureError):
-        exit_task('{"store": "s3://bucket/store"}', "tonight", "RUNNING")
+    # It must not fail, or Kubeflow would start it again, and the notice would come three times.
+    exit_task('{"store": "s3://bucket/store"}', "tonight", "RUNNING")
     (notice,) = webhook
     assert "cannot read its store, in the run tonight" in notice
+
+
+def test_a_notice_outlasts_a_webhook_that_is_down(settings, webhook):
+    with patch("requests.post", side_effect=requests.ConnectionError), pytest.raises(InfrastructureError):
+        exit_task(settings, "tonight", "RUNNING")
+    with patch("requests.post", side_effect=[requests.ConnectionError, DEFAULT], wraps=requests.post):
+        exit_task(settings, "tonight", "RUNNING")
+    assert len(webhook) == 1
 
 
 def test_old_completions_are_cleared_away(settings, tmp_path, monkeypatch):
