@@ -125,11 +125,13 @@ class DiskCache:
 
     def _open(self) -> None:
         with self._guard:
+            if self._own.exists():
+                return
+            self._alive.release()  # If someone has deleted the cache, its file is gone too.
             self._own.parent.mkdir(parents=True, exist_ok=True)
-            if not self._alive.is_locked:  # First, or another process could take the folder for abandoned.
-                self._alive.acquire()
-                atexit.register(self.close)
-            self._own.mkdir(exist_ok=True)
+            self._alive.acquire()  # First, or another process could take the folder for abandoned.
+            atexit.register(self.close)
+            self._own.mkdir()
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

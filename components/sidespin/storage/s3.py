@@ -170,6 +170,10 @@ class S3Store(Store):
                     "them the IAM policy in docs/cluster.md. Without s3:ListBucket, Amazon S3 also refuses "
                     "to say that a file is absent."
                 ) from error
+            if _code(error) == "NotImplemented":
+                raise AccessDenied(
+                    f"The S3 server does not support a request for {self.url(key)}: {error}"
+                ) from error
             raise InfrastructureError(
                 f"S3 failed on {self.url(key)}: {error}. Check the bucket, AWS_ENDPOINT_URL and the "
                 "credentials, then run the same command again."

@@ -1,4 +1,5 @@
 import random
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -94,6 +95,16 @@ def test_another_process_keeps_its_files_until_it_is_killed(tmp_path):
         other.kill()
     use(cache, "mine")
     assert size_on_disk(tmp_path) == 0
+
+
+def test_a_process_that_outlives_the_deleted_folder_keeps_its_next_files(tmp_path):
+    cache = DiskCache(root := tmp_path / "cache", SIZE)
+    use(cache, "a")
+    shutil.rmtree(root)
+    with cache.holding():
+        path = get(cache, "b")
+        use(DiskCache(root, SIZE), "c")
+        assert path.read_bytes() == content("b")
 
 
 def test_users_that_compete_for_a_small_cache_always_read_the_right_content(tmp_path):

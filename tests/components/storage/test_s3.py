@@ -18,6 +18,7 @@ from sidespin.steps import Step
 from sidespin.steps.ingest import add, ingest, look
 from sidespin.storage import open_store
 from sidespin.storage.disk_cache import LIMIT
+from sidespin.storage.sources import Source
 from sidespin_models.errors import InfrastructureError, InputError
 from tests.competitions import skating_competition
 from tests.servers import BUCKET, s3_server
@@ -135,6 +136,13 @@ def test_an_inbox_whose_uploads_cannot_be_listed_is_still_read(settings, inbox, 
     move_clock(monkeypatch, PATIENCE + 60)
     assert swept(settings).accepted == 7
     assert "IAM policy" in caplog.text
+    assert finding("inbox", settings).state == "warning"
+
+
+def test_a_server_that_cannot_list_uploads_costs_only_a_warning(settings, inbox, caplog):
+    before_sending(inbox, "ListMultipartUploads", lambda request: refusal(request, 501, "NotImplemented"))
+    assert Source.of(inbox, f"{FOLDER}/", []).last_part_arrived() == 0
+    assert "does not support" in caplog.text
     assert finding("inbox", settings).state == "warning"
 
 
