@@ -134,7 +134,8 @@ def _certificates() -> str | None:
 @contextmanager
 def _client(host: str, namespace: str | None) -> Iterator[Any]:
     """kfp's client, without its printing and with its faults explained."""
-    options = {"existing_token": os.environ.get(TOKEN, "").strip(), "ssl_ca_cert": _certificates()}
+    token = "".join(os.environ.get(TOKEN, "").split())  # The error about a line break in it would show it.
+    options = {"existing_token": token, "ssl_ca_cert": _certificates()}
     try:
         with redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore", category=FutureWarning):
             yield _Client(host, **options, **({"namespace": namespace} if namespace else {}))

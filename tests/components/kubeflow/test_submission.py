@@ -88,7 +88,7 @@ def kubeflow(monkeypatch, tmp_path):
 
 
 def test_a_run_carries_its_overrides_and_is_sized_by_them(kubeflow, monkeypatch, capsys):
-    monkeypatch.setenv(TOKEN, "a-token")
+    monkeypatch.setenv(TOKEN, "a-\r\ntoken\n")  # As pasted from a terminal that wrapped it.
     overrides = ["seed=3", "compute.device=cuda", "compute.workers=2"]
     message = submit(SHARED, "skating", kubeflow.url + "/", "image:1", "team", overrides)
 
