@@ -161,7 +161,7 @@ def mlflow_server(folder, database=None):
 
 
 @contextmanager
-def ray_cluster(node_cpus=(2,), variables=None):
+def ray_cluster(node_cpus=(2,), variables=None, script="ray_nodes.py"):
     """A head, and a further node for each further count of CPUs. Jobs find `variables` set."""
     dashboard, token = free_port(), secrets.token_hex(32)
     url = f"http://{LOOPBACK}:{dashboard}"
@@ -180,8 +180,8 @@ def ray_cluster(node_cpus=(2,), variables=None):
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "GLOO_SOCKET_IFNAME": "lo",
         }
-        script = Path(__file__).parent / "integration" / "ray_nodes.py"
-        command = [sys.executable, str(script), *map(str, (dashboard, *node_cpus))]
+        path = Path(__file__).parent / "integration" / script
+        command = [sys.executable, str(path), *map(str, (dashboard, *node_cpus))]
         service = Service("Ray", command, environment, Path(home, "ray.log"), Path(home, "ready").exists)
         with _running(Server(service, url, {"RAY_AUTH_TOKEN": token})) as server:
             yield server

@@ -5,6 +5,8 @@ metadata:
   name: sidespin
 spec:
   rayVersion: 2.61.0
+  upgradeStrategy:
+    type: Recreate  # Otherwise a new image reaches new workers only, and never the head.
   authOptions:
     mode: token
     secretName: sidespin  # KubeRay reads its key auth_token.
@@ -33,7 +35,7 @@ spec:
                   name: sidespin
             securityContext: *unprivileged
             resources:
-              requests: {cpu: "2", memory: 12Gi}
+              requests: {cpu: "2", memory: 12Gi, ephemeral-storage: 30Gi}
               limits: {cpu: "4", memory: 12Gi}
 
   workerGroupSpecs:
@@ -41,7 +43,8 @@ spec:
       replicas: 0
       minReplicas: 0
       maxReplicas: 4
-      rayStartParams: {}
+      rayStartParams:
+        num-cpus: "0"  # Otherwise work for CPUs would start GPU nodes once the other group is full.
       template:
         spec:
           automountServiceAccountToken: false
@@ -53,7 +56,7 @@ spec:
               envFrom: *credentials
               securityContext: *unprivileged
               resources:
-                requests: {cpu: "7", memory: 28Gi, nvidia.com/gpu: "1"}
+                requests: {cpu: "7", memory: 28Gi, nvidia.com/gpu: "1", ephemeral-storage: 50Gi}
                 limits: {cpu: "7", memory: 28Gi, nvidia.com/gpu: "1"}
 
     # For compute.device: cpu.
@@ -71,5 +74,5 @@ spec:
               envFrom: *credentials
               securityContext: *unprivileged
               resources:
-                requests: {cpu: "4", memory: 12Gi}
+                requests: {cpu: "4", memory: 12Gi, ephemeral-storage: 40Gi}
                 limits: {cpu: "4", memory: 12Gi}

@@ -119,6 +119,15 @@ def test_gpu_workers_scale_from_zero_behind_a_token(ray_cluster):
     assert gpu["replicas"] == gpu["minReplicas"] == 0 < gpu["maxReplicas"]
     (container,) = gpu["template"]["spec"]["containers"]
     assert container["resources"]["limits"]["nvidia.com/gpu"] == "1"
+    assert gpu["rayStartParams"]["num-cpus"] == "0", "or work for CPUs would start GPU nodes"
+
+
+def test_a_new_image_replaces_every_ray_pod_and_each_has_room_on_disk(ray_cluster):
+    spec = ray_cluster["spec"]
+    assert spec["upgradeStrategy"] == {"type": "Recreate"}
+    for group in (spec["headGroupSpec"], *spec["workerGroupSpecs"]):
+        (container,) = group["template"]["spec"]["containers"]
+        assert int(container["resources"]["requests"]["ephemeral-storage"].removesuffix("Gi")) >= 30
 
 
 def test_kustomize_sets_the_image_everywhere(manifests):

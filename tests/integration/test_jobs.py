@@ -22,6 +22,7 @@ from sidespin_models.errors import InfrastructureError, InputError
 from tests.competitions import skating_competition
 from tests.servers import eventually, free_port
 from tests.shortcuts import trained_here
+from tests.sockets import beyond_loopback
 from tests.workspaces import change_settings, tiny_workspace
 
 SKATING = {"split": {"refit": False}, "model": {"training": {"epochs": 12}}}
@@ -86,6 +87,7 @@ def test_training_survives_a_killed_task_and_a_killed_worker(stack, workspace, t
         eventually(lambda: training.done() or list(store.entries(CHECKPOINTS)))
         workers = training_workers(stack)
         assert len({worker.ppid() for worker in workers}) == 2, "each node's raylet has one"
+        assert beyond_loopback(stack.ray.service.process.pid) == []
         workers[0].kill()
         broken = RunContext(settings, training.result())
     assert f"Reattached to the Ray job {name}." in caplog.messages
@@ -123,11 +125,9 @@ def test_a_cluster_with_another_sidespin_is_refused(workspace, monkeypatch):
         run_step("extract", workspace.settings, pin(workspace.settings, "skating"))
 
 
-@pytest.mark.parametrize("step", ["extract", "train", "evaluate"])
-def test_gpus_that_the_cluster_can_never_give_are_refused(workspace, step):
-    state = pin(workspace.settings, "skating", ["compute.device=cuda"])
-    with pytest.raises(InputError, match="can give at most 0"):
-        run_step(step, workspace.settings, state)
+def test_gpus_that_the_cluster_can_never_give_are_refused(workspace):
+    with pytest.raises(InputError, match="has 0 and cannot add enough"):
+        jobs.check_cluster(change_settings(workspace.folder, compute={"device": "cuda"}).settings)
 
 
 def test_a_job_that_crashes_says_how(workspace):
@@ -137,7 +137,7 @@ def test_a_job_that_crashes_says_how(workspace):
 
 
 def test_check_cluster(workspace, monkeypatch):
-    assert "CPUs now: 2, GPUs at most: 0" in jobs.check_cluster(workspace.settings)
+    assert "CPUs now: 2, GPUs now: 0" in jobs.check_cluster(workspace.settings)
 
     monkeypatch.setenv("RAY_AUTH_TOKEN", "last-years-token")
     with pytest.raises(InputError, match="RAY_AUTH_TOKEN") as refusal:

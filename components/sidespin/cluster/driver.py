@@ -13,10 +13,10 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from sidespin.compute.resources import Capacity, uses_gpus
+from sidespin.cluster.evaluation import evaluate_on_cluster
+from sidespin.compute.resources import Capacity
 from sidespin.compute.self_test import self_test_on_ray
 from sidespin.compute.session import connect, ray_session
-from sidespin.runs.context import RunContext
 from sidespin.runs.lineage import code_version
 from sidespin.runs.state import RunState
 from sidespin.settings import Settings
@@ -27,7 +27,7 @@ from sidespin_models.interface import Json
 REQUEST = "SIDESPIN_REQUEST"
 SURVEY = "survey"
 SELF_TEST = "self-test"
-"""The works that are no step: to report the cluster's capacity, and to try its GPUs."""
+"""The works that are no step: to get workers and report the cluster's capacity, and to try its GPUs."""
 MARK = "sidespin> "
 
 
@@ -85,17 +85,13 @@ def _do(work: str, request: JobRequest) -> Json:
         return self_test_on_ray(settings).model_dump(mode="json")
     if state is None:
         connect(settings)
-        return dataclasses.asdict(Capacity.of_cluster())
+        return dataclasses.asdict(Capacity.usable(settings, settings.compute, settings.compute.workers))
     if "://" not in settings.store and not Path(settings.store).is_dir():
         raise InputError(
             f"The Ray cluster cannot see the store, {settings.store}. Use s3:// or a shared disk."
         )
-    compute = RunContext(settings, state).plan.compute
-    if uses_gpus(settings, compute, available=0):
-        # Before hours of extraction, and with as many workers as the training will need.
-        connect(settings)
-        Capacity.of_cluster().place(settings, compute, tasks=1, workers=compute.workers, cpus=1)
-    return STEPS_BY_NAME[work](settings, state).model_dump(mode="json")
+    step = evaluate_on_cluster if work == "evaluate" else STEPS_BY_NAME[work]
+    return step(settings, state).model_dump(mode="json")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 from sidespin.compute.resources import Capacity, Placement
 from sidespin.compute.session import connect
+from sidespin.compute.waiting import Wait
 from sidespin.data.dvc import object_key
 from sidespin.hashing import digest
 from sidespin.interface.samples import Sample
@@ -31,6 +32,7 @@ FileSamples: TypeAlias = dict[str, Sample]
 """The samples of one file, by the names of their features."""
 
 _FILES_PER_CALL = 16
+_MOST_WORKERS_ASKED = 32
 _MOST_CRASHES = 3
 _TOO_LITTLE_MEMORY = (
     "Extraction workers are being killed, which points to too little memory. "
@@ -59,7 +61,12 @@ class ExtractionWorker:
         """A `retry` after a crash is decoded on the CPU, in case the GPU's decoder was to blame."""
         on_cpu = without_fast_paths() if retry and self.device.type == "cuda" else nullcontext()
         with on_cpu, ExitStack() as stack:
-            for result in self.extractor.extract(self._recording(job, stack) for job in jobs):
+            copies = [stack.enter_context(ExitStack()) for _ in jobs]
+            unfinished = {name: place for place, job in enumerate(jobs) for name in job}
+            for result in self.extractor.extract(map(self._recording, jobs, copies)):
+                place = unfinished.pop(result.key)
+                if unfinished.keys().isdisjoint(jobs[place]):
+                    copies[place].close()  # A downloaded video takes much of a worker's disk.
                 checks = recorded()
                 if isinstance(result, Extracted):
                     write_features(self.store, result.key, result.features, summarise(checks))
@@ -93,8 +100,11 @@ def extract_on_ray(run: RunContext, recipe: Recipe, missing: Mapping[str, Sample
     jobs: dict[str, FileSamples] = {}
     for name, sample in missing.items():
         jobs.setdefault(digest(sample.files), {})[name] = sample
-    capacity = Capacity.usable(run.settings, run.plan.compute)
-    placement = capacity.place(run.settings, run.plan.compute, len(jobs), workers=1, cpus=4)
+    compute = run.plan.compute
+    # A cluster that could never train is refused before hours of extraction.
+    capacity = Capacity.usable(run.settings, compute, compute.workers)
+    grow_to = min(math.ceil(len(jobs) / _FILES_PER_CALL), _MOST_WORKERS_ASKED)
+    placement = capacity.place(run.settings, compute, len(jobs), workers=1, cpus=4, grow_to=grow_to)
     return _Pool(run, recipe, placement, list(jobs.values())).drain()
 
 
@@ -114,6 +124,7 @@ class _Pool:
     def drain(self) -> int:
         import ray
 
+        wait = Wait(self.run.settings, self.run.plan.compute, self.placement.demand(workers=1))
         actors = [self._new_actor() for _ in range(self.placement.concurrency)]
         try:
             with progress("Extracting", self.total) as show:
@@ -124,6 +135,8 @@ class _Pool:
                     )
                     actors = [self._advance(actor, ready) for actor in actors]
                     show(len(self.finished), "")
+                    if not ready:
+                        wait.check()
         except (ray.exceptions.OutOfMemoryError, ray.exceptions.RayActorError):  # The latter while loading.
             raise InfrastructureError(_TOO_LITTLE_MEMORY) from None
         except ray.exceptions.RayTaskError as error:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import logging
 import os
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Self
 
+from sidespin.compute.waiting import Demand, Wait, node_amounts
+from sidespin.runs.lineage import code_version
 from sidespin.settings import Compute, Settings
 from sidespin_models.errors import InfrastructureError, InputError
 from sidespin_models.gpu.checks import start_checks
@@ -23,11 +25,16 @@ _MOST_THREADS = 8
 @dataclass(frozen=True)
 class Placement:
     concurrency: int
-    """How many tasks run side by side."""
+    """How many tasks run side by side. On an existing cluster, some may have to wait for a node."""
     cpus: float
     """For each worker, as is `gpus`."""
     gpus: int
     fast: bool = True
+    version: str | None = None
+    """The driver's sidespin, on an existing cluster, whose nodes may be of different ages."""
+
+    def demand(self, workers: int) -> Demand:
+        return Demand(workers, "GPU", self.gpus) if self.gpus else Demand(workers, "CPU", self.cpus)
 
     @property
     def threads(self) -> int:
@@ -38,6 +45,11 @@ class Placement:
         """Set this process up as one of the workers, and give its device. Ray has chosen the GPU."""
         import torch
 
+        if self.version and self.version != code_version():
+            raise InputError(
+                f"A Ray worker has sidespin {code_version()}, and the head has {self.version}. "
+                "Install the same on every node."
+            )
         torch.set_num_threads(self.threads)
         start_checks("on" if self.fast else "off")
         if not self.gpus:
@@ -49,59 +61,65 @@ class Placement:
 
 @dataclass(frozen=True)
 class Capacity:
+    """What the nodes that are up have."""
+
     node_cpus: list[float]
-    """Of the nodes that are up."""
     gpus: int
-    """The most that the cluster can give, counting nodes that its autoscaler may start."""
     gpu_problem: str | None = None
     """Why GPUs that Ray counts are left out."""
 
     @classmethod
     def of_cluster(cls) -> Self:
-        import ray
-        from ray._private.state import state
-
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        # Ray has no public call for the autoscaler's limits.
-        limits = state.get_max_resources_from_cluster_config() or {}
-        gpus = max(sum(node.get("GPU", 0) for node in nodes), limits.get("GPU", 0))
-        return cls([node["CPU"] for node in nodes if node.get("CPU")], int(gpus))
+        return cls(node_amounts("CPU"), int(sum(node_amounts("GPU"))))
 
     @classmethod
-    def usable(cls, settings: Settings, compute: Compute) -> Self:
-        """This machine's GPUs count once a kernel has run. A cluster's are tried by each worker."""
+    def usable(cls, settings: Settings, compute: Compute, workers: int = 1) -> Self:
+        """An existing cluster is first made to grow, until it has room for the workers of one task.
+
+        This machine's GPUs count once a kernel has run. A cluster's are tried by each worker.
+        """
         import ray
 
         capacity = cls.of_cluster()
-        if settings.ray != "local" or compute.device == "cpu" or not capacity.gpus:
+        if settings.ray != "local":
+            _grow(settings, compute, workers, uses_gpus(settings, compute, capacity.gpus))
+            return cls.of_cluster()
+        if compute.device == "cpu" or not capacity.gpus:
             return capacity
         problem = _try_gpu(ray.get_runtime_context().get_node_id())
         return replace(capacity, gpus=0, gpu_problem=problem) if problem else capacity
 
-    def place(self, settings: Settings, compute: Compute, tasks: int, workers: int, cpus: int) -> Placement:
-        """Room for some tasks. A task has `workers`, each of which is best off with at least `cpus`."""
+    def place(
+        self, settings: Settings, compute: Compute, tasks: int, workers: int, cpus: int, grow_to: int = 1
+    ) -> Placement:
+        """Room for some tasks. A task has `workers`, each of which is best off with at least `cpus`.
+
+        `grow_to` is how many tasks at once are worth adding nodes to an existing cluster for.
+        """
+        local = settings.ray == "local"
+        placement = partial(Placement, fast=compute.fast, version=None if local else code_version())
+        least = 1 if local else grow_to
         if uses_gpus(settings, compute, self.gpus):
             if self.gpu_problem:
                 raise _unusable(self.gpu_problem)
             if self.gpus < workers:
-                raise InputError(
-                    f"This needs {workers} GPU{'s' * (workers > 1)}, and Ray at {settings.ray} can give at "
-                    f"most {self.gpus}. Add GPU nodes, lower compute.workers, or set compute.device to cpu."
-                )
-            concurrency = min(compute.lanes or tasks, tasks, self.gpus // workers)
-            return Placement(concurrency, cpus=0, gpus=1, fast=compute.fast)
+                raise _too_few_gpus(settings, workers, self.gpus)
+            room = self.gpus // workers
+            concurrency = min(tasks, compute.lanes or max(least, room))
+            return placement(min(concurrency, room) if local else concurrency, cpus=0, gpus=1)
         if self.gpu_problem:
             log.warning("The CPU is used, since PyTorch cannot compute on the GPU: %s", self.gpu_problem)
         if settings.profile == "cuda" and compute.device == "auto":
             log.warning("The cuda profile found no GPU, and will be very slow on CPUs.")
 
-        concurrency = min(tasks, compute.lanes or max(1, self._fitting(cpus) // workers))
+        concurrency = min(tasks, compute.lanes or max(least, self._fitting(cpus) // workers))
         for each in range(_MOST_THREADS, 0, -1):
-            if self._fitting(each) >= concurrency * workers:
-                return Placement(concurrency, each, gpus=0, fast=compute.fast)
-        # More workers than cores share them. With no node up, the autoscaler is asked for a core each.
-        share = 1 / (concurrency * workers) - 1e-4 if self.node_cpus else 1
-        return Placement(concurrency, share, gpus=0, fast=compute.fast)
+            # A cluster's tasks queue for further nodes, and do not crowd onto the first.
+            at_once = concurrency if local or each > cpus else 1
+            if self._fitting(each) >= at_once * workers:
+                return placement(concurrency, each, gpus=0)
+        # More workers than cores share them.
+        return placement(concurrency, 1 / (concurrency * workers) - 1e-4, gpus=0)
 
     def _fitting(self, cpus: int) -> int:
         return sum(int(node // cpus) for node in self.node_cpus)
@@ -111,6 +129,18 @@ def uses_gpus(settings: Settings, compute: Compute, available: int) -> bool:
     if compute.device != "auto":
         return compute.device == "cuda"
     return available > 0 or (settings.profile == "cuda" and settings.ray != "local")
+
+
+def _grow(settings: Settings, compute: Compute, workers: int, on_gpus: bool) -> None:
+    if on_gpus:
+        if not Wait(settings, compute, Demand(workers, "GPU")).for_nodes():
+            raise _too_few_gpus(settings, workers, Capacity.of_cluster().gpus)
+    # Workers can share a core, if they must.
+    elif not any(Wait(settings, compute, Demand(count, "CPU")).for_nodes() for count in (workers, 1)):
+        raise InfrastructureError(
+            f"Ray at {settings.ray} has no node with CPUs, and cannot add one. Start a worker, or give the "
+            "autoscaler a group of them."
+        )
 
 
 @cache
@@ -128,6 +158,13 @@ def _gpu_problem() -> str | None:
     from sidespin_models.gpu.device import gpu_problem
 
     return gpu_problem()
+
+
+def _too_few_gpus(settings: Settings, workers: int, gpus: int) -> InputError:
+    return InputError(
+        f"This needs {workers} GPU{'s' * (workers > 1)}, and Ray at {settings.ray} has {gpus} and cannot add "
+        "enough. Add GPU nodes, lower compute.workers, or set compute.device to cpu."
+    )
 
 
 def _unusable(problem: str) -> InfrastructureError:

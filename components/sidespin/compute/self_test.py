@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from sidespin.compute.resources import Capacity, Placement, uses_gpus
 from sidespin.compute.session import connect
+from sidespin.compute.waiting import Wait
 from sidespin.runs.lineage import with_revisions
 from sidespin.settings import Settings
 from sidespin.sports import SPORTS
@@ -41,11 +42,11 @@ def self_test_on_ray(settings: Settings) -> SelfTest:
         return SelfTest(gpu_problem=capacity.gpu_problem)
     placement = capacity.place(settings, settings.compute, tasks=1, workers=1, cpus=1)
     task = ray.remote(num_cpus=placement.cpus, num_gpus=placement.gpus, max_retries=0)(self_test_sport)
-    sports = {}
+    sports, wait = {}, Wait(settings, settings.compute, placement.demand(workers=1))
     for sport in SPORTS:
-        log.info("Trying %s on a GPU worker, as soon as one is free. Compiling may take minutes.", sport)
+        log.info("Trying %s on a GPU worker. Compiling may take minutes.", sport)
         try:
-            sports[sport] = ray.get(task.remote(settings, sport, placement))
+            sports[sport] = wait.for_result(task.remote(settings, sport, placement))
         except ray.exceptions.RayError as error:
             sports[sport] = SportTest(failure=str(getattr(error, "cause", error)))
     return SelfTest(sports=sports)

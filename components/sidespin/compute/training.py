@@ -16,6 +16,7 @@ import torch
 
 from sidespin.compute.resources import Capacity, Placement
 from sidespin.compute.session import connect
+from sidespin.compute.waiting import Wait
 from sidespin.inference.bundle import FitName
 from sidespin.runs.context import RunContext
 from sidespin.training.assembly import commit_training
@@ -26,8 +27,6 @@ from sidespin_models.training.context import TrainContext
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 2
-# How long workers wait while rank 0 validates or uploads. Ray Train notices a lost worker by itself.
-_RANK_ZERO_SECONDS = 12 * 3600
 
 
 def train_on_ray(run: RunContext, members: Sequence[str], report_progress: Callable[[], None]) -> None:
@@ -35,23 +34,25 @@ def train_on_ray(run: RunContext, members: Sequence[str], report_progress: Calla
 
     connect(run.settings)
     compute = run.plan.compute
-    capacity = Capacity.usable(run.settings, compute)
-    placement = capacity.place(run.settings, compute, len(members), compute.workers, cpus=1)
+    capacity = Capacity.usable(run.settings, compute, compute.workers)
+    count = len(members)
+    placement = capacity.place(run.settings, compute, count, compute.workers, cpus=1, grow_to=count)
     one_worker = {"num_cpus": placement.cpus, "num_gpus": placement.gpus}
     # A task that only waits for Ray Train's workers must leave the devices to them.
     resources = one_worker if compute.workers == 1 else {"num_cpus": 0}
     member_task = ray.remote(max_retries=0, **resources)(_member)
     assembly_task = ray.remote(max_retries=0, **one_worker)(_assembly)
     bare = RunContext(run.settings, run.state)  # Without the records that it has loaded.
-    for tasks in (
-        [partial(member_task.remote, bare, member, placement) for member in members],
-        [partial(assembly_task.remote, bare, members, placement)],
+    for tasks, workers in (
+        ([partial(member_task.remote, bare, member, placement) for member in members], compute.workers),
+        ([partial(assembly_task.remote, bare, members, placement)], 1),
     ):
-        _see_through(tasks, placement.concurrency, compute.restarts, report_progress)
+        wait = Wait(run.settings, compute, placement.demand(workers))
+        _see_through(tasks, placement.concurrency, wait, report_progress)
 
 
 def _see_through(
-    tasks: Sequence[Callable[[], Any]], concurrency: int, restarts: int, report_progress: Callable[[], None]
+    tasks: Sequence[Callable[[], Any]], concurrency: int, wait: Wait, report_progress: Callable[[], None]
 ) -> None:
     """`tasks` each submit a Ray task."""
     import ray
@@ -68,9 +69,10 @@ def _see_through(
                     ray.get(result)
                 except ray.exceptions.RayError as error:
                     failures[task] += 1
-                    _raise_unless_resumable(error, failures[task], restarts)
+                    _raise_unless_resumable(error, failures[task], wait.compute.restarts)
                     waiting.appendleft(task)
             report_progress()
+            wait.check()
     finally:
         for result in running:
             ray.cancel(result, force=True)
@@ -101,7 +103,9 @@ def _assembly(run: RunContext, members: Sequence[str], placement: Placement) -> 
 
 def _fit_with_ray_train(run: RunContext, member: str, placement: Placement, fit: FitName) -> None:
     from ray.train import RunConfig, ScalingConfig, WorkerGroupError
-    from ray.train.torch import TorchConfig, TorchTrainer
+    from ray.train.torch import TorchTrainer
+
+    from sidespin.compute.process_group import ProcessGroupConfig
 
     scaling = ScalingConfig(
         num_workers=run.plan.compute.workers,
@@ -114,7 +118,7 @@ def _fit_with_ray_train(run: RunContext, member: str, placement: Placement, fit:
         try:
             TorchTrainer(
                 lambda: train_fit(run, member, _context(placement), fit),
-                torch_config=TorchConfig(timeout_s=_RANK_ZERO_SECONDS),
+                torch_config=ProcessGroupConfig(backend="nccl" if placement.gpus else "gloo"),
                 scaling_config=scaling,
                 run_config=config,
             ).fit()

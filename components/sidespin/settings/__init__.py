@@ -46,6 +46,9 @@ class Compute(Section):
         ge=0,
         description="Least time between a training's checkpoints. Slow ones are spaced further apart.",
     )
+    wait_seconds: float = Field(
+        3600, gt=0, description="Timeout: how long a step waits for a Ray cluster to add nodes that it needs."
+    )
     stall_seconds: float = Field(
         1800, gt=0, description="Timeout: an extraction worker with no result for this long is stopped."
     )

@@ -1,5 +1,7 @@
 """The `cuda` profile through the pipeline, on this machine's GPU or a simulated one."""
 
+import os
+
 import pytest
 import torch
 
@@ -22,6 +24,7 @@ from sidespin_models.gpu.checks import PathCheck, record
 from tests.components.compute import tiny, workers
 from tests.shortcuts import trained_here
 from tests.simulated_gpu import simulated_gpu
+from tests.sockets import beyond_loopback
 from tests.workspaces import change_settings
 
 ON_GPU = Placement(concurrency=1, cpus=0, gpus=1)
@@ -69,6 +72,11 @@ def test_a_gpu_that_ray_counts_and_pytorch_cannot_use_is_left_alone_and_the_user
     assert cuda.state == "warning" and capacity.gpu_problem in cuda.detail
     with pytest.raises(InfrastructureError, match="NVIDIA driver"):
         capacity.place(settings, Compute(device="cuda"), tasks=1, workers=1, cpus=1)
+
+
+@pytest.mark.usefixtures("ray_with_gpu")
+def test_the_local_ray_listens_on_loopback_only():
+    assert beyond_loopback(os.getpid()) == []
 
 
 @without_gpu
