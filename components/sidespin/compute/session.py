@@ -100,6 +100,8 @@ def _start(lifetime: ExitStack) -> None:
         ),
     }
     others = set(psutil.Process().children(recursive=True))
+    # Ray reads RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER as it is imported, which a program may have done long ago.
+    lifetime.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
     with private_home(Path(scratch)):
         ray.init(
             address="local",

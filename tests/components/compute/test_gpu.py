@@ -3,6 +3,7 @@
 import os
 
 import pytest
+import ray
 import torch
 
 from sidespin.compute import resources
@@ -75,7 +76,8 @@ def test_a_gpu_that_ray_counts_and_pytorch_cannot_use_is_left_alone_and_the_user
 
 
 @pytest.mark.usefixtures("ray_with_gpu")
-def test_the_local_ray_listens_on_loopback_only():
+def test_the_local_ray_listens_on_loopback_only_though_ray_was_imported_first():
+    assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
     assert beyond_loopback(os.getpid()) == []
 
 
