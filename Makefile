@@ -3,13 +3,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint install servers samples
+.PHONY: demo test image-test lint install servers samples
 
 demo: install
 	$(BIN)/sidespin demo
 
 test: install servers
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(PYTEST_ARGS)
+
+# Builds the image, and runs the demo and every service in it. Needs root: see CONTRIBUTING.md.
+image-test: install servers .tools/proxy/bin/nginx
+	PATH="$(abspath $(BIN)):$$PATH" tests/infra/image/build.sh sidespin-base sidespin-test
+	$(BIN)/pytest tests/infra/image $(PYTEST_ARGS)
 
 lint: install
 	$(BIN)/ruff check .
@@ -33,6 +38,9 @@ servers: $(if $(shell command -v micromamba),.tools/servers/bin/weed .tools/infr
 
 .tools/infra/bin/kustomize:
 	micromamba create --yes --quiet --prefix $(CURDIR)/.tools/infra --override-channels --channel conda-forge docker-compose kustomize etcd kubernetes-server kubernetes-client
+
+.tools/proxy/bin/nginx:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.tools/proxy --override-channels --channel conda-forge nginx=1.30
 
 # Renders the sample competitions again, and pins them in data.dvc.
 samples: install

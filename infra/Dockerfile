@@ -1,4 +1,4 @@
-# One image for Airflow, MLflow, Ray and the Kubeflow steps. From the repository's root:
+# One image for Airflow, MLflow, Ray, the HTTP service and the Kubeflow steps. From the repository's root:
 #   docker build -f infra/Dockerfile -t sidespin .
 # PyTorch's wheels bring CUDA, and the NVIDIA container runtime brings the driver.
 # BASE is any Debian whose `python` and `pip` may install into the system.

@@ -3,7 +3,7 @@
 
 services:
   ray-worker:
-    deploy:
+    deploy: &gpus
       resources:
         reservations:
           devices:
@@ -11,3 +11,7 @@ services:
               count: all
               # Docker sets NVIDIA_DRIVER_CAPABILITIES from this list. `video` is the GPU's decoder.
               capabilities: [gpu, compute, utility, video]
+
+  # Only if the card has room for the champions beside a training.
+  # serve:
+  #   deploy: *gpus

@@ -242,6 +242,40 @@ services:
       interval: 1m
       test: [CMD, airflow, jobs, check, --job-type=SchedulerJob, --local]
 
+  # docker compose up --detach --scale serve=3
+  serve:
+    <<: *image
+    restart: unless-stopped
+    command: [sidespin, serve, --host=0.0.0.0, --port=8000]
+    environment:
+      <<: *s3-client
+      SIDESPIN_TOKEN: ${SIDESPIN_TOKEN:?run new_secrets.py}
+      SIDESPIN_WORKSPACE: /home/sidespin/workspace
+      HF_TOKEN:
+    volumes: [*settings, *cache]
+    stop_grace_period: 30m  # At most: it first answers the requests that it has accepted.
+    depends_on:
+      s3-setup: {condition: service_completed_successfully}
+    healthcheck:
+      <<: *probe
+      start_period: 30m  # A champion's encoders may have to be downloaded.
+      test: [CMD, wget, -qO-, "http://127.0.0.1:8000/health"]
+
+  # Replicas cannot share a published port.
+  serve-proxy:
+    image: nginx:1.30-alpine
+    restart: unless-stopped
+    user: nobody
+    entrypoint: [nginx, -e, stderr, -c, /etc/nginx/nginx.conf, -g, "daemon off;"]
+    ports: ["127.0.0.1:8000:8000"]
+    volumes: ["./nginx.conf:/etc/nginx/nginx.conf:ro"]
+    stop_grace_period: 30m
+    depends_on:
+      serve: {condition: service_healthy}
+    healthcheck:
+      <<: *probe
+      test: [CMD, wget, -qO-, "http://127.0.0.1:8000/health"]
+
   # docker compose run --rm sidespin status
   sidespin:
     <<: *image

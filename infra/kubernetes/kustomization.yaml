@@ -1,4 +1,4 @@
-# Ray and MLflow. Needs the KubeRay operator, PostgreSQL, a bucket and two Secrets: see docs/cluster.md.
+# Ray, MLflow and the HTTP service. Needs the KubeRay operator, PostgreSQL, a bucket and three Secrets: see docs/cluster.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 
@@ -8,6 +8,11 @@ resources:
   - namespace.yaml
   - ray.yaml
   - mlflow.yaml
+  - serve.yaml
+
+configMapGenerator:
+  - name: serve
+    files: [sidespin.yaml]
 
 images:
   - name: sidespin

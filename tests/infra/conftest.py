@@ -1,19 +1,15 @@
 import json
-import shutil
-import subprocess
-import sys
 
 import pytest
 
-from tests.infra.stack import INFRA, compose_config
+from tests.infra.stack import compose_config, new_stack
+
+collect_ignore = ["image"]  # For `make image-test`, which names it.
 
 
 @pytest.fixture
 def stack(tmp_path):
-    """A copy of the Compose folder, with new secrets."""
-    folder = shutil.copytree(INFRA / "compose", tmp_path / "compose", ignore=shutil.ignore_patterns(".env"))
-    subprocess.run([sys.executable, folder / "new_secrets.py"], check=True)
-    return folder
+    return new_stack(tmp_path)
 
 
 @pytest.fixture

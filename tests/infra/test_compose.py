@@ -33,7 +33,7 @@ def test_every_password_is_a_generated_one_and_stays_out_of_commands(stack, serv
     given = {
         value
         for service in services.values()
-        for name, value in service["environment"].items()
+        for name, value in service.get("environment", {}).items()
         if re.search("PASSWORD|SECRET|TOKEN|KEY$", name) and name not in ("HF_TOKEN", "WEED_GRPC_S3_KEY")
     }
     assert given == secrets
@@ -80,6 +80,13 @@ def test_the_workspace_names_the_stacks_own_services(stack, services):
     ):
         address = urlsplit(url)
         assert address.port in [port["target"] for port in services[address.hostname]["ports"]]
+
+
+def test_serve_can_be_scaled_and_holds_no_key_to_mlflow_or_ray(services):
+    serve = services["serve"]
+    assert not {"ports", "container_name"} & serve.keys()
+    assert serve["environment"]["SIDESPIN_TOKEN"]
+    assert not [name for name in serve["environment"] if name.startswith(("MLFLOW", "RAY"))]
 
 
 def test_the_override_gives_the_worker_gpus_with_their_decoder(stack):

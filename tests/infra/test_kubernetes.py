@@ -11,7 +11,8 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from sidespin.services.process import LOOPBACK, Service, is_serving
-from tests.infra.stack import INFRA, tool
+from sidespin.settings.load import read_settings
+from tests.infra.stack import INFRA, kustomized, tool
 from tests.servers import eventually, free_port
 
 APPLY = ("apply", "--server-side", "--validate=strict", "--warnings-as-errors", "--filename=-")
@@ -19,7 +20,7 @@ APPLY = ("apply", "--server-side", "--validate=strict", "--warnings-as-errors", 
 
 @pytest.fixture(scope="module")
 def manifests():
-    return subprocess.check_output([tool("kustomize"), "build", INFRA / "kubernetes"], text=True)
+    return kustomized()
 
 
 @pytest.fixture(scope="module")
@@ -85,8 +86,43 @@ def applied(realdata, kubectl, manifests):
 
 def test_the_api_server_accepts_every_manifest(applied, kubectl):
     assert applied.returncode == 0, applied.stderr
-    stored = kubectl("get", "rayclusters,deployments,services", "--namespace=sidespin", "--output=name")
-    assert stored.stdout.split() == ["raycluster.ray.io/sidespin", "deployment.apps/mlflow", "service/mlflow"]
+    kinds = "rayclusters,deployments,services,horizontalpodautoscalers,poddisruptionbudgets"
+    assert kubectl("get", kinds, "--namespace=sidespin", "--output=name").stdout.split() == [
+        "raycluster.ray.io/sidespin",
+        "deployment.apps/mlflow",
+        "deployment.apps/serve",
+        "service/mlflow",
+        "service/serve",
+        "horizontalpodautoscaler.autoscaling/serve",
+        "poddisruptionbudget.policy/serve",
+    ]
+
+
+def test_applying_again_keeps_the_autoscalers_count_of_replicas(applied, kubectl, manifests):
+    serve = ("deployment/serve", "--namespace=sidespin")
+    kubectl("scale", *serve, "--replicas=5").check_returncode()
+    kubectl(*APPLY, given=manifests).check_returncode()
+    assert kubectl("get", *serve, "--output=jsonpath={.spec.replicas}").stdout == "5"
+
+
+def test_serve_is_selected_and_has_time_to_load_and_to_finish_its_requests(manifests):
+    serve = {
+        item["kind"]: item["spec"]
+        for item in yaml.safe_load_all(manifests)
+        if item["metadata"]["name"] == "serve"
+    }
+    template = serve["Deployment"]["template"]
+    labels = template["metadata"]["labels"]
+    assert serve["Service"]["selector"] == serve["PodDisruptionBudget"]["selector"]["matchLabels"] == labels
+    assert serve["HorizontalPodAutoscaler"]["scaleTargetRef"]["name"] == "serve"
+
+    [container] = template["spec"]["containers"]
+    longest = read_settings(INFRA / "kubernetes" / "sidespin.yaml").serve.timeout_seconds
+    _, pause = container["lifecycle"]["preStop"]["exec"]["command"]
+    assert template["spec"]["terminationGracePeriodSeconds"] > int(pause) + longest
+    assert (
+        container["startupProbe"]["periodSeconds"] * container["startupProbe"]["failureThreshold"] > longest
+    )
 
 
 def test_it_would_not_accept_a_misspelt_field(applied, kubectl, manifests):
