@@ -35,10 +35,11 @@ def video_info(path: Path, try_pictures: bool = True) -> MediaInfo:
     try:
         video = _video(path)
         timeline = video.timeline
-        middle = timeline.keyframes[len(timeline.keyframes) // 2] * timeline.tick - timeline.origin
         if try_pictures:
+            middle = timeline.keyframes[len(timeline.keyframes) // 2] * timeline.tick - timeline.origin
             list(video.frames_at([middle, video.seconds], short_side=32))
-        list(sound_blocks(video, 0, 1))
+        if video.sound:
+            list(sound_blocks(video, 0, 1))
     except UnreadableFileError as error:
         return MediaInfo(problem=error.problem)
     return MediaInfo(

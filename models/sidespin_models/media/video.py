@@ -138,7 +138,7 @@ class Video:
         self.path = path
         self.name = name
         self.damaged: set[int] = set()
-        """The pts of the frames so far decoded that have a fault, or are built on one that has."""
+        """The pts of the frames so far decoded that have a fault, are built on one that has, or are lost."""
         with open_container(path, name) as container:
             stream = picture_stream(container, name)
             if max(stream.width, stream.height) > MAX_SIDE:
@@ -257,6 +257,9 @@ class Video:
             found, frame = min(
                 candidates, key=lambda pair: (abs(pts[pair[0]] - pts[number]), pair[0] != number)
             )
+            # A single gap is no damage: an interlaced frame may be stored as two packets.
+            if abs(found - number) > 1:
+                self.damaged.add(int(pts[number]))
             if abs(pts[found] - pts[number]) * tick <= MAX_DAMAGED_SECONDS:
                 return frame
         second = pts[number] * tick - self.timeline.origin

@@ -117,6 +117,12 @@ def test_damage_lasts_until_a_keyframe_and_much_of_it_is_refused(decoders, tmp_p
     assert concerns(decoders, path, 100, 200) == []
 
 
+def test_frames_that_are_lost_at_the_end_count_as_damaged(decoders, tmp_path):
+    """As when a download that had reserved its space was cut short."""
+    [lost] = concerns(decoders, damage(film(tmp_path / "a.mp4", list(scene(40))), range(25, 40)))
+    assert lost.refuses and "of the picture is damaged" in lost.message
+
+
 @pytest.mark.parametrize(("sent", "problem"), [(signal.SIGSEGV, "crashes"), (signal.SIGALRM, "hang")])
 def test_a_decoder_that_ends_in_mid_video_costs_that_video(good, sent, problem):
     others = set(psutil.Process().children())
