@@ -80,7 +80,8 @@ class ChampionService:
         name, problems = self.sport.name, []
         silent = self._asked_store_at and time.monotonic() - self._asked_store_at > _SILENT_STORE_SECONDS
         if self._store_problem or silent:
-            problems.append(f"The {name} ledger cannot be read, so a change of champion would be missed.")
+            effect = "a change of champion would be missed" if self._ledger else "its champion is unknown"
+            problems.append(f"The {name} ledger cannot be read, so {effect}.")
         if self._failed:
             problems.append(
                 f"The {name} champion, version {self._failed.version}, could not be loaded or failed its "

@@ -28,6 +28,8 @@ class Upload(BaseModel, frozen=True):
     force: bool = False
     for_page: bool = False
     """Whether the answer is wanted as a part of the upload page, and not as JSON."""
+    busy_workers: int = 1
+    """How many of the sport's workers share the cores while it is scored, its own included."""
 
 
 class Reply(BaseModel, frozen=True):

@@ -31,7 +31,9 @@ async def answer_request(
     try:
         with tempfile.TemporaryDirectory(prefix="upload-", dir=service.scratch) as folder:
             upload = await receive_upload(request, service.sport, limits, Path(folder))
-            reply = await _reply(request, service, upload.model_copy(update={"for_page": for_page}), limits)
+            busy_workers = min(service.requests, limits.workers)
+            upload = upload.model_copy(update={"for_page": for_page, "busy_workers": busy_workers})
+            reply = await _reply(request, service, upload, limits)
     except ClientDisconnect:
         raise HTTPException(_CALLER_LEFT, "The caller has left.") from None
     except OSError as error:
@@ -54,8 +56,8 @@ def _check_room(service: ChampionService, limits: Serve) -> None:
         if service.starting:
             reason = f"The {name} champion is not loaded yet. Try again shortly."
         else:
-            reason = " ".join(service.problems) or f"There is no {name} champion yet. Approve a version."
-        raise HTTPException(503, reason, {"Retry-After": "5"})
+            reason = f"There is no {name} champion yet. Approve a version."
+        raise HTTPException(503, " ".join(service.problems) or reason, {"Retry-After": "5"})
     if service.requests >= limits.workers + limits.queue:
         raise HTTPException(503, f"The {name} queue is full. Try again shortly.", {"Retry-After": "1"})
 

@@ -14,9 +14,11 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
+from sidespin.inference.schema import request_columns
 from sidespin.interface.sport import Sport
 from sidespin.serving.messages import Upload
 from sidespin.settings import Serve
+from sidespin.sheets.grid import GridRow, Titles
 
 FORCE = "force"
 
@@ -80,7 +82,7 @@ class _Form:
     def __init__(self, sport: Sport, folder: Path, boundary: bytes, open_files: ExitStack) -> None:
         self._sport, self._folder, self._open_files = sport, folder, open_files
         self._roles = ("video", *sport.sidecars)
-        self._columns = [column.name for column in sport.labels.COLUMNS if column.role != "file"]
+        self._titles = Titles([each for each in sport.labels.COLUMNS if each.role != "file"], labelled=False)
         self._files: dict[str, Path] = {}
         self._names: dict[str, str] = {}
         self._fields: dict[str, io.BytesIO] = {}
@@ -108,12 +110,22 @@ class _Form:
             raise HTTPException(422, "The upload was cut short. Send it again.")
         if "video" not in self._files:
             raise HTTPException(422, f"The request has no file `video`. {_EXAMPLE}")
-        values = {name: text.getvalue().decode(errors="replace") for name, text in self._fields.items()}
+        fields = {name: text.getvalue().decode(errors="replace") for name, text in self._fields.items()}
         try:
-            force = _BOOLEAN.validate_python(values.pop(FORCE, "") or False)
+            force = _BOOLEAN.validate_python(fields.pop(FORCE, "") or False)
         except ValidationError:
             raise HTTPException(422, f"`{FORCE}` must be true or false.") from None
-        return Upload(files=self._files, names=self._names, values=values, force=force)
+        return Upload(files=self._files, names=self._names, values=self._by_column(fields), force=force)
+
+    def _by_column(self, fields: dict[str, str]) -> dict[str, str]:
+        """The fields' names are read as a sheet's header is."""
+        columns = self._titles.read(GridRow("", [*fields])).columns
+        values = {}
+        for index, (title, value) in enumerate(fields.items()):
+            if index not in columns or columns[index].name in values:
+                raise HTTPException(422, f"`{title}` means the same as another field. Send only one of them.")
+            values[columns[index].name] = value
+        return values
 
     def _on_header_text(self, data: bytes, start: int, end: int) -> None:
         self._header += data[start:end]
@@ -143,16 +155,17 @@ class _Form:
         name = given.strip().lower()
         if name in self._files or name in self._fields:
             raise HTTPException(422, f"`{name}` is given twice. Send one {self._sport.noun} in a request.")
+        if len(self._fields) > len(self._titles.columns) + 1:
+            raise HTTPException(422, "There are more fields than a sheet has columns. Send each one once.")
         if name in self._roles:
             return self._new_file(name, filename)
-        if name not in (*self._columns, FORCE) or filename is not None:
-            kind = "field" if filename is None else "file"
-            raise HTTPException(
-                422,
-                f"There is no {kind} {given[:50]!r} for {self._sport.name}. The files are "
-                f"{', '.join(self._roles)}. The fields are {', '.join(self._columns)} and {FORCE}.",
-            )
-        return self._fields.setdefault(name, io.BytesIO())
+        if filename is None and (name == FORCE or name in self._titles):
+            return self._fields.setdefault(name, io.BytesIO())
+        fields = [*(column.name for column in request_columns(self._sport)), FORCE]
+        kind, known = ("field", fields) if filename is None else ("file", self._roles)
+        raise HTTPException(
+            422, f"There is no {kind} {given[:50]!r} for {self._sport.name}. Choose from: {', '.join(known)}."
+        )
 
     def _new_file(self, role: str, filename: str | None) -> IO[bytes]:
         if filename is None:
@@ -163,6 +176,7 @@ class _Form:
             )
         if not filename:  # A browser sends this for a file that was not chosen.
             return io.BytesIO()
+        filename = filename.replace("%22", '"')  # As browsers and curl send it.
         name = "".join(filter(str.isprintable, re.split(r"[/\\]", filename)[-1])) or role
         # The ending says how a file is read.
         extension = _EXTENSION.search(name)

@@ -9,6 +9,7 @@ import threading
 import traceback
 from pathlib import Path
 
+import torch
 from pydantic_core import to_json
 
 from sidespin.inference.bundle import Bundle, local_device
@@ -32,14 +33,19 @@ class Scorer:
         device = local_device(setup.device, setup.fast)
         self._predictor = Predictor(bundle, device.type, setup.fast)
         self._decoders = DecoderPool(setup.decoder_seconds)
+        self._takes_video, self._all_threads = bundle.manifest.kind == VIDEO, torch.get_num_threads()
         self.warm_decoder()
         _, model = self._predictor.load()
         if not gives_recorded_answer(bundle, model, setup.smoke_test):
             raise InfrastructureError("Its answer differs from the one that was recorded in training.")
-        if bundle.manifest.kind == VIDEO and device.type == "cuda":
+        if self._takes_video and device.type == "cuda":
             self._rehearse(setup.bundle.parent)
 
     def reply(self, upload: Upload) -> Reply:
+        # Features are scored in many small steps, where waking a thread on a busy core costs a third more.
+        threads = max(1, self._all_threads // upload.busy_workers)
+        if not self._takes_video and threads != torch.get_num_threads():
+            torch.set_num_threads(threads)
         predicted = self._predict(upload)
         if upload.for_page and predicted.answer:
             return Reply(body=render_answer(self._predictor.sport, predicted))
@@ -47,7 +53,7 @@ class Scorer:
         return Reply(body=item.decode(), refused=predicted.answer is None)
 
     def warm_decoder(self) -> None:
-        if self._predictor.bundle.manifest.kind == VIDEO:
+        if self._takes_video:
             self._decoders.warm()
 
     def _predict(self, upload: Upload) -> Predicted:

@@ -3,11 +3,13 @@
 import json
 import socket
 import time
+from functools import partial
 
 import pytest
+import torch
 from starlette.testclient import TestClient
 
-from sidespin.registry.ledger import read_ledger
+from sidespin.registry.ledger import LedgerEntry, read_ledger
 from sidespin.runs.records import TrainedModel
 from sidespin.serving.app import create_app
 from sidespin.serving.champion import ChampionService
@@ -43,6 +45,22 @@ def test_it_is_starting_until_it_has_read_the_ledgers_and_then_has_no_champion(c
     assert not list(tmp_path.iterdir())
 
 
+def test_a_ledger_that_cannot_be_read_at_the_start_is_named_until_it_can(client, tmp_path):
+    entry = tmp_path / LedgerEntry.key("skating/00000001")
+    entry.parent.mkdir(parents=True)
+    entry.write_text("{")
+    with client:
+        while not (health := client.get("/health").json())["problems"]:
+            time.sleep(0.01)
+        assert health["status"] == "starting"
+        response = client.post("/predict/skating")
+        assert (response.status_code, [response.json()["error"]]) == (503, health["problems"])
+        assert health["problems"] == ["The skating ledger cannot be read, so its champion is unknown."]
+        entry.unlink()
+        while client.get("/health").json()["status"] != "ok":
+            time.sleep(0.01)
+
+
 @pytest.mark.parametrize(
     ("headers", "allowed"),
     [
@@ -75,7 +93,9 @@ def test_a_port_that_is_taken_is_explained(workspace):
         workspace.serve(port=other.getsockname()[1])
 
 
-def test_a_worker_checks_its_model_on_its_device_and_shows_the_intervals(candidate, cups, device, tmp_path):
+def test_a_worker_checks_its_model_on_its_device_and_shows_the_intervals(
+    candidate, cups, device, tmp_path, request
+):
     store = candidate.store
     training = TrainedModel.load(store, read_ledger(store, "skating").candidate(1).training)
     setup = WorkerSetup(
@@ -86,11 +106,16 @@ def test_a_worker_checks_its_model_on_its_device_and_shows_the_intervals(candida
         fast=True,
         decoder_seconds=1,
     )
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
     scorer = Scorer(setup)
     assert next(scorer._predictor.load()[1].parameters()).device.type == device.type
     upload = Upload(files={"video": f"{cups[0]}/00.npy"}, names={"video": "a.npy"}, values={})
     item = json.loads(scorer.reply(upload).body)
+    shared = json.loads(scorer.reply(upload.model_copy(update={"busy_workers": 2})).body)
+    assert torch.get_num_threads() == 1 and shared["scores"] == pytest.approx(item["scores"], rel=1e-5)
     shown = scorer.reply(upload.model_copy(update={"for_page": True})).body
+    assert torch.get_num_threads() == 2
     for low, high in item["intervals"].values():
         assert f"80% interval: {low:.1f} to {high:.1f}" in shown
     assert "was trained on this routine" in shown

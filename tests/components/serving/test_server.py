@@ -197,6 +197,8 @@ def test_uploads_give_the_answers_of_predict_and_nothing_is_written(server, tmp_
     before = files_of(server.workspace.folder)
 
     assert server.post("strokes", server.clip, begin="0.1", end="0.7", Side="L").json() == cut
+    for titles in ({"Start (s)": "0,1", "Stop (s)": "0:00.7"}, {"Begin Time - msec": "100", "end ms": "700"}):
+        assert server.post("strokes", server.clip, side="L", **titles).json() == cut
     assert server.post("skating", server.routine).json() == routine
     assert (cut["video"], cut["version"], cut["side"]) == (server.clip.name, 1, "left")
     for sport, item in (("strokes", cut), ("skating", routine)):
@@ -240,7 +242,7 @@ def test_nothing_that_a_caller_names_is_opened_and_errors_name_the_callers_file(
             assert response.json()["error"].startswith(f"{name}: The file is not a video")
     for name in (str(trap), "../../trap.mp4", "C:\\clips\\trap.mp4"):
         assert server.post("strokes", server.clip, name).json()["video"] == "trap.mp4"
-    name = "Kür; <b>" + "x" * 300 + ".MP4"
+    name = '"Kür"; <b>' + "x" * 300 + ".MP4"
     response = server.client.post(
         "/predict/strokes", files={"video": (name, server.clip.read_bytes()), "pose": ("joints.npy", b"no")}
     )
@@ -256,6 +258,12 @@ def test_nothing_that_a_caller_names_is_opened_and_errors_name_the_callers_file(
         ({"files": {"pose": ("a.npy", b"1")}}, "no file 'pose' for skating"),
         ({"files": [("video", ("a.npy", b"1"))] * 2}, "given twice"),
         ({"files": {"video": ("a.npy", b"1")}, "data": {"strat": "3"}}, "no field 'strat'"),
+        ({"files": {"video": ("a.npy", b"1")}, "data": {"begin": "3", "start": "4"}}, "`begin` means the"),
+        ({"files": {"video": ("a.npy", b"1")}, "data": {"skater": "A", "Name": "B"}}, "`name` means the"),
+        (
+            {"files": {"video": ("a.npy", b"1")}, "data": {"end" + "." * n: "" for n in range(50)}},
+            "more fields",
+        ),
         ({"files": {"video": ("a.npy", b"1")}, "params": {"segment": "gala"}}, "a.npy: segment 'gala'"),
         ({"files": {"video": ("a.npy", b"1")}, "data": {"force": "perhaps"}}, "true or false"),
         ({"files": {"video": ("a.npy", b"1")}, "data": {"skater": "x" * 2000}}, "longer than"),
