@@ -90,7 +90,7 @@ def webhook(monkeypatch):
 
     with HTTPServer(("127.0.0.1", 0), Hook) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setenv("SIDESPIN_WEBHOOK", f"http://127.0.0.1:{server.server_port}/hook")
+        monkeypatch.setenv("SIDESPIN_WEBHOOK", f"http://127.0.0.1:{server.server_port}/a-secret-hook")
         yield texts
         server.shutdown()
 

@@ -14,8 +14,6 @@ from sidespin.runs.context import RunContext
 from sidespin.runs.records import TrainedModel
 from sidespin.steps import register
 from sidespin.steps.pin import pin
-from sidespin.storage.feature_cache import stored_features
-from sidespin.storage.keys import feature_keys
 from sidespin.training.assembly import commit_training
 from sidespin.training.members import finish_member, train_fit, training_data
 from sidespin_models.training.context import TrainContext
@@ -26,25 +24,16 @@ ON_CPU = Placement(concurrency=1, cpus=1, gpus=0)
 def extracted_here(workspace, sport="skating", overrides=(), placement=ON_CPU):
     """The run, once its features are cached and its samples split."""
     settings = workspace.settings
-    run = RunContext(settings, run_steps(settings, pin(settings, sport, overrides), ["validate"]))
-    if run.state.outcome:
-        return run
-    cached = stored_features(run.store)
-    named = zip(feature_keys(run.recipe, run.selection.samples), run.selection.samples, strict=True)
-    worker = ExtractionWorker()
-    worker.load(settings.store, sport, run.recipe, placement)
-    list(worker.extract([{name: sample} for name, sample in named if name not in cached]))
-    return RunContext(settings, run_steps(settings, run.state, ["extract"]))
+    with workers_here(placement):
+        return RunContext(
+            settings, run_steps(settings, pin(settings, sport, overrides), ["validate", "extract"])
+        )
 
 
 def trained_here(workspace, sport="skating", overrides=(), placement=ON_CPU):
     run = extracted_here(workspace, sport, overrides, placement)
     if not run.state.outcome and not TrainedModel.find(run.store, run.training_key):
-        members = run.sport.family.members(run.recipe, training_data(run, "measured"))
-        context = TrainContext(placement.prepare_worker())
-        for member in members:
-            finish_member(run, member, partial(train_fit, run, member, context))
-        commit_training(run, members, context.device)
+        _train(placement, run, run.sport.family.members(run.recipe, training_data(run, "measured")))
     return run
 
 
@@ -53,6 +42,29 @@ def registered_here(workspace, sport="skating", overrides=()):
     state = trained_here(workspace, sport, overrides).state
     with quick_registration():
         return run_steps(workspace.settings, state, ["evaluate", "gate", "register"])
+
+
+@contextmanager
+def workers_here(placement=ON_CPU):
+    """The steps run their workers' code in this process, where each Ray worker would import PyTorch anew."""
+    with (
+        patch("sidespin.steps.extract.extract_on_ray", partial(_extract, placement)),
+        patch("sidespin.steps.train.train_on_ray", partial(_train, placement)),
+    ):
+        yield
+
+
+def _extract(placement, run, recipe, missing):
+    worker = ExtractionWorker()
+    worker.load(run.settings.store, run.sport.name, recipe, placement)
+    return sum(outcome.usable for outcome in worker.extract([{name: one} for name, one in missing.items()]))
+
+
+def _train(placement, run, members, report_progress=None):
+    context = TrainContext(placement.prepare_worker())
+    for member in members:
+        finish_member(run, member, partial(train_fit, run, member, context))
+    commit_training(run, members, context.device)
 
 
 @contextmanager

@@ -1,10 +1,5 @@
 """From the S3 inbox to a new champion: Airflow's scheduler, MLflow on PostgreSQL, and a Ray cluster."""
 
-import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
-
-import pytest
 from mlflow import MlflowClient
 
 from sidespin.registry.ledger import read_ledger
@@ -18,24 +13,7 @@ INGEST, RETRAIN, PROMOTE = (f"sidespin_skating_{work}" for work in ("ingest", "r
 MODEL = "sidespin-skating"
 
 
-@pytest.fixture
-def notices(monkeypatch):
-    received = []
-
-    class Webhook(BaseHTTPRequestHandler):
-        def do_POST(self):
-            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["text"])
-            self.send_response(200)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Webhook) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        monkeypatch.setenv("SIDESPIN_WEBHOOK", f"http://127.0.0.1:{server.server_port}/a-secret-hook")
-        yield received
-        server.shutdown()
-
-
-def test_a_competition_in_the_inbox_becomes_the_champion(stack, notices, tmp_path):
+def test_a_competition_in_the_inbox_becomes_the_champion(stack, webhook, tmp_path):
     schedule = {"ingest": None, "retrain": None, "promote": None, "approval_seconds": 3}
     skating = {"split": {"refit": False}, "model": {"training": {"epochs": 8}}}
     workspace = stack.workspace(
@@ -74,11 +52,11 @@ def test_a_competition_in_the_inbox_becomes_the_champion(stack, notices, tmp_pat
         assert read_ledger(store, "skating").entries[-1].by == "Approver 01"
 
         assert airflow.outcome(RETRAIN, mistaken) == "failed"
-        failure = eventually(lambda: next((text for text in notices if "failed in pin" in text), None))
+        failure = eventually(lambda: next((text for text in webhook if "failed in pin" in text), None))
         assert "Did you mean skating.seed?" in failure
         assert airflow.stop() == []
 
-    assert any("waits for approval" in text and candidate.report_url in text for text in notices)
+    assert any("waits for approval" in text and candidate.report_url in text for text in webhook)
     assert "Submitted the Ray job" in "".join(
         log.read_text() for log in airflow.home.rglob("task_id=train/*")
     )
@@ -89,7 +67,7 @@ def test_a_competition_in_the_inbox_becomes_the_champion(stack, notices, tmp_pat
         **{entry.key: store.read(entry.key) for entry in store.entries("")},
         "jobs": repr([jobs, *(stack.ask_ray(f"{job['submission_id']}/logs") for job in jobs)]).encode(),
         "MLflow": repr([mlflow.get_run(candidate.mlflow_run), mlflow.get_model_version(MODEL, "1")]).encode(),
-        "notices": repr(notices).encode(),
+        "webhook": repr(webhook).encode(),
     }
     assert {candidate.report, str(workspace.folder / ".dvc" / "config")} <= written.keys()
     for secret in (*stack.secrets, "a-secret-hook"):

@@ -28,7 +28,7 @@ from sidespin_models.errors import InfrastructureError, SidespinError
 from sidespin_models.recipe import Pretrained
 from tests.competitions import skating_competition
 from tests.servers import eventually
-from tests.shortcuts import extracted_here, registered_here, trained_here
+from tests.shortcuts import extracted_here, registered_here, trained_here, workers_here
 from tests.workspaces import change_settings
 
 
@@ -44,7 +44,7 @@ def test_a_damaged_cache_entry_is_extracted_again(workspace, cups):
     key = feature_path(feature_keys(run.recipe, run.selection.samples)[5])
     intact = run.store.read(key)
     run.store.write(key, intact[:-1] + bytes([intact[-1] ^ 1]))
-    assert run_steps(run.settings, run.state, ["extract"]).extracted == 1
+    assert extracted_here(workspace).state.extracted == 1
     assert len(run.store.read(key)) == len(intact)
     assert run.store.read(key)[-100:] == intact[-100:]
 
@@ -141,7 +141,8 @@ def test_a_full_disk_gives_a_clear_error_and_keeps_nothing_half_written(workspac
 def test_a_damaged_training_feature_does_not_block_a_fresh_verdict(candidate):
     run = extracted_here(candidate)
     run.store.write(feature_path(feature_keys(run.recipe, run.split_record.split.train)[0]), b"damaged")
-    state = run_steps(run.settings, pin_evaluation(run.settings, "skating", 1))
+    with workers_here():
+        state = run_steps(run.settings, pin_evaluation(run.settings, "skating", 1))
     assert (state.extracted, state.verdict) == (1, "pass")
 
 

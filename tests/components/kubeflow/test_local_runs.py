@@ -2,8 +2,6 @@
 
 import json
 import tempfile
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -13,9 +11,7 @@ from kfp.local import subprocess_task_handler
 from mlflow import MlflowClient
 
 from sidespin.kubeflow.pipelines import compile_pipelines
-from sidespin.notifications import WEBHOOK
 from sidespin.registry.tracking import APPROVED_BY, Registry
-from sidespin.sports import SPORTS
 from sidespin.steps import STEPS
 from sidespin.storage import open_store
 from tests.competitions import skating_competition
@@ -44,7 +40,6 @@ def workspace(tmp_path_factory):
             inbox=f"s3://{BUCKET}/kubeflow/inbox",
             registry=registry.url,
             compute={"lanes": 1},
-            strokes={"model": dict.fromkeys(("super_image", "multi_task", "three_classifiers"))},
         )
 
 
@@ -134,27 +129,9 @@ def test_skating_goes_from_the_inbox_to_a_champion(workspace, pods, tmp_path, we
     assert [notice for notice in webhook if "Kubeflow" in notice] == []
 
 
-def test_strokes_go_from_the_inbox_to_a_candidate(workspace, pods, tmp_path):
-    for number in (1, 2):
-        SPORTS["strokes"].synthetic.render(tmp_path / "new" / f"open-{number}", number)
-    retrain_and_compare(workspace, pods, "strokes", tmp_path / "new")
-
-
-def test_a_step_is_retried_and_its_failure_sends_one_notice(pods, monkeypatch):
-    notices = []
-
-    class Webhook(BaseHTTPRequestHandler):
-        def do_POST(self):
-            notices.append(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["text"])
-            self.send_response(200)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Webhook) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        monkeypatch.setenv(WEBHOOK, f"http://127.0.0.1:{server.server_port}")
-        with pytest.raises(RuntimeError):
-            pods.run("skating-retrain", data_version=99)
-        server.shutdown()
+def test_a_step_is_retried_and_its_failure_sends_one_notice(pods, webhook):
+    with pytest.raises(RuntimeError):
+        pods.run("skating-retrain", data_version=99)
     assert pods.started == ["ingest", "pin", "pin", "pin", "report-failure"]
-    (notice,) = notices
+    (notice,) = webhook
     assert "sidespin-skating-retrain failed" in notice

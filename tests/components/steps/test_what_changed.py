@@ -1,11 +1,10 @@
-"""Each row of the table of what is redone, on raw video and a real Ray. The tests build on one another."""
+"""Each row of the table of what is redone, on raw video. The tests build on one another."""
 
 import shutil
 
 import pytest
 
 from sidespin.approval.decisions import approve, reject
-from sidespin.compute.session import ray_session
 from sidespin.orchestration.runner import reproduce, run_steps
 from sidespin.registry.tracking import Registry
 from sidespin.runs.context import RunContext
@@ -14,10 +13,10 @@ from sidespin.steps.ingest import add
 from sidespin.steps.pin import pin
 from sidespin.workspace import Workspace
 from tests.competitions import read_sheet, write_sheet
-from tests.shortcuts import quick_registration
+from tests.shortcuts import quick_registration, workers_here
 from tests.workspaces import change_settings, tiny_workspace
 
-PICTURE_ONLY = {"skating": {"features": {"sound_encoder": None, "size": 32}}, "compute": {"lanes": 1}}
+PICTURE_ONLY = {"skating": {"features": {"sound_encoder": None, "size": 32}}}
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +24,7 @@ def folder(tmp_path_factory, samples):
     folder = tiny_workspace(tmp_path_factory.mktemp("workspace"), **PICTURE_ONLY).folder
     competitions = [str(samples / "skating" / f"synthetic-{number}") for number in range(1, 7)]
     add(Workspace.open(folder).settings, "skating", competitions)
-    with ray_session(), quick_registration():
+    with workers_here(), quick_registration():
         assert work_done(folder) == ("registered", 1, 48, 1, 1)
         yield folder
 
@@ -49,7 +48,7 @@ def test_only_the_other_sports_data(folder, samples):
 
 
 def test_only_how_it_is_computed(folder):
-    assert work_done(folder, "compute.lanes=2", "compute.device=cpu") == ("up_to_date", 1, 0, 0, 0)
+    assert work_done(folder, "compute.lanes=1", "compute.device=cpu") == ("up_to_date", 1, 0, 0, 0)
 
 
 def test_the_gate_policy(folder):
