@@ -5,6 +5,7 @@ could use, and works with what comes.
 """
 
 import logging
+import math
 import time
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -45,6 +46,8 @@ class Wait:
     demand: Demand
     _since: float = field(default_factory=time.monotonic)
     _said: dict[str, float] = field(default_factory=dict)
+    _alone_since: float = math.inf
+    """The version of Ray's state since which no other work has held or wanted the resource."""
 
     def check(self) -> None:
         """Say what is waited for, if anything, and give up on nodes that do not come. Call it often."""
@@ -77,7 +80,7 @@ class Wait:
         group = placement_group([{demand.resource: demand.amount}] * demand.workers)
         try:
             while demand.room() < demand.workers:
-                if _fixed_size() or (_refused(group.id.hex(), demand) and not _in_use(demand.resource)):
+                if _fixed_size() or self._refused(group.id.hex()):
                     return demand.room() >= demand.workers
                 self.check()
                 time.sleep(_POLL_SECONDS)
@@ -91,6 +94,20 @@ class Wait:
         while not ray.wait([task], timeout=_POLL_SECONDS)[0]:
             self.check()
         return ray.get(task)
+
+    def _refused(self, group: str) -> bool:
+        """Whether the autoscaler refuses the placement group, and not because of other work.
+
+        Its answer is some seconds old, so it may be about work that has ended since.
+        """
+        in_use, status = _in_use(self.demand.resource), _cluster_status()
+        if in_use or _pending(status, self.demand.resource) != self.demand.workers:
+            self._alone_since = math.inf
+            return False
+        now, answer = status.cluster_resource_state, status.autoscaling_state
+        self._alone_since = min(self._alone_since, now.cluster_resource_state_version)
+        fresh = answer.last_seen_cluster_resource_state_version > self._alone_since
+        return fresh and any(group in each.details for each in answer.infeasible_gang_resource_requests)
 
     def _say(self, text: str) -> None:
         now = time.monotonic()
@@ -140,15 +157,6 @@ def _fixed_size() -> bool:
 
     own_group = format_readonly_node_type(ray.get_runtime_context().get_node_id())
     return own_group.encode() in (_internal_kv_get(DEBUG_AUTOSCALING_STATUS) or b"")
-
-
-def _refused(group: str, demand: Demand) -> bool:
-    """Whether the autoscaler refuses the placement group, and not because other work asked first."""
-    status = _cluster_status()
-    refused = any(
-        group in each.details for each in status.autoscaling_state.infeasible_gang_resource_requests
-    )
-    return refused and _pending(status, demand.resource) == demand.workers
 
 
 def _autoscaler_progress(state: Any) -> str:
