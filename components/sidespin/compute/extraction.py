@@ -134,6 +134,8 @@ class _Pool:
                         timeout=1,
                     )
                     actors = [self._advance(actor, ready) for actor in actors]
+                    if not self.calls:
+                        actors = _dismiss_idle(actors)
                     show(len(self.finished), "")
                     if not ready:
                         wait.check()
@@ -212,3 +214,13 @@ class _Pool:
         if len(self.crashed) > _MOST_CRASHES and not any(self.finished.values()):
             raise InfrastructureError(_TOO_LITTLE_MEMORY)
         return self._new_actor()
+
+
+def _dismiss_idle(actors: list[_Actor]) -> list[_Actor]:
+    """Returns the busy ones. An idle one would keep its node up, and a pending one would have one started."""
+    import ray
+
+    for actor in actors:
+        if not actor.jobs:
+            ray.kill(actor.handle)
+    return [actor for actor in actors if actor.jobs]

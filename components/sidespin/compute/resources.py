@@ -106,7 +106,9 @@ class Capacity:
                 raise _too_few_gpus(settings, workers, self.gpus)
             room = self.gpus // workers
             concurrency = min(tasks, compute.lanes or max(least, room))
-            return placement(min(concurrency, room) if local else concurrency, cpus=0, gpus=1)
+            # GPU nodes are dear, so they are added only for settings that ask for them.
+            grows = uses_gpus(settings, compute, available=0) and not local
+            return placement(concurrency if grows else min(concurrency, room), cpus=0, gpus=1)
         if self.gpu_problem:
             log.warning("The CPU is used, since PyTorch cannot compute on the GPU: %s", self.gpu_problem)
         if settings.profile == "cuda" and compute.device == "auto":
@@ -128,7 +130,9 @@ class Capacity:
 def uses_gpus(settings: Settings, compute: Compute, available: int) -> bool:
     if compute.device != "auto":
         return compute.device == "cuda"
-    return available > 0 or (settings.profile == "cuda" and settings.ray != "local")
+    if settings.ray == "local":
+        return available > 0
+    return settings.profile == "cuda" or available >= compute.workers
 
 
 def _grow(settings: Settings, compute: Compute, workers: int, on_gpus: bool) -> None:

@@ -1,21 +1,22 @@
 """The `cuda` profile through the pipeline, on this machine's GPU or a simulated one."""
 
 import os
+from types import SimpleNamespace
 
 import pytest
 import ray
 import torch
 
-from sidespin.compute import resources
+from sidespin.compute import extraction, resources, self_test, waiting
 from sidespin.compute.resources import Capacity, Placement
-from sidespin.compute.self_test import self_test_sport
+from sidespin.compute.self_test import SportTest, self_test_sport
 from sidespin.compute.session import connect, ray_session
 from sidespin.inference.bundle import local_device
 from sidespin.maintenance.doctor import examine, sport_findings
 from sidespin.orchestration.runner import run_steps
 from sidespin.runs.context import RunContext
 from sidespin.runs.lineage import lineage_of
-from sidespin.settings import Compute
+from sidespin.settings import Compute, Settings
 from sidespin.sports import SPORTS
 from sidespin.steps.ingest import add
 from sidespin.steps.pin import pin
@@ -79,6 +80,40 @@ def test_a_gpu_that_ray_counts_and_pytorch_cannot_use_is_left_alone_and_the_user
 def test_the_local_ray_listens_on_loopback_only_though_ray_was_imported_first():
     assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
     assert beyond_loopback(os.getpid()) == []
+
+
+@pytest.mark.usefixtures("ray_with_gpu")
+def test_extraction_withdraws_its_request_for_a_gpu_once_no_file_is_left_for_it(monkeypatch):
+    class Worker:
+        def load(self, *arguments):
+            pass
+
+        def extract(self, jobs, retry):
+            for job in jobs:
+                yield from (SimpleNamespace(name=name, usable=True, warning=None, checks=[]) for name in job)
+
+    run = SimpleNamespace(settings=Settings(), plan=Settings(), sport=SimpleNamespace(name="skating"))
+    pool = extraction._Pool(run, None, Placement(concurrency=2, cpus=0, gpus=1), [{"a": None}, {"b": None}])
+    finished_at_kill, kill = [], ray.kill
+    monkeypatch.setattr(extraction, "ExtractionWorker", Worker)
+    monkeypatch.setattr(ray, "kill", lambda actor: finished_at_kill.append(len(pool.finished)) or kill(actor))
+    assert pool.drain() == 2
+    assert finished_at_kill == [1, 2]
+
+
+@pytest.mark.usefixtures("ray_with_gpu")
+def test_doctor_has_a_cluster_without_workers_start_a_gpu_and_tries_each_sport_on_it(monkeypatch):
+    def on_worker(*arguments):
+        return SportTest(gpu=str(ray.get_gpu_ids()))
+
+    asked = []
+    monkeypatch.setattr(resources, "node_amounts", lambda name: waiting.node_amounts(name) if asked else [])
+    monkeypatch.setattr(waiting.Wait, "for_nodes", lambda wait: asked.append(wait.demand) or True)
+    monkeypatch.setattr(self_test, "self_test_sport", on_worker)
+    result = self_test.self_test_on_ray(Settings(profile="cuda", ray="http://127.0.0.1:8265"))
+    assert asked == [waiting.Demand(1, "GPU")]
+    assert result.sports.keys() == SPORTS.keys()
+    assert all(sport.gpu not in (None, "[]") for sport in result.sports.values())
 
 
 @without_gpu

@@ -25,6 +25,7 @@ from tests.shortcuts import ON_CPU
 from tests.sockets import beyond_loopback
 
 LOCAL, CLUSTER = Settings(), Settings(ray="http://127.0.0.1:8265")
+CUDA_CLUSTER = CLUSTER.model_copy(update={"profile": "cuda"})
 
 
 @pytest.mark.parametrize(
@@ -34,8 +35,8 @@ LOCAL, CLUSTER = Settings(), Settings(ray="http://127.0.0.1:8265")
         (CLUSTER, Capacity([2], 0), None, 6, 2),
         (CLUSTER, Capacity([4], 0), 2, 2, 4),
         (CLUSTER, Capacity([8] * 4, 0), None, 8, 4),
-        (CLUSTER, Capacity([], 1), None, 6, 0),
-        (CLUSTER, Capacity([], 1), 9, 9, 0),
+        (CUDA_CLUSTER, Capacity([], 1), None, 6, 0),
+        (CUDA_CLUSTER, Capacity([], 1), 9, 9, 0),
         (LOCAL, Capacity([4], 0), None, 1, 4),
         (LOCAL, Capacity([4], 0), 2, 2, 2),
         (LOCAL, Capacity([4], 2), 9, 2, 0),
@@ -44,6 +45,17 @@ LOCAL, CLUSTER = Settings(), Settings(ray="http://127.0.0.1:8265")
 def test_only_a_cluster_is_asked_for_more_than_it_has(settings, capacity, lanes, concurrency, cpus):
     placement = capacity.place(settings, Compute(lanes=lanes), tasks=96, workers=1, cpus=4, grow_to=6)
     assert (placement.concurrency, placement.cpus) == (concurrency, cpus)
+
+
+def test_the_cpu_profile_takes_the_gpus_that_are_up_and_starts_no_more():
+    def placed(**compute):
+        workers = compute.get("workers", 1)
+        placement = Capacity([4], gpus=1).place(CLUSTER, Compute(**compute), 6, workers, cpus=1, grow_to=6)
+        return placement.gpus, placement.concurrency
+
+    assert placed() == placed(lanes=3) == (1, 1)
+    assert placed(workers=2) == (0, 6)
+    assert placed(device="cuda") == (1, 6)
 
 
 def test_a_worker_with_another_sidespin_than_its_head_refuses_to_work():
