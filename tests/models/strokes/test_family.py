@@ -9,17 +9,21 @@ import torch
 from pydantic import ValidationError
 from safetensors.numpy import save_file
 from safetensors.torch import load_file
+from torch._dynamo.testing import CompileCounter
 
 from benchmarks.speed.strokes_weights import random_videomae
 from benchmarks.strokes_crossval import fit, predict
 from sidespin_models.errors import InputError
+from sidespin_models.gpu.fast_path import with_compiled
 from sidespin_models.interface import TrainingData
 from sidespin_models.skating import synthetic as skating
 from sidespin_models.strokes import family
 from sidespin_models.strokes.networks import members
+from sidespin_models.strokes.networks.base import Backbone
 from sidespin_models.strokes.networks.multi_task import Convolutions3d
+from sidespin_models.strokes.networks.three_classifiers import VideoClassifiers
 from sidespin_models.strokes.sample import StrokeDetails, StrokeTargets
-from sidespin_models.strokes.taxonomy import split
+from sidespin_models.strokes.taxonomy import Taxonomy, split
 from sidespin_models.training.context import TrainContext
 from sidespin_models.training.dataset import load_features
 from tests.models.strokes.sample_strokes import CPU, accuracy, recording, sample_recipe
@@ -179,6 +183,18 @@ def test_three_videomaes_learn_and_load_without_their_backbone(stroke_examples, 
     (tmp_path / "videomae").rename(tmp_path / "gone")
     answers = predict(family.load(tmp_path / "fit", recipe, CPU), clips)
     assert accuracy(answers, clips, "three_classifiers") > 0.45
+
+
+def test_all_layers_of_the_three_videomaes_share_their_compiled_code(tmp_path, monkeypatch):
+    """PyTorch stops compiling a function after its eighth version."""
+    random_videomae(tmp_path, small=True)
+    network, compiler = VideoClassifiers(Taxonomy(), Backbone(tmp_path, with_weights=True)), CompileCounter()
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=compiler))
+    forward = with_compiled(network.compiled_parts(), network.train())
+    for batch in (8, 7, 3):
+        forward({"body": torch.zeros(batch, network.frames, network.size, network.size, 3)}, None)
+    assert len(network.compiled_parts()) > 3
+    assert compiler.frame_count == 2, "one for the first batch size, and one for any other"
 
 
 def test_a_fit_holds_only_safetensors_and_json_and_refuses_what_it_cannot_read(model, measured, tmp_path):
