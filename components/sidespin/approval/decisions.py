@@ -1,14 +1,18 @@
 """Approve, reject and roll back. Each is checked against the ledger's head and commits as its next record."""
 
+from collections.abc import Callable
+
 from sidespin.approval.sync import refuse_tag, sync
 from sidespin.inference.smoke_test import BrokenModel
 from sidespin.registry.alias import reconcile
 from sidespin.registry.ledger import Ledger, LedgerEntry, append, read_ledger
+from sidespin.registry.standing import describe
 from sidespin.registry.tracking import Registry
 from sidespin.registry.verification import verify
+from sidespin.report.refresh import refresh_reports
 from sidespin.settings import Settings
 from sidespin.storage import open_store
-from sidespin_models.errors import InputError
+from sidespin_models.errors import InfrastructureError, InputError, SidespinError
 
 
 def approve(
@@ -49,9 +53,7 @@ def approve(
         sync(settings, sport)  # An earlier try may have been cut short.
         return None
     verify(settings, sport, ledger, version)
-    _, entry = append(open_store(settings.store), sport, decide)
-    sync(settings, sport)
-    return entry
+    return _commit(settings, sport, decide)
 
 
 def reject(settings: Settings, sport: str, version: int, *, by: str, reason: str = "") -> LedgerEntry | None:
@@ -69,9 +71,7 @@ def reject(settings: Settings, sport: str, version: int, *, by: str, reason: str
         )
 
     reconcile(settings, sport)
-    _, entry = append(open_store(settings.store), sport, decide)
-    sync(settings, sport)
-    return entry
+    return _commit(settings, sport, decide)
 
 
 def rollback(
@@ -103,8 +103,25 @@ def rollback(
 
     decide(ledger)
     verify(settings, sport, ledger, to)
-    _, entry = append(open_store(settings.store), sport, decide)
-    sync(settings, sport)
+    return _commit(settings, sport, decide)
+
+
+def _commit(
+    settings: Settings, sport: str, decide: Callable[[Ledger], LedgerEntry | None]
+) -> LedgerEntry | None:
+    store = open_store(settings.store)
+    _, entry = append(store, sport, decide)
+    try:
+        sync(settings, sport)
+    except (SidespinError, OSError) as error:
+        if entry is None:
+            raise
+        refresh_reports(store, sport)
+        # The error's own advice is to run the command again, and a second rollback goes back further.
+        raise InfrastructureError(
+            f"{describe(entry)} That is recorded, so do not repeat it. But MLflow at {settings.registry} "
+            f"could not be brought up to date. `sidespin promote {sport}` does that, or says why it cannot."
+        ) from error
     return entry
 
 

@@ -43,12 +43,14 @@ def refuse_tag(registry: Registry, seen: Ledger, version: int | None, name: str,
         answered = any(one.self_declared and (one.version, one.by) == (version, refusal.by) for one in since)
         return None if answered else refusal
 
-    if append(open_store(registry.settings.store), registry.sport, unless_answered)[1]:
+    _, recorded = append(open_store(registry.settings.store), registry.sport, unless_answered)
+    # Before the notice, which may be slow: a process that starts meanwhile would refuse the tag again.
+    registry.clear_approval(version)
+    if recorded:
         target = f"{registry.sport} version {version}" if version else f"the model {registry.name}"
         text = f"The approval of {target} by {refusal.by} was refused. {reason}"
         log.warning("%s", text)
         notify(text)
-    registry.clear_approval(version)
 
 
 def _refuse_overtaken_tags(registry: Registry, ledger: Ledger) -> bool:
