@@ -1,5 +1,6 @@
 """What an approver reads in MLflow: the description of a version, and that of the model."""
 
+import math
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
@@ -97,11 +98,12 @@ def _reason(entry: LedgerEntry) -> str:
 def _next_steps(ledger: Ledger, standing: VersionStanding, approval_seconds: float) -> Iterator[str]:
     sport, name = ledger.sport, f"{ledger.sport} {standing.version}"
     if standing.approval == "open":
-        wait = f"{approval_seconds / 60:.0f} minutes" if approval_seconds >= 120 else "two minutes"
+        minutes = max(2, math.ceil(approval_seconds / 60))
         yield (
-            f"**To approve, add the tag `{APPROVED_BY}`** below, with your name as its value, or run "
-            f"`sidespin approve {name}`. The pipeline looks for the tag at least every {wait}. Reload this "
-            "page to see the outcome. The button “Promote model” approves nothing."
+            f"**To approve, add the tag `{APPROVED_BY}`** under Tags, further down this page, with your "
+            f"name as its value. Or run `sidespin approve {name}`. While Airflow is running, it finds the "
+            f"tag within {minutes} minutes: reload this page to see the outcome. Neither “Promote model” nor "
+            "an alias approves anything."
         )
         undoing = f" in place of version {ledger.champion}, and `sidespin rollback {sport}` undoes that"
         yield (
@@ -134,13 +136,15 @@ def _comparison(ledger: Ledger, version: int) -> str | None:
 
 
 def _champions(ledger: Ledger, sport: Sport, record: Sequence[CompetitionRecord]) -> Iterator[str]:
-    items = []
+    items, listed = [], set()
     for change in reversed(ledger.changes()[-_MOST_LISTED:]):
         how = "approved" if change.action == "approved" else "brought back"
         item = f"{_link(ledger, change.version)}, {how} by {escaped(signature(change), _SHORT)} on "
         item += f"{timestamp(change.at)}{', although it had not passed' if change.override else ''}"
         item += f": “{escaped(change.reason, _SHORT)}”." if change.reason.strip() else "."
-        if live := [row for row in record if row.version == change.version]:
+        live = [row for row in record if row.version == change.version]
+        if live and change.version not in listed:  # One that came back has one record for all its turns.
+            listed.add(change.version)
             sizes = [row.samples for row in live]
             mean = fmean([row.loss for row in live], sizes)
             item += f" Live loss **{_loss(mean)}**, on {sum(sizes)} {sport.noun}s."

@@ -28,7 +28,7 @@ _HEADLINES: dict[Standing, str] = {
     "superseded": "has been superseded by a newer version",
     "lapsed": "has lapsed: the champion has changed since it was judged",
     "former": "was the champion, and has been replaced",
-    "rejected": "was rejected",
+    "rejected": "is no longer a candidate",
     "rolled_back": "was the champion, and has been rolled back",
 }
 

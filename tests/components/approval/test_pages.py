@@ -130,6 +130,7 @@ def test_after_each_kind_of_decision_mlflow_shows_what_the_ledger_says(candidate
     assert all("by cy" in text and "too generous" in text for text in map(mlflow.text, (1, 2, None)))
     history = re.findall(r"\[Version (\d)\]\S+, ([a-z ]+) by (\w+)", mlflow.text())
     assert history == [("1", "brought back", "cy"), ("2", "approved", "Bo"), ("1", "approved", "ana")]
+    assert mlflow.text().count("Live loss **") == 1
 
     reject(settings, SPORT, 3, by="di", reason="no gain")
     mlflow.shows("champion", "rolled_back", "rejected")
@@ -226,6 +227,31 @@ def test_promote_mends_an_outage_and_edits_by_hand_and_looking_does_not(released
     assert max(len(mlflow.text(place)) for place in (1, 2, None)) <= 5000
     assert mlflow.version(1).tags["owner"] == "Kept"
     assert mlflow.run(2).info.lifecycle_stage == "active"
+
+
+def test_a_decision_that_mlflow_misses_is_said_to_stand(released):
+    released.approve(SPORT, 2, "a test", override=True)
+    with (
+        patch.object(
+            Registry, "set_champion", side_effect=InfrastructureError("Run the same command again.")
+        ),
+        pytest.raises(InfrastructureError, match=r"from version 2 to 1 .* do not repeat it") as raised,
+    ):
+        released.rollback(SPORT)
+    assert "again" not in str(raised.value)
+    report = read_ledger(released.store, SPORT).candidate(2).report
+    assert b"version 2: rolled back</title>" in released.store.read(report)
+    released.promote(SPORT)
+    Mlflow(released).shows("champion", "rolled_back")
+
+
+def test_a_tag_is_refused_once_although_another_process_looks_during_the_notice(released):
+    Mlflow(released).tag(1, "Bo")
+    looks = [lambda: released.promote(SPORT)]
+    with patch("sidespin.approval.sync.notify", lambda text: looks and looks.pop()()):
+        released.promote(SPORT)
+    assert not looks
+    assert [entry.action for entry in released.history(SPORT)].count("tag_refused") == 1
 
 
 def test_a_deleted_experiment_comes_back_with_its_runs_for_the_next_training(candidate):

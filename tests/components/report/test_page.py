@@ -126,6 +126,7 @@ def test_the_champion_is_the_live_weights_where_they_can_be_measured():
     assert f"the champion's loss is {loss:.3g}" in text
     assert text.index("The verdict compares the two measured fits") < text.index("Against the live champion")
     assert "Skater's form" in text
+    assert "has a figure only where it has not learnt" in text
 
 
 def test_a_model_without_skill_is_headed_so():
