@@ -29,7 +29,7 @@ from sidespin_dags.wiring import Pipeline, task_settings
 
 log = logging.getLogger(__name__)
 
-LONGEST_WAIT = timedelta(days=3650)
+_LONGEST_WAIT = timedelta(days=3650)
 """Airflow wants a limit, but a candidate that waits is no failure."""
 
 
@@ -51,7 +51,7 @@ def candidates(sport: str, dag_run: Any = None) -> list[int]:
     return versions
 
 
-@task.sensor(mode="reschedule", timeout=LONGEST_WAIT.total_seconds())
+@task.sensor(mode="reschedule", timeout=_LONGEST_WAIT.total_seconds())
 def decision(sport: str, versions: list[int]) -> bool:
     """Every tag is acted on here. A newer candidate gets its own wait, in the run that follows this one."""
     return not versions or set(versions).isdisjoint(_act_on_tags(sport)[1])

@@ -40,7 +40,8 @@ def described(task):
     return {
         "on_failure": [one.__name__ for one in (callbacks if isinstance(callbacks, list) else [callbacks])],
         "outlets": [asset.name for asset in task.outlets],
-        **{name: getattr(task, name, None) for name in ("retries", "execution_timeout", "pool", "mode")},
+        **{name: getattr(task, name, None) for name in ("retries", "execution_timeout", "pool")},
+        **{name: getattr(task, name, None) for name in ("mode", "timeout", "soft_fail")},
     }
 
 
@@ -96,6 +97,11 @@ def test_promotion_holds_no_worker_while_it_waits(bag):
     assert bag["dags"]["sidespin_skating_promote"]["tasks"]["decision"]["mode"] == "reschedule"
     watching = bag["dags"]["sidespin_skating_approve"]
     assert (watching["timetable"], watching["tasks"]["tag"]["mode"]) == ("ContinuousTimetable", "reschedule")
+
+
+def test_an_idle_watch_for_tags_ends_each_day_without_failing(bag):
+    tag = bag["dags"]["sidespin_skating_approve"]["tasks"]["tag"]
+    assert (tag["timeout"], tag["soft_fail"]) == (24 * 3600, True)
 
 
 def test_an_airflow_without_a_workspace_is_told_what_to_set(tmp_path):

@@ -9,21 +9,32 @@ import requests
 from sidespin.registry.tracking import Registry
 from sidespin.services.up import up as start
 from sidespin_models.errors import InputError
-from tests.competitions import skating_competition
 from tests.integration.running import up
 from tests.servers import eventually, free_port
-from tests.shortcuts import registered_here
 from tests.workspaces import sidespin, tiny_workspace
+
+
+def with_a_version(workspace, model):
+    """A version that needs no training. Returns its run."""
+    registry = Registry(workspace.settings, "skating")
+    run = registry.experiment.run_of("untrained")
+    model.mkdir()
+    (model / "MLmodel").write_text("flavors: {}")
+    registry.create_version(run, model, {})
+    # The refusal begins the ledger, without which Airflow looks for no tag.
+    registry.tag_approval(None, "Bo")
+    workspace.promote("skating")
+    return run
 
 
 def test_up_serves_on_loopback_behind_a_password_and_stops_cleanly(tmp_path, monkeypatch):
     schedule = dict.fromkeys(["ingest", "retrain", "promote"]) | {"approval_seconds": 15}
     workspace = tiny_workspace(tmp_path / "my workspace", schedule=schedule)
-    workspace.add("skating", *(skating_competition(tmp_path, number) for number in range(1, 7)))
-    run = registered_here(workspace).mlflow_run
+    run = with_a_version(workspace, tmp_path / "model")
     monkeypatch.setenv("AIRFLOW__DATABASE__SQL_ALCHEMY_CONN", f"sqlite:///{tmp_path}/production.db")
     with up(workspace) as running:
         assert [dag["is_paused"] for dag in running.dags()] == [False] * 8
+        running.pause("sidespin_strokes_approve")  # Each of its looks costs a second.
         assert running.ask("pools/sidespin_gpu")["slots"] == 1
         assert requests.get(f"{running.serve_url}/health", timeout=60).ok
         printed = (workspace.folder / "up.log").read_text()
@@ -57,6 +68,8 @@ def test_up_serves_on_loopback_behind_a_password_and_stops_cleanly(tmp_path, mon
         assert requests.get(f"{running.airflow_url}/api/v2/dags", timeout=60).status_code == 401
         assert stat.S_IMODE((running.home / "password.json").stat().st_mode) == 0o600
         assert not any(running.password in log.read_text() for log in workspace.folder.rglob("*.log"))
+        for log, chatter in [("api-server.log", "request finished"), ("dag-processor.log", "next dagrun")]:
+            assert chatter not in (running.home / "services" / log).read_text()
         assert stat.S_IMODE(running.home.stat().st_mode) == 0o700
         assert running.password not in str([one.info for one in psutil.process_iter(["cmdline"])])
         ours = {process.pid for process in running.family()}

@@ -31,6 +31,15 @@ USER = "admin"
 PASSWORD_FILE = "password.json"
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_CHATTY_LOGGERS = (
+    "airflow.api_fastapi",
+    "airflow.dag_processing",
+    "airflow.jobs",
+    "airflow.models.dag",
+    "airflow.serialization",
+    "http.access",
+)
+"""Left to themselves, they write gigabytes a year while Airflow is idle."""
 _say = partial(console.print, markup=False, emoji=False, soft_wrap=True)
 
 
@@ -128,6 +137,7 @@ def _airflow_settings(home: Path, port: int) -> dict[str, str]:
         "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(home / PASSWORD_FILE),
         "AIRFLOW__CORE__PARALLELISM": "4",
         "AIRFLOW__DAG_PROCESSOR__PRINT_STATS_INTERVAL": "0",
+        "AIRFLOW__LOGGING__NAMESPACE_LEVELS": " ".join(f"{name}=WARNING" for name in _CHATTY_LOGGERS),
     }
 
 
