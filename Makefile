@@ -8,8 +8,9 @@ INSTALLED := .venv/installed
 demo: install
 	$(BIN)/sidespin demo
 
+# Three processes keep two cores busy, as many tests wait for servers.
 test: install servers
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(PYTEST_ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(PYTEST_ARGS)
 
 # Builds the image, and runs the demo and every service in it. Needs root: see CONTRIBUTING.md.
 image-test: install servers .tools/proxy/bin/nginx

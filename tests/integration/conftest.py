@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 import requests
+from mlflow import MlflowClient
 
 from tests import servers
 from tests.workspaces import tiny_workspace
@@ -54,4 +55,8 @@ def stack(running_stack, monkeypatch, tmp_path):
     running_stack.s3.apply(monkeypatch)
     running_stack.ray.apply(monkeypatch)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    return running_stack
+    yield running_stack
+    # The next test has a new store, which a registry with versions would refuse.
+    client = MlflowClient(running_stack.mlflow.url, running_stack.mlflow.url)
+    for model in client.search_registered_models():
+        client.delete_registered_model(model.name)
