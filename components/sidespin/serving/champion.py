@@ -113,6 +113,8 @@ class ChampionService:
         """The ledger's champion. While the store is away, the last one that it named."""
         self._asked_store_at, problem = time.monotonic(), None
         try:
+            if not await _in_thread(lambda: open_store(self._settings.store).reachable()):
+                problem = f"The store {self._settings.store} does not exist. Mount it, or correct `store`."
             self._ledger = await _in_thread(self._read_ledger)
             if self._ledger.candidates:
                 self._forks.start()  # So that it is ready by the first promotion.

@@ -45,6 +45,15 @@ def test_it_is_starting_until_it_has_read_the_ledgers_and_then_has_no_champion(c
     assert not list(tmp_path.iterdir())
 
 
+def test_a_store_that_is_not_mounted_at_the_start_is_not_taken_for_a_new_one(client, tmp_path):
+    tmp_path.rmdir()
+    with client:
+        while (health := client.get("/health").json())["status"] == "starting":
+            time.sleep(0.01)
+        assert health["status"] == "degraded"
+        assert "ledger cannot be read" in client.post("/predict/skating").json()["error"]
+
+
 def test_a_ledger_that_cannot_be_read_at_the_start_is_named_until_it_can(client, tmp_path):
     entry = tmp_path / LedgerEntry.key("skating/00000001")
     entry.parent.mkdir(parents=True)
