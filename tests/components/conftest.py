@@ -1,7 +1,9 @@
+import os
 import shutil
 from contextlib import nullcontext
 
 import pytest
+from filelock import FileLock
 
 from sidespin.steps.ingest import add
 from sidespin.workspace import Workspace
@@ -23,20 +25,35 @@ def cups(tmp_path_factory):
     return [str(skating_competition(parent, number)) for number in range(1, 7)]
 
 
+def _made_once(tmp_path_factory, name, make):
+    """A workspace that the processes of one test run share."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / name
+    with FileLock(folder.with_suffix(".lock")):
+        if not (made := folder.with_suffix(".made")).exists():
+            make(folder)
+            made.touch()
+    return Workspace.open(folder)
+
+
 @pytest.fixture(scope="session")
 def _with_candidate(tmp_path_factory, cups):
-    workspace = tiny_workspace(tmp_path_factory.mktemp("candidate"))
-    add(workspace.settings, "skating", cups)
-    assert registered_here(workspace).verdict == "pass"
-    return workspace
+    def make(folder):
+        workspace = tiny_workspace(folder)
+        add(workspace.settings, "skating", cups)
+        assert registered_here(workspace).verdict == "pass"
+
+    return _made_once(tmp_path_factory, "candidate", make)
 
 
 @pytest.fixture(scope="session")
 def _with_candidates(tmp_path_factory, _with_candidate):
-    workspace = copied(_with_candidate, tmp_path_factory.mktemp("candidates") / "workspace")
-    for seed in range(1, 8):
-        assert registered_here(workspace, overrides=[f"seed={seed}"]).verdict == "pass"
-    return workspace
+    def make(folder):
+        workspace = copied(_with_candidate, folder)
+        for seed in range(1, 8):
+            assert registered_here(workspace, overrides=[f"seed={seed}"]).verdict == "pass"
+
+    return _made_once(tmp_path_factory, "candidates", make)
 
 
 @pytest.fixture

@@ -41,7 +41,7 @@ def demo(tmp_path_factory):
         process = psutil.Popen([*SIDESPIN, "demo"], cwd=folder, env=offline, stdout=output, stderr=output)
         while process.poll() is None:
             addresses |= _addresses(process)
-            time.sleep(0.5)
+            time.sleep(1)
     text = (folder / "output").read_text()
     assert process.returncode == 0, text
     return SimpleNamespace(workspace=Workspace.open(folder / "sidespin-demo"), text=text, addresses=addresses)

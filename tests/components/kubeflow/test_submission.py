@@ -1,7 +1,6 @@
 """`submit` through kfp's real client, against a stand-in for the part of Kubeflow's API that it calls."""
 
 import json
-import os
 import socket
 import ssl
 import subprocess
@@ -124,20 +123,20 @@ def test_a_schedule_replaces_only_its_own_earlier_one(kubeflow):
     assert not kubeflow.runs_deleted_with_their_schedule
 
 
-def test_the_command_line_schedules_and_compiles(kubeflow, tmp_path):
+def test_the_command_line_schedules_and_compiles(kubeflow, tmp_path, monkeypatch):
     folder = Workspace.create(tmp_path / "workspace").folder
     (folder / "sidespin.yaml").write_text(SHARED.model_dump_json(include={"store", "inbox", "registry"}))
     workspace, target = Workspace.open(folder), ("--host", kubeflow.url, "--image", "image:1")
-    home = {"env": os.environ | {"HOME": str(tmp_path)}}  # Away from the user's own kfp context.
+    monkeypatch.setenv("HOME", str(tmp_path))  # Away from the user's own kfp context.
 
     said = sidespin(
-        workspace, "kubeflow", "submit", "strokes", *target, "--cron=0 * * * *", "--promotion", **home
+        workspace, "kubeflow", "submit", "strokes", *target, "--cron=0 * * * *", "--promotion", fresh=True
     )
     (run,) = kubeflow.all("recurringruns")
     assert run["display_name"] == "sidespin-strokes-promote"
     assert run["recurring_run_id"] in said.stdout
 
-    said = sidespin(workspace, "kubeflow", "compile", tmp_path / "out")
+    said = sidespin(workspace, "kubeflow", "compile", tmp_path / "out", fresh=True)
     assert sorted(said.stdout.splitlines()) == sorted(map(str, (tmp_path / "out").iterdir())) != []
 
 
