@@ -11,5 +11,6 @@ os.environ |= {
     "AWS_EC2_METADATA_DISABLED": "true",
     "AWS_DEFAULT_REGION": "us-east-1",
     "GLOO_SOCKET_IFNAME": "lo",
+    "REPORTER_UPDATE_INTERVAL_MS": "600000",  # How often each Ray node measures itself for the dashboard.
     "PYTHONPATH": os.pathsep.join(filter(None, [_STARTUP, os.environ.get("PYTHONPATH")])),
 }
