@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import datetime
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 from pydantic import BaseModel, SerializerFunctionWrapHandler, model_serializer
 
@@ -118,6 +118,24 @@ class Model(Protocol):
 
     def concerns(self, features: Features) -> list[Concern]:
         """Why an answer for these features should not be believed. `predict` answers whatever they are."""
+
+
+@runtime_checkable
+class StreamingModel(Protocol):
+    """A model that also answers for a video of any length as it is decoded, in flat memory."""
+
+    def stream(
+        self,
+        extractor: Any,
+        video: Video,
+        cut: Any,
+        namer: tuple[Any, Any] | None,
+        on_progress: Callable[[float], None],
+    ) -> Prediction:
+        """`extractor` is its own family's, and `namer` a strokes model's extractor and model.
+
+        `on_progress` is told how many seconds of the cut are done.
+        """
 
 
 class ModelFamily(Protocol):

@@ -1,0 +1,1 @@
+"""From a video to what the network sees at each step: keypoints, picture motion and sound."""

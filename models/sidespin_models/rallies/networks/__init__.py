@@ -1,0 +1,1 @@
+"""The temporal network, and how strokes are read from its output."""

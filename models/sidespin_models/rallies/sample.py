@@ -1,0 +1,33 @@
+"""A video with all its strokes, as a label sheet describes it."""
+
+from typing import Literal, TypeAlias
+
+from sidespin_models.interface import SparseModel
+
+Side: TypeAlias = Literal["left", "right", "near", "far"]
+
+
+class RallyCut(SparseModel, frozen=True):
+    """In seconds. The strokes' times still count from the video's first frame."""
+
+    start: float = 0.0
+    end: float | None = None
+
+
+class LabelledStroke(SparseModel, frozen=True):
+    time: float
+    """Of the contact, in seconds from the first frame."""
+    side: Side | None = None
+    label: str | None = None
+    player: str | None = None
+
+
+class RallyTargets(SparseModel, frozen=True):
+    strokes: tuple[LabelledStroke, ...]
+    """Every stroke of the video, in order of time. There may be none."""
+
+
+class RallyDetails(SparseModel, frozen=True):
+    player: str | None = None
+    date: str | None = None
+    split: str | None = None

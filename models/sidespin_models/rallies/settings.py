@@ -1,0 +1,33 @@
+"""The rally model's settings."""
+
+from typing import Any, ClassVar
+
+from pydantic import Field
+
+from sidespin_models.recipe import Recipe, Section
+from sidespin_models.training.settings import TrainerSettings
+
+
+class RallyFeatures(Section):
+    picture_size: int = Field(540, ge=64, description="Larger video is decoded with this short side.")
+    sound: bool = Field(True, description="Whether the sound is used, where a video has any.")
+
+
+class RallyModel(Section):
+    networks: int = Field(3, ge=1, description="Networks that are trained apart, and averaged.")
+    width: int = Field(48, ge=4, description="Channels of each network's temporal layers.")
+    training: TrainerSettings = Field(
+        TrainerSettings(epochs=40, batch=16, rate=4e-3, weight_decay=0.05, clip_norm=1.0, keep="last"),
+        description="How each is trained. A sample is a few seconds of a video.",
+    )
+
+
+class RalliesRecipe(Recipe):
+    TRAINING_REVISION: ClassVar[int] = 1
+
+    features: RallyFeatures = Field(RallyFeatures(), description="What is extracted from each video.")
+    model: RallyModel = Field(RallyModel(), description="The networks that find strokes.")
+
+
+PROFILES: dict[str, dict[str, Any]] = {"cuda": {}, "cpu": {}}
+"""By profile, the settings that differ from the defaults."""

@@ -1,0 +1,1 @@
+"""How the network learns from labelled videos."""
