@@ -81,3 +81,7 @@ class Recipe(Section):
     def for_kind(self, kind: str) -> Self:
         """Drop the settings that this kind of input does not use, so that changing them redoes nothing."""
         return self
+
+    def for_member(self, member: str) -> object:
+        """The settings that this member's training reads. Cross-validation reuses it while they stay."""
+        return self

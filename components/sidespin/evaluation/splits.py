@@ -58,6 +58,20 @@ def split(samples: Sequence[Sample], settings: SplitSettings, athlete: str) -> S
     return parts.model_copy(update=held_out)
 
 
+def with_validation(
+    samples: Sequence[Sample], settings: SplitSettings, athlete: str
+) -> tuple[list[Sample], list[Sample]]:
+    """Train and validation, for samples from which a test set has been taken in some other way."""
+    samples = sorted(samples, key=lambda sample: (sample.date, sample.competition))
+    names = list(dict.fromkeys(sample.competition for sample in samples))
+    for validated in range(_validation_window(len(names), settings), 0, -1):
+        newest = set(names[-validated:])
+        train = [sample for sample in samples if sample.competition not in newest]
+        if len(train) >= max(len(samples) / 2, _MIN_TRAIN):
+            return train, samples[len(train) :]
+    return _carve(samples, _VALIDATION_SHARE, athlete)
+
+
 def marked(sample: Sample, settings: SplitSettings) -> str | None:
     """The part that the sample's sheet gives it."""
     return sample.details.get("split") if settings.use_column else None
@@ -97,7 +111,7 @@ def _by_competition(samples: list[Sample], settings: SplitSettings, athlete: str
     sizes = Counter(sample.competition for sample in samples)
     names = list(sizes)
     tested = max(settings.min_test, min(settings.max_test, round(len(names) / 3)))
-    validated = max(1, min(settings.max_validation, len(names) // 6))
+    validated = _validation_window(len(names), settings)
 
     def half_trains() -> bool:
         trained = sum(sizes[name] for name in names[: -tested - validated])
@@ -118,6 +132,10 @@ def _by_competition(samples: list[Sample], settings: SplitSettings, athlete: str
     else:
         train, validation = _carve(rest, _VALIDATION_SHARE, athlete)
     return Split(method="competition", train=train, validation=validation, test=test)
+
+
+def _validation_window(competitions: int, settings: SplitSettings) -> int:
+    return max(1, min(settings.max_validation, competitions // 6))
 
 
 def _by_athlete(samples: list[Sample], athlete: str) -> Split:
