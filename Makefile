@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+BLAZEPOSE := .tools/models/pose_landmark_full.tflite
 
 .PHONY: demo test image-test lint install servers samples
 
@@ -9,11 +10,11 @@ demo: install
 	$(BIN)/sidespin demo
 
 # Three processes keep two cores busy, as many tests wait for servers.
-test: install servers
+test: install servers $(BLAZEPOSE)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(PYTEST_ARGS)
 
 # Builds the image, and runs the demo and every service in it. Needs root: see CONTRIBUTING.md.
-image-test: install servers .tools/proxy/bin/nginx
+image-test: install servers $(BLAZEPOSE) .tools/proxy/bin/nginx
 	PATH="$(abspath $(BIN)):$$PATH" tests/infra/image/build.sh sidespin-base sidespin-test
 	$(BIN)/pytest tests/infra/image $(PYTEST_ARGS)
 
@@ -42,6 +43,14 @@ servers: $(if $(shell command -v micromamba),.tools/servers/bin/weed .tools/infr
 
 .tools/proxy/bin/nginx:
 	micromamba create --yes --quiet --prefix $(CURDIR)/.tools/proxy --override-channels --channel conda-forge nginx=1.30
+
+# The tests take the pose model from Google's own wheel, so that they need no host but the package index.
+$(BLAZEPOSE): | $(INSTALLED)
+	$(BIN)/python -m pip download --quiet --no-deps --only-binary :all: --python-version 3.11 --platform manylinux_2_28_x86_64 --dest .tools/mediapipe mediapipe==0.10.21
+	$(BIN)/python -m zipfile --extract .tools/mediapipe/mediapipe-*.whl .tools/mediapipe
+	mkdir -p $(@D)
+	mv .tools/mediapipe/mediapipe/modules/pose_landmark/$(@F) $@
+	rm -r .tools/mediapipe
 
 # Renders the sample competitions again, and pins them in data.dvc.
 samples: install

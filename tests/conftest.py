@@ -14,6 +14,10 @@ from tests.workspaces import dvc_pull
 
 ROOT = Path(__file__).parent.parent
 
+# No test, and no process that one starts, downloads a model file. `make test` puts BlazePose here.
+os.environ["SIDESPIN_MODELS_URL"] = "off"
+os.environ.setdefault("SIDESPIN_MODELS", str(ROOT / ".tools" / "models"))
+
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 

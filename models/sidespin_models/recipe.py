@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
@@ -62,6 +62,23 @@ class Pretrained(Section):
         if not name.startswith((".", "~")):
             return name
         return str(Path((info.context or {}).get("folder", "."), Path(name).expanduser()).resolve())
+
+
+class ModelFile(Section):
+    """A published network in one file, which `encoders.model_files` fetches.
+
+    A setting of this type allows None, and a run that cannot get the file pins it to that.
+    """
+
+    name: Literal["pose_landmark_full.tflite"] = Field(description="The file's name in SIDESPIN_MODELS.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_alone(cls, value: object) -> object:
+        return {"name": value} if isinstance(value, str) else value
+
+
+BLAZEPOSE = ModelFile(name="pose_landmark_full.tflite")
 
 
 class Recipe(Section):

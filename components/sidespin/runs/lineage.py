@@ -1,5 +1,6 @@
 """What made a model: its code, its libraries, and the pinned revisions of its pretrained weights."""
 
+import logging
 import platform
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,10 +16,13 @@ from sidespin.hashing import digest, file_hash
 from sidespin.runs.records import Plan, Selection, TrainedModel
 from sidespin.storage.base import Store
 from sidespin.storage.records import Record
+from sidespin_models.encoders.model_files import model_bytes
 from sidespin_models.encoders.weights import current_revision, find_folder, is_folder
-from sidespin_models.errors import InfrastructureError
+from sidespin_models.errors import InfrastructureError, SidespinError
 from sidespin_models.interface import Json
-from sidespin_models.recipe import Pretrained
+from sidespin_models.recipe import ModelFile, Pretrained
+
+log = logging.getLogger(__name__)
 
 _LIBRARIES = ("torch", "torchvision", "timm", "transformers", "av", "numpy", "safetensors")
 
@@ -70,7 +74,18 @@ def with_revisions(store: Store, section: SectionT) -> SectionT:
     if isinstance(section, Pretrained):
         return section.model_copy(update=dict(_pinned(store, section)))
     nested = {name: with_revisions(store, value) for name, value in section if isinstance(value, BaseModel)}
-    return section.model_copy(update=nested)
+    missing = {name: None for name, value in section if isinstance(value, ModelFile) and not _at_hand(value)}
+    return section.model_copy(update=nested | missing)
+
+
+def _at_hand(file: ModelFile) -> bool:
+    """Decided once for a run, so that all its features are made alike, under keys that say how."""
+    try:
+        model_bytes(file)
+    except SidespinError as error:
+        log.warning("This run estimates no keypoints, and so is less accurate. %s", error)
+        return False
+    return True
 
 
 def named_weights(section: BaseModel) -> Iterator[Pretrained]:

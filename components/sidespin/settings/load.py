@@ -15,7 +15,7 @@ from sidespin.settings import Settings
 from sidespin.sports import SPORTS
 from sidespin_models.errors import InputError
 from sidespin_models.interface import Json
-from sidespin_models.recipe import Pretrained
+from sidespin_models.recipe import ModelFile, Pretrained
 
 
 class _Loader(yaml.SafeLoader):
@@ -86,6 +86,8 @@ def listed(section: BaseModel, prefix: str = "") -> Iterator[tuple[str, str, str
         value = getattr(section, name)
         if isinstance(value, Pretrained):
             yield prefix + name, "@".join(filter(None, (value.name, value.revision))), field.description or ""
+        elif isinstance(value, ModelFile):
+            yield prefix + name, value.name, field.description or ""
         elif isinstance(value, BaseModel):
             yield from listed(value, f"{prefix}{name}.")
         else:

@@ -10,8 +10,8 @@ from safetensors.numpy import save_file
 
 from sidespin_models.interface import Example, Extracted, Recording, TrainingData
 from sidespin_models.media.video import Video
+from sidespin_models.players.detection import PersonDetector
 from sidespin_models.strokes import synthetic
-from sidespin_models.strokes.features.detection import PersonDetector
 from sidespin_models.strokes.features.extraction import StrokeExtractor
 from sidespin_models.strokes.features.skeleton import PoseEstimator
 from sidespin_models.strokes.networks.members import NETWORKS

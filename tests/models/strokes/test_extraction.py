@@ -15,12 +15,13 @@ from sidespin_models.gpu.checks import recorded, summarise, without_fast_paths
 from sidespin_models.interface import Extracted, ExtractionFailure
 from sidespin_models.media.video import Video
 from sidespin_models.media.writer import write_video
+from sidespin_models.players.detection import PersonDetector
 from sidespin_models.recipe import Pretrained
 from sidespin_models.strokes import family, synthetic
 from sidespin_models.strokes.features import skeleton
 from sidespin_models.strokes.features.augmentation import mirrored
 from sidespin_models.strokes.features.clips import read_clips
-from sidespin_models.strokes.features.detection import PersonDetector, holds
+from sidespin_models.strokes.features.detection import holds
 from sidespin_models.strokes.features.extraction import RegionEncoder, StrokeExtractor, _in_parts
 from sidespin_models.strokes.features.skeleton import PoseEstimator, peaks
 from tests.models.strokes.sample_strokes import CPU, recording, sample_recipe

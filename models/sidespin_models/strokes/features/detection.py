@@ -1,82 +1,18 @@
-"""Finds people with a DETR or an RT-DETR, and follows the labelled player. Boxes are corners, in pixels."""
+"""Picks the labelled player among the people in a clip, and frames them. Boxes are corners, in pixels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-import torch
 from scipy.ndimage import gaussian_filter1d
 from scipy.optimize import linear_sum_assignment
-from torch import Tensor
-from torchvision.ops import box_convert, nms
 
-from sidespin_models.encoders.loading import Normalize, load_transformer, model_type, preprocessing, resize
-from sidespin_models.encoders.precision import frozen_network
-from sidespin_models.encoders.weights import weights_folder
-from sidespin_models.errors import InputError
-from sidespin_models.recipe import Pretrained
-
-_MIN_SCORE = 0.4
-_NMS_IOU = 0.6
 # In body heights, with a change of size counted as distance.
 _MAX_STEP = 1.5
 
 _Track = dict[int, np.ndarray]
 """One person's box and score, by frame."""
-
-
-class PersonDetector:
-    def __init__(self, weights: Pretrained, size: int, device: torch.device) -> None:
-        folder = weights_folder(weights)
-        kind = model_type(folder)
-        if kind not in ("detr", "rt_detr", "rt_detr_v2"):
-            raise InputError(f"{weights.name} is a {kind} model. Name a DETR or an RT-DETR as the detector.")
-        self._is_detr = kind == "detr"
-        self._size = size
-        self._device = device
-        model = load_transformer(folder, loader="AutoModelForObjectDetection")
-        classes = {name: index for index, name in model.config.id2label.items()}
-        if "person" not in classes:
-            raise InputError(f"{weights.name} has no class `person`. Name a detector trained on COCO.")
-        self._person = classes["person"]
-        model = model.to(memory_format=torch.channels_last)
-        self._queries = frozen_network("person detector", weights, model, self._run, device, _query_error)
-        self._pixels = Normalize.published({"do_normalize": self._is_detr} | preprocessing(folder)).to(device)
-
-    @torch.no_grad()
-    def __call__(self, pictures: np.ndarray) -> list[np.ndarray]:
-        """uint8 `[frames, height, width, 3]` to, per frame, `[people, 5]`: corners in pixels, and a score."""
-        height, width = pictures.shape[1:3]
-        # DETR was trained on pictures in proportion, and RT-DETR on squares.
-        stretch = (width / height) ** 0.5 if self._is_detr else 1
-        size = round(self._size / stretch), round(self._size * stretch)
-        pixels = self._pixels(resize(torch.from_numpy(pictures).to(self._device), size))
-        found = self._queries(pixels.permute(0, 3, 1, 2)) * torch.tensor([width, height, width, height, 1])
-        likely = (people[people[:, 4] >= _MIN_SCORE] for people in found)
-        return [people[nms(people[:, :4], people[:, 4], _NMS_IOU)].numpy() for people in likely]
-
-    def _run(self, model: Any, pixels: Tensor) -> Tensor:
-        """`[frames, queries, 5]` on the CPU: corners from 0 to 1, and the score for a person."""
-        with torch.autocast(self._device.type, pixels.dtype, enabled=pixels.dtype != torch.float32):
-            output = model(pixel_values=pixels)
-        logits = output.logits.float().cpu()
-        scores = (logits.softmax(dim=-1) if self._is_detr else logits.sigmoid())[..., self._person]
-        boxes = box_convert(output.pred_boxes.float().cpu(), "cxcywh", "xyxy").clamp(0, 1)
-        return torch.cat([boxes, scores[..., None]], dim=-1)
-
-
-def _query_error(found: Tensor, expected: Tensor) -> float:
-    """How far each side's likeliest people are from the nearest of the other's, weighted by their scores.
-
-    RT-DETR ranks its queries, so the least rounding changes their order.
-    """
-    distances = (found[:, :, None] - expected[:, None]).abs().amax(dim=-1)
-    errors = []
-    for queries, nearest in ((found, distances.amin(dim=2)), (expected, distances.amin(dim=1))):
-        scores, likeliest = queries[..., 4].topk(2)
-        errors.append((scores * nearest.gather(1, likeliest)).mean())
-    return float(torch.stack(errors).max())
 
 
 def follow_player(
@@ -127,13 +63,6 @@ def _steps(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     heights = [boxes[..., 3] - boxes[..., 1] + 1 for boxes in (before, after)]
     shift = (after - before)[..., :2] + (after - before)[..., 2:4]
     return np.linalg.norm(shift / 2, axis=-1) / np.maximum(*heights) + np.abs(np.log(heights[0] / heights[1]))
-
-
-def boxes_around(pose: np.ndarray) -> np.ndarray:
-    """About what a detector would give: keypoints stop short of the crown and the soles."""
-    least, most = pose.min(axis=1), pose.max(axis=1)
-    size = (most - least).max(axis=1, keepdims=True)
-    return np.concatenate([least - size * (0.05, 0.1), most + size * (0.05, 0.07)], axis=1)
 
 
 def sides_of(pose: np.ndarray, width: int, height: int) -> tuple[str, str]:

@@ -40,13 +40,12 @@ from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.errors import InfrastructureError, InputError
 from sidespin_models.interface import Extracted, ExtractionFailure, Features, Recording
 from sidespin_models.media.interleaving import interleave
+from sidespin_models.players.detection import PersonDetector, boxes_around
 from sidespin_models.recipe import Pretrained
 from sidespin_models.strokes.features import skeleton
 from sidespin_models.strokes.features.clips import DecodedClip, read_clips, spread
 from sidespin_models.strokes.features.detection import (
     Framing,
-    PersonDetector,
-    boxes_around,
     follow_player,
     holds,
     sides_of,
