@@ -13,6 +13,12 @@ class RallyCut(SparseModel, frozen=True):
     start: float = 0.0
     end: float | None = None
 
+    def video_problem(self, seconds: float) -> str | None:
+        """Why this is no part of a video of that length, if it is not. An end past the video's is its end."""
+        if self.start >= seconds:
+            return f"start is at {self.start:g} s, but the video lasts {seconds:.1f} s. Correct it."
+        return None
+
 
 class LabelledStroke(SparseModel, frozen=True):
     time: float

@@ -16,6 +16,8 @@ class RallyFeatures(Section):
 class RallyModel(Section):
     networks: int = Field(3, ge=1, description="Networks that are trained apart, and averaged.")
     width: int = Field(48, ge=4, description="Channels of each network's temporal layers.")
+    dropout: float = Field(0.1, ge=0, lt=1, description="The share of those channels that training drops.")
+    threshold: float = Field(0.4, gt=0, le=1, description="The least confidence of a stroke that is reported.")
     training: TrainerSettings = Field(
         TrainerSettings(epochs=40, batch=16, rate=4e-3, weight_decay=0.05, clip_norm=1.0, keep="last"),
         description="How each is trained. A sample is a few seconds of a video.",

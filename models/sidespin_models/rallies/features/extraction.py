@@ -1,0 +1,127 @@
+"""Turns a video into features, one step every 40 ms whatever its frame rate.
+
+| Feature | Shape | Holds |
+|---|---|---|
+| `keypoints` | `[steps, 2, 17, 3]` | each player's joints in picture heights, and confidence; zero if unseen |
+| `end_on` | `[steps]` | whether the players are near and far, rather than left and right |
+| `motion` | `[steps, 2, 3, grid, grid]` | see `motion.py` |
+| `ball` | `[steps, bins]` | see `motion.py` |
+| `sound` | `[steps, 2, bands]` | see `sound.py` |
+| `scene` | `[steps, 9, 16]` | the whole picture in grey, by which near-duplicates are found |
+| `span` | `[2]` | the cut's start and end, in seconds |
+"""
+
+import math
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from sidespin_models.interface import Extracted, ExtractionFailure, Features, Recording
+from sidespin_models.media.audio import sound_windows
+from sidespin_models.media.info import UnreadableFileError
+from sidespin_models.media.video import Video
+from sidespin_models.rallies.features.motion import BALL_BINS, GRID, MotionMeter
+from sidespin_models.rallies.features.sound import BANDS, OVERLAP_SECONDS, band_levels
+from sidespin_models.rallies.sample import RallyCut
+from sidespin_models.rallies.settings import RallyFeatures
+
+RATE = 25
+SHAPES = {
+    "keypoints": (2, 17, 3),
+    "end_on": (),
+    "motion": (2, 3, GRID, GRID),
+    "ball": (BALL_BINS,),
+    "sound": (2, BANDS),
+    "scene": (9, 16),
+}
+"""Of one step."""
+
+
+def blank_features(steps: int) -> Features:
+    """Those of a black and silent video."""
+    return {name: np.zeros((steps, *shape), np.float16) for name, shape in SHAPES.items()}
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Consecutive steps of a video."""
+
+    features: Features
+    pictures: list[np.ndarray]
+    """One for each step."""
+
+
+class RallyExtractor:
+    def __init__(self, settings: RallyFeatures, device: torch.device) -> None:
+        self._settings = settings
+        self.start_tracking: Callable[[], Any] | None = None
+
+    def extract(self, recordings: Iterable[Recording]) -> Iterator[Extracted | ExtractionFailure]:
+        for recording in recordings:
+            video = recording.video
+            for key, cut in recording.cuts.items():
+                try:
+                    video = video or Video(recording.path, recording.name)
+                    yield Extracted(key, self._whole(video, cut))
+                except UnreadableFileError as error:
+                    yield ExtractionFailure(key, str(error))
+
+    def _whole(self, video: Video, cut: RallyCut) -> Features:
+        parts = [stretch.features for stretch in self.stretches(video, cut)]
+        features = {name: np.concatenate([part[name] for part in parts]) for name in SHAPES}
+        return features | {"span": np.array(span_of(video, cut))}
+
+    def stretches(self, video: Video, cut: RallyCut) -> Generator[Stretch]:
+        """The cut, a second at a time, from one pass over the picture and one over the sound."""
+        start, end = span_of(video, cut)
+        times = start + np.arange(max(1, math.ceil((end - start) * RATE - 1e-3))) / RATE
+        with closing(self._steps(video, times, end)) as steps:
+            while some := list(islice(steps, RATE)):
+                features = blank_features(len(some))
+                for row, (measured, _) in enumerate(some):
+                    for name, values in measured.items():
+                        features[name][row] = values
+                yield Stretch(features, [picture for _, picture in some])
+
+    def _steps(self, video: Video, times: np.ndarray, end: float) -> Generator[tuple[Features, np.ndarray]]:
+        # The frame that begins nearest to a step, so that other frame rates are neither early nor late.
+        half_frame = min(video.seconds / video.frame_count, 1 / RATE) / 2
+        numbers = video.timeline.numbers(times + half_frame - 2e-3)
+        short_side = min(self._settings.picture_size, video.width, video.height)
+        meter = MotionMeter(1 / RATE)
+        session = self.start_tracking() if self.start_tracking else None
+        boxes, keypoints, end_on = np.zeros((2, 4)), np.zeros((2, 17, 3)), False
+        with (
+            closing(video.frames(numbers, short_side)) as pictures,
+            closing(sound_windows(video, times, 1 / RATE + OVERLAP_SECONDS, end)) as sounds,
+        ):
+            for shown_at, picture in zip(video.timeline.times(numbers), pictures, strict=True):
+                if session:
+                    boxes, keypoints, end_on = session(picture, shown_at)
+                measured = meter(picture, shown_at, boxes) | {
+                    "scene": _thumbnail(picture),
+                    "keypoints": keypoints * (video.width / video.height, 1, 1),
+                    "end_on": np.array(end_on),
+                }
+                if self._settings.sound and video.sound:
+                    measured["sound"] = band_levels(next(sounds))
+                yield measured, picture
+
+
+def span_of(video: Video, cut: RallyCut) -> tuple[float, float]:
+    if problem := cut.video_problem(video.seconds):
+        raise UnreadableFileError(video.name, problem)
+    return cut.start, min(cut.end or video.seconds, video.seconds)
+
+
+def _thumbnail(picture: np.ndarray) -> np.ndarray:
+    """Green stands in for grey, and most pixels are skipped before the rest are averaged."""
+    skip = max(1, len(picture) // 72)
+    green = Image.fromarray(picture[::skip, ::skip, 1])
+    return np.asarray(green.resize(SHAPES["scene"][::-1], Image.Resampling.BOX))

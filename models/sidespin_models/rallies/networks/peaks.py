@@ -1,0 +1,46 @@
+"""How a stroke is written as a bump over the steps, and read back from one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import correlate1d, maximum_filter1d
+
+_SPREAD = 1.3
+_GATHERED, _APART = 3, 6
+REACH = _GATHERED + _APART
+"""In steps, as are the three above. Two strokes are never found closer than `_APART`."""
+
+
+@dataclass(frozen=True)
+class Peak:
+    step: int
+    offset: float
+    """From that step to the contact, in steps."""
+    confidence: float
+    player: int
+
+
+def bumps(distances: np.ndarray) -> np.ndarray:
+    """The training target at these distances from the nearest stroke, in steps."""
+    return np.exp(-0.5 * np.square(distances / _SPREAD))
+
+
+def find_peaks(strokes: np.ndarray, second_player: np.ndarray, threshold: float) -> list[Peak]:
+    """From each step's two probabilities, `[steps]`.
+
+    A network that is unsure of the moment spreads its bump, so confidence is the area rather than the height.
+    """
+    around = np.arange(-_GATHERED, _GATHERED + 1)
+
+    def gathered(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return correlate1d(values.astype(np.float64), weights, mode="constant")
+
+    area = gathered(strokes, np.ones(len(around)))
+    height = gathered(strokes, bumps(around / 1.5))
+    confidence = area / bumps(around).sum()
+    highest = height == maximum_filter1d(height, 2 * _APART + 1, mode="constant")
+    moment, by_second = gathered(strokes, around), gathered(strokes * second_player, np.ones(len(around)))
+    return [
+        Peak(step, moment[step] / area[step], min(confidence[step], 1.0), int(2 * by_second[step] > area[step]))
+        for step in np.flatnonzero(highest & (confidence >= threshold)).tolist()
+    ]

@@ -1,0 +1,171 @@
+"""Draws short training windows from the labelled videos, and makes up the dead time that they lack.
+
+The videos are laid end to end on one tape, and a window may begin anywhere on it. So where a window ends says
+nothing about where a rally does, and the network cannot learn that clips stop soon after their last stroke.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sidespin_models.interface import Example, Features
+from sidespin_models.rallies.features.extraction import RATE
+from sidespin_models.rallies.networks.peaks import bumps
+from sidespin_models.rallies.networks.temporal import INPUTS
+from sidespin_models.rallies.sample import LabelledStroke
+from sidespin_models.training.dataset import FeatureDataset
+
+WINDOW = 96
+_MARGIN = 16
+"""Each video runs on backwards for this many steps past its ends, which are not scored."""
+_LONGEST_EXCHANGE = 2.0 * RATE
+"""Strokes that follow each other within this many steps are taken to be by different players."""
+
+OPTIONS = dict(tempo=0.2, dead=0.2, cut=0.2, sound=0.3, keypoints=0.1, motion=0.2, ball=0.2, player=0.1, jitter=0.002)
+
+
+@dataclass(frozen=True)
+class _Strokes:
+    """One video's."""
+
+    steps: np.ndarray
+    players: np.ndarray
+    """1 for the second player and -1 for the first, as far as `known`; otherwise only their turns."""
+    known: np.ndarray
+    rallies: np.ndarray
+
+
+class Tape:
+    def __init__(self, examples: Sequence[Example]) -> None:
+        self._videos = FeatureDataset([example.features for example in examples], lambda features: features)
+        self._strokes, lengths, self._tracked = [], [], False
+        for example, features in zip(examples, self._videos, strict=True):
+            self._strokes.append(_strokes_of(example.targets.strokes, features))
+            lengths.append(len(features["keypoints"]) + 2 * _MARGIN)
+            self._tracked |= bool(features["keypoints"].any())
+        self._starts = np.cumsum([0, *lengths])
+
+    def __len__(self) -> int:
+        """How many windows cover it."""
+        return -(-int(self._starts[-1]) // WINDOW)
+
+    def window(self, rng: np.random.Generator) -> Features:
+        """The network's inputs, `[WINDOW, ...]`, and for each step:
+
+        `target`, the bump of the nearest stroke, with that stroke's `player`, `known` and `rally`;
+        and `scored`, which is 0 where the truth is not known.
+        """
+        window = self._dead_time(rng) if rng.random() < OPTIONS["dead"] else self._play(rng)
+        if rng.random() < OPTIONS["cut"]:
+            other = self._dead_time(rng) if rng.random() < 0.5 else self._play(rng)
+            other["rally"] += window["rally"].max() + 1
+            cut = rng.integers(WINDOW)
+            first, second = (window, other) if rng.random() < 0.5 else (other, window)
+            window = {name: np.concatenate([first[name][:cut], second[name][cut:]]) for name in window}
+        return window
+
+    def _play(self, rng: np.random.Generator) -> Features:
+        window = self._read(np.exp(rng.uniform(-1, 1) * OPTIONS["tempo"]), rng)
+        _vary(window, rng)
+        return window
+
+    def _dead_time(self, rng: np.random.Generator) -> Features:
+        """Real movement and sound, changed so that they are no play."""
+        kind = rng.choice(["frozen", "slow", "backwards", "empty", "restless"])
+        tempo = {"frozen": 0, "slow": rng.uniform(0.1, 0.3), "backwards": -rng.uniform(0.4, 1)}.get(kind, 1)
+        window = self._read(tempo, rng)
+        # The next table is heard, and music has a beat.
+        window["sound"] = self._read(rng.choice([-1, 1]), rng)["sound"]
+        if kind == "empty":
+            window["keypoints"][:] = 0
+            if not self._tracked:
+                window["motion"][:] = 0
+        if kind == "restless":
+            for player in range(2):
+                other = self._read(rng.uniform(0.2, 1.5) * -1, rng)
+                window["keypoints"][:, player] = other["keypoints"][:, player] * (rng.random() < 0.6)
+                window["motion"][:, player] = rng.permuted(other["motion"][:, player], axis=-2)
+            window["ball"] = rng.permuted(window["ball"], axis=0)
+        _vary(window, rng)
+        window["target"][:], window["scored"][:] = 0, 1
+        return window
+
+    def _read(self, tempo: float, rng: np.random.Generator) -> Features:
+        """A window from a random place, played at this tempo."""
+        places = (rng.uniform(0, self._starts[-1]) + tempo * np.arange(WINDOW)) % self._starts[-1]
+        videos = np.searchsorted(self._starts[:-1], places, side="right") - 1
+        runs = np.split(np.arange(WINDOW), np.flatnonzero(np.diff(videos)) + 1)
+        parts = [self._part(int(videos[run[0]]), places[run]) for run in runs]
+        window = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        window["rally"] = np.cumsum(np.diff(window["rally"], prepend=-1) + 1j * np.diff(videos, prepend=-1) != 0)
+        window["motion"] *= np.array([abs(tempo), tempo, tempo], np.float32)[:, None, None]
+        window["ball"] *= min(1, abs(tempo) * 2)
+        return window
+
+    def _part(self, video: int, places: np.ndarray) -> Features:
+        features, strokes = self._videos[video], self._strokes[video]
+        steps, last = places - self._starts[video] - _MARGIN, len(features["keypoints"]) - 1
+        inside = (last - np.abs(last - np.abs(steps))).clip(0, last)
+        part = {name: features[name][inside.round().astype(int)].astype(np.float32) for name in INPUTS}
+        before, after = (features["keypoints"][end(inside).astype(int)].astype(np.float32) for end in (np.floor, np.ceil))
+        between = before + (inside % 1).astype(np.float32)[:, None, None, None] * (after - before)
+        part["keypoints"] = np.where(before[..., 2:] * after[..., 2:] > 0, between, part["keypoints"])
+        nearest = np.searchsorted((strokes.steps[1:] + strokes.steps[:-1]) / 2, steps)
+        scored = (steps > -0.5) & (steps < last + 0.5)
+        return part | {
+            "target": bumps(steps - strokes.steps[nearest]) * scored,
+            "scored": scored.astype(float),
+            "player": strokes.players[nearest],
+            "known": strokes.known[nearest],
+            "rally": strokes.rallies[nearest],
+        }
+
+
+def _vary(window: Features, rng: np.random.Generator) -> None:
+    """Another camera, tracker and microphone, any of which may fail."""
+    keypoints = window["keypoints"]
+    distortion = np.eye(2) + rng.normal(0, 0.1, (2, 2)) * [[1.5, 1], [1, 1]]
+    jitter = rng.standard_normal(keypoints[..., :2].shape, np.float32) * rng.uniform(0, OPTIONS["jitter"])
+    keypoints[..., :2] = keypoints[..., :2] @ distortion.astype(np.float32) + jitter
+    window["motion"] *= np.exp(rng.normal(0, 0.3))
+    window["ball"] *= np.exp(rng.normal(0, 0.3))
+    window["ball"] = np.maximum(window["ball"], (rng.random(window["ball"].shape, np.float32) ** 30) * rng.random())
+    # Broadcasts are out of step with their sound by a frame or two.
+    window["sound"] = np.roll(window["sound"], rng.choice([-1, 0, 0, 1]), axis=0) * rng.uniform(0.7, 1.3)
+    for name in ("sound", "motion", "ball"):
+        if rng.random() < OPTIONS[name] and (name == "sound" or keypoints.any()):
+            window[name][:] = 0
+    if rng.random() < OPTIONS["player"] * 3:
+        first = rng.integers(-WINDOW // 2, WINDOW)
+        keypoints[max(first, 0) : max(0, first + rng.integers(WINDOW)), rng.integers(2)] = 0
+
+
+def _strokes_of(labelled: Sequence[LabelledStroke], features: Features) -> _Strokes:
+    """Players take turns, so one stroke's side tells those of the strokes that follow and precede it."""
+    if not labelled:
+        return _Strokes(np.array([-1e6]), np.ones(1), np.zeros(1), np.zeros(1))
+    labelled = sorted(labelled, key=lambda stroke: stroke.time)
+    steps = (np.array([stroke.time for stroke in labelled]) - features["span"][0]) * RATE
+    rallies = np.cumsum(np.diff(steps, prepend=steps[0]) > _LONGEST_EXCHANGE)
+    given = np.array([_player(stroke, features, step) for stroke, step in zip(labelled, steps, strict=True)])
+    turns = (-1.0) ** np.arange(len(steps))
+    votes = np.sign(np.bincount(rallies, given * turns))[rallies]
+    players = np.where(given != 0, given, np.where(votes != 0, votes * turns, turns))
+    return _Strokes(steps, players, ((given != 0) | (votes != 0)).astype(float), rallies)
+
+
+def _player(stroke: LabelledStroke, features: Features, step: float) -> int:
+    """-1 for the first player, 1 for the second, and 0 if the side does not tell."""
+    if stroke.side is None:
+        return 0
+    step = int(np.clip(round(step), 0, len(features["keypoints"]) - 1))
+    end_on, second = stroke.side in ("near", "far"), 1 if stroke.side in ("right", "far") else -1
+    if end_on == bool(features["end_on"][step]):
+        return second
+    # Seen from a corner, the sheet may call a player left whom the tracker calls near.
+    players = features["keypoints"][step].astype(np.float32)
+    if not players.any(axis=(1, 2)).all():
+        return 0
+    across, down = np.diff(players[..., :2].max(axis=1), axis=0)[0]
+    return second * int(np.sign(-down if end_on else across))
