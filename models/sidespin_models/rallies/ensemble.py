@@ -1,6 +1,5 @@
 """Trained networks, averaged into one model that finds strokes in stored features or in a running video."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
@@ -79,7 +78,9 @@ class RallyEnsemble:
         for first, features, settled in _with_context(stretches):
             for peak in peaks.find_peaks(*self._probabilities(features), self._threshold):
                 if first + peak.step in settled:
-                    time = round(float(np.clip(start + (first + peak.step + peak.offset) / RATE, start, end)), 3)
+                    time = round(
+                        float(np.clip(start + (first + peak.step + peak.offset) / RATE, start, end)), 3
+                    )
                     rally, previous = rally + (time - previous > RALLY_PAUSE), time
                     side = _SIDES[int(features["end_on"][peak.step])][peak.player]
                     yield FoundStroke(time=time, side=side, confidence=round(peak.confidence, 3), rally=rally)

@@ -18,6 +18,7 @@ from sidespin_models.media.writer import write_video
 from sidespin_models.rallies.sample import LabelledStroke
 
 SETTINGS: dict[str, Any] = {
+    "features": {"tracking": None},
     "model": {"networks": 1, "width": 16, "training": {"epochs": 20, "batch": 4, "rate": 1e-2}},
 }
 """On top of the `cpu` profile: a recipe that learns these videos in seconds."""
@@ -51,7 +52,9 @@ def render_video(path: Path, seed: int, sound: bool = True) -> tuple[LabelledStr
     players = (random.integers(2) + np.arange(len(contacts))) % 2
     times = np.arange(0, contacts[-1] + random.uniform(0.6, 1.4), 1 / _RATE)
     clicks = _sound(contacts, len(times) / _RATE, random) if sound else None
-    write_video(path, _pictures(times, contacts, players, random), _RATE, clicks, crf=30, sound_bit_rate=12_000)
+    write_video(
+        path, _pictures(times, contacts, players, random), _RATE, clicks, crf=30, sound_bit_rate=12_000
+    )
     return tuple(
         LabelledStroke(time=time, side="right" if player else "left")
         for time, player in zip(contacts.tolist(), players, strict=True)

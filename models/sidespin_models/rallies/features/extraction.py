@@ -2,7 +2,7 @@
 
 | Feature | Shape | Holds |
 |---|---|---|
-| `keypoints` | `[steps, 2, 17, 3]` | each player's joints in picture heights, and confidence; zero if unseen |
+| `keypoints` | `[steps, 2, 17, 3]` | joints in picture heights, and confidence; zero if unseen |
 | `end_on` | `[steps]` | whether the players are near and far, rather than left and right |
 | `motion` | `[steps, 2, 3, grid, grid]` | see `motion.py` |
 | `ball` | `[steps, bins]` | see `motion.py` |
@@ -12,11 +12,10 @@
 """
 
 import math
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any
 
 import numpy as np
 import torch
@@ -26,6 +25,7 @@ from sidespin_models.interface import Extracted, ExtractionFailure, Features, Re
 from sidespin_models.media.audio import sound_windows
 from sidespin_models.media.info import UnreadableFileError
 from sidespin_models.media.video import Video
+from sidespin_models.players.tracking import Players, PlayerTracker
 from sidespin_models.rallies.features.motion import BALL_BINS, GRID, MotionMeter
 from sidespin_models.rallies.features.sound import BANDS, OVERLAP_SECONDS, band_levels
 from sidespin_models.rallies.sample import RallyCut
@@ -41,6 +41,8 @@ SHAPES = {
     "scene": (9, 16),
 }
 """Of one step."""
+
+_NOBODY = Players(np.zeros((2, 17, 3), np.float32), np.zeros((2, 4), np.float32), end_on=False)
 
 
 def blank_features(steps: int) -> Features:
@@ -60,7 +62,7 @@ class Stretch:
 class RallyExtractor:
     def __init__(self, settings: RallyFeatures, device: torch.device) -> None:
         self._settings = settings
-        self.start_tracking: Callable[[], Any] | None = None
+        self._tracker = PlayerTracker(settings.tracking, device) if settings.tracking else None
 
     def extract(self, recordings: Iterable[Recording]) -> Iterator[Extracted | ExtractionFailure]:
         for recording in recordings:
@@ -95,23 +97,46 @@ class RallyExtractor:
         numbers = video.timeline.numbers(times + half_frame - 2e-3)
         short_side = min(self._settings.picture_size, video.width, video.height)
         meter = MotionMeter(1 / RATE)
-        session = self.start_tracking() if self.start_tracking else None
-        boxes, keypoints, end_on = np.zeros((2, 4)), np.zeros((2, 17, 3)), False
         with (
             closing(video.frames(numbers, short_side)) as pictures,
             closing(sound_windows(video, times, 1 / RATE + OVERLAP_SECONDS, end)) as sounds,
         ):
-            for shown_at, picture in zip(video.timeline.times(numbers), pictures, strict=True):
-                if session:
-                    boxes, keypoints, end_on = session(picture, shown_at)
-                measured = meter(picture, shown_at, boxes) | {
+            frames = zip(video.timeline.times(numbers), pictures, strict=True)
+            for shown_at, picture, players in self._with_players(frames):
+                measured = meter(picture, shown_at, players.boxes) | {
                     "scene": _thumbnail(picture),
-                    "keypoints": keypoints * (video.width / video.height, 1, 1),
-                    "end_on": np.array(end_on),
+                    "keypoints": players.keypoints * (video.width / video.height, 1, 1),
+                    "end_on": np.array(players.end_on),
                 }
                 if self._settings.sound and video.sound:
                     measured["sound"] = band_levels(next(sounds))
                 yield measured, picture
+
+    def _with_players(
+        self, frames: Iterable[tuple[float, np.ndarray]]
+    ) -> Iterator[tuple[float, np.ndarray, Players]]:
+        """The tracker sees only some of the frames, so the others wait for the next that it sees."""
+        before, waiting = _NOBODY, []
+        session = self._tracker.start() if self._tracker else None
+        stride = max(1, round(RATE / self._settings.tracking.rate)) if self._settings.tracking else 1
+        for step, (shown_at, picture) in enumerate(frames):
+            waiting.append((shown_at, picture))
+            if step % stride == 0:
+                after = session.step(picture, shown_at) if session else _NOBODY
+                for count, frame in enumerate(waiting, 1):
+                    yield *frame, _between(before, after, count / len(waiting))
+                before, waiting = after, []
+        yield from ((*frame, before) for frame in waiting)
+
+
+def _between(before: Players, after: Players, share: float) -> Players:
+    return replace(after, keypoints=keypoints_between(before.keypoints, after.keypoints, share))
+
+
+def keypoints_between(before: np.ndarray, after: np.ndarray, share: np.ndarray | float) -> np.ndarray:
+    """`[..., 3]`, that share of the way. A joint that one of the two lacks is as in the nearer."""
+    nearer = np.where(share < 0.5, before, after)
+    return np.where(before[..., 2:] * after[..., 2:] > 0, before + share * (after - before), nearer)
 
 
 def span_of(video: Video, cut: RallyCut) -> tuple[float, float]:

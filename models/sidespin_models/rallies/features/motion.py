@@ -7,7 +7,7 @@ from scipy.ndimage import uniform_filter
 GRID, BALL_BINS = 6, 12
 
 _HEIGHT = 360
-"""Every picture is brought to this height, so that a ball has one size at any resolution."""
+"""Larger pictures are brought to this height, so that a ball has one size at any resolution."""
 _CELL, _BLOCK = 6, 6
 _NOISE, _CLEAR_CHANGE = 5, 40
 """In grey levels. Changes count fully from the second on, so that a shirt's colour matters little."""
@@ -36,10 +36,11 @@ class MotionMeter:
         first, last = self._earlier or (grey, grey)
         self._earlier = [last, grey]
         windows = self._follow(boxes, *grey.shape)
-        change = (np.abs(grey - last) - _NOISE).clip(0, _CLEAR_CHANGE).astype(np.float32) / _CLEAR_CHANGE
+        difference = np.maximum(grey, last) - np.minimum(grey, last)
+        change = Image.fromarray(difference.clip(np.uint8(_NOISE), np.uint8(_NOISE + _CLEAR_CHANGE)) - _NOISE)
         # A flying ball is brighter than what was there before it, and than what is there after it.
-        flash = np.minimum(last - first, last - grey)
-        pictures = [Image.fromarray(each.astype(np.float32)) for each in (change, last, grey)]
+        flash = last - np.minimum(last, np.maximum(first, grey))
+        pictures = change, Image.fromarray(last), Image.fromarray(grey)
         motion = np.stack([_motion(*(_crop(each, window) for each in pictures)) for window in windows])
         self._measured = {"motion": pace * motion, "ball": _ball(flash, change, windows)}
         return self._measured
@@ -56,32 +57,38 @@ class MotionMeter:
 
 
 def _grey(picture: np.ndarray) -> np.ndarray:
-    width = max(1, round(_HEIGHT * picture.shape[1] / picture.shape[0] / _BLOCK)) * _BLOCK
-    grey = Image.fromarray(picture).convert("L").resize((width, _HEIGHT), Image.Resampling.BILINEAR)
-    return np.asarray(grey, np.int16)
+    """uint8, with sides of whole blocks."""
+    scale = min(1, _HEIGHT / min(picture.shape[:2]))
+    height, width = (max(1, round(side * scale / _BLOCK)) * _BLOCK for side in picture.shape[:2])
+    return np.asarray(
+        Image.fromarray(picture).convert("L").resize((width, height), Image.Resampling.BILINEAR)
+    )
 
 
 def _crop(picture: Image.Image, window: np.ndarray) -> np.ndarray:
     x, y, side = window.tolist()
-    square = picture.crop((round(x - side / 2), round(y - side / 2), round(x + side / 2), round(y + side / 2)))
-    return np.asarray(square.resize((GRID * _CELL, GRID * _CELL), Image.Resampling.BOX))
+    square = picture.crop(
+        (round(x - side / 2), round(y - side / 2), round(x + side / 2), round(y + side / 2))
+    )
+    return np.asarray(square.resize((GRID * _CELL, GRID * _CELL), Image.Resampling.BOX), np.float32)
 
 
 def _motion(change: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.ndarray:
     """`[3, grid, grid]`: how much of each cell changed, and its flow across and down (Lucas and Kanade)."""
     dy, dx = np.gradient((before + after) / 2)
     dt = after - before
-    products = np.stack([change, dx * dx, dx * dy, dy * dy, dx * dt, dy * dt])
+    products = np.stack([change / _CLEAR_CHANGE, dx * dx, dx * dy, dy * dy, dx * dt, dy * dt])
     changed, xx, xy, yy, xt, yt = products.reshape(-1, GRID, _CELL, GRID, _CELL).mean(axis=(2, 4))
     xx, yy = xx + _NOISE**2, yy + _NOISE**2
     determinant = xx * yy - xy * xy
     return np.stack([changed, (xy * yt - yy * xt) / determinant, (xy * xt - xx * yt) / determinant])
 
 
-def _ball(flash: np.ndarray, change: np.ndarray, windows: np.ndarray) -> np.ndarray:
+def _ball(flash: np.ndarray, change: Image.Image, windows: np.ndarray) -> np.ndarray:
     """`[bins]`: the clearest lone flash in each stretch of the way from the first player to the second."""
-    flash = _blocks(flash, np.maximum) / _CLEAR_CHANGE
-    crowded = uniform_filter(_blocks(change, np.add) / _BLOCK**2, 5)
+    by_rows = flash.reshape(-1, _BLOCK, flash.shape[1]).max(axis=1)
+    flash = np.maximum.reduce([by_rows[:, column::_BLOCK] for column in range(_BLOCK)]) / _CLEAR_CHANGE
+    crowded = uniform_filter(np.asarray(change.reduce(_BLOCK), np.float32) / _CLEAR_CHANGE, 5)
     clarity = flash.clip(0, 2) * np.exp(-crowded / 0.04)
     rows, columns = np.nonzero(clarity > 0.1)
     way = windows[1, :2] - windows[0, :2]
@@ -92,8 +99,3 @@ def _ball(flash: np.ndarray, change: np.ndarray, windows: np.ndarray) -> np.ndar
     bins = np.zeros(BALL_BINS, np.float32)
     np.maximum.at(bins, (along[near] * BALL_BINS).astype(int), clarity[rows[near], columns[near]])
     return bins
-
-
-def _blocks(values: np.ndarray, join: np.ufunc) -> np.ndarray:
-    rows = join.reduce(values.reshape(-1, _BLOCK, values.shape[1]), axis=1)
-    return join.reduce(rows.T.reshape(-1, _BLOCK, len(rows)).copy(), axis=1).T

@@ -41,6 +41,8 @@ def find_peaks(strokes: np.ndarray, second_player: np.ndarray, threshold: float)
     highest = height == maximum_filter1d(height, 2 * _APART + 1, mode="constant")
     moment, by_second = gathered(strokes, around), gathered(strokes * second_player, np.ones(len(around)))
     return [
-        Peak(step, moment[step] / area[step], min(confidence[step], 1.0), int(2 * by_second[step] > area[step]))
+        Peak(
+            step, moment[step] / area[step], min(confidence[step], 1.0), int(2 * by_second[step] > area[step])
+        )
         for step in np.flatnonzero(highest & (confidence >= threshold)).tolist()
     ]

@@ -49,7 +49,7 @@ def train_network(
 def player_losses(logits: Tensor, batch: Mapping[str, Tensor]) -> Tensor:
     """`[batch, steps]` to `[batch]`. Where no side is labelled, either player may have begun the rally.
 
-    The one who moves more at the contacts is then the likelier, which is all there is to go by without labels.
+    The one who moves more at the contacts is then the likelier, which is all that there is to go by.
     """
     rallies = (batch["rally"][:, :, None] == torch.arange(WINDOW // 8, device=logits.device)).float()
     movement = batch["motion"][:, :, :, 0].mean(dim=(-2, -1)) + 1e-3
@@ -58,7 +58,11 @@ def player_losses(logits: Tensor, batch: Mapping[str, Tensor]) -> Tensor:
     def by_rally(values: Tensor) -> Tensor:
         return torch.einsum("bs,bsr->br", values * batch["target"], rallies)
 
-    as_listed, swapped = (by_rally(functional.logsigmoid(sign * batch["player"] * logits)) for sign in (1, -1))
+    as_listed, swapped = (
+        by_rally(functional.logsigmoid(sign * batch["player"] * logits)) for sign in (1, -1)
+    )
     prior = by_rally(batch["player"] * hint + 100 * batch["known"])
-    either = torch.logaddexp(as_listed + functional.logsigmoid(prior), swapped + functional.logsigmoid(-prior))
+    either = torch.logaddexp(
+        as_listed + functional.logsigmoid(prior), swapped + functional.logsigmoid(-prior)
+    )
     return -either.sum(dim=1)

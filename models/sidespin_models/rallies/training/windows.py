@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sidespin_models.interface import Example, Features
-from sidespin_models.rallies.features.extraction import RATE
+from sidespin_models.rallies.features.extraction import RATE, keypoints_between
 from sidespin_models.rallies.networks.peaks import bumps
 from sidespin_models.rallies.networks.temporal import INPUTS
 from sidespin_models.rallies.sample import LabelledStroke
@@ -22,7 +22,17 @@ _MARGIN = 16
 _LONGEST_EXCHANGE = 2.0 * RATE
 """Strokes that follow each other within this many steps are taken to be by different players."""
 
-OPTIONS = dict(tempo=0.2, dead=0.2, cut=0.2, sound=0.3, keypoints=0.1, motion=0.2, ball=0.2, player=0.1, jitter=0.002)
+OPTIONS = {
+    "tempo": 0.2,
+    "dead": 0.2,
+    "cut": 0.2,
+    "sound": 0.3,
+    "keypoints": 0.1,
+    "motion": 0.2,
+    "ball": 0.2,
+    "player": 0.1,
+    "jitter": 0.002,
+}
 
 
 @dataclass(frozen=True)
@@ -98,7 +108,9 @@ class Tape:
         runs = np.split(np.arange(WINDOW), np.flatnonzero(np.diff(videos)) + 1)
         parts = [self._part(int(videos[run[0]]), places[run]) for run in runs]
         window = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        window["rally"] = np.cumsum(np.diff(window["rally"], prepend=-1) + 1j * np.diff(videos, prepend=-1) != 0)
+        window["rally"] = np.cumsum(
+            np.diff(window["rally"], prepend=-1) + 1j * np.diff(videos, prepend=-1) != 0
+        )
         window["motion"] *= np.array([abs(tempo), tempo, tempo], np.float32)[:, None, None]
         window["ball"] *= min(1, abs(tempo) * 2)
         return window
@@ -108,9 +120,12 @@ class Tape:
         steps, last = places - self._starts[video] - _MARGIN, len(features["keypoints"]) - 1
         inside = (last - np.abs(last - np.abs(steps))).clip(0, last)
         part = {name: features[name][inside.round().astype(int)].astype(np.float32) for name in INPUTS}
-        before, after = (features["keypoints"][end(inside).astype(int)].astype(np.float32) for end in (np.floor, np.ceil))
-        between = before + (inside % 1).astype(np.float32)[:, None, None, None] * (after - before)
-        part["keypoints"] = np.where(before[..., 2:] * after[..., 2:] > 0, between, part["keypoints"])
+        before, after = (
+            features["keypoints"][end(inside).astype(int)].astype(np.float32) for end in (np.floor, np.ceil)
+        )
+        part["keypoints"] = keypoints_between(
+            before, after, (inside % 1).astype(np.float32)[:, None, None, None]
+        )
         nearest = np.searchsorted((strokes.steps[1:] + strokes.steps[:-1]) / 2, steps)
         scored = (steps > -0.5) & (steps < last + 0.5)
         return part | {
@@ -130,7 +145,9 @@ def _vary(window: Features, rng: np.random.Generator) -> None:
     keypoints[..., :2] = keypoints[..., :2] @ distortion.astype(np.float32) + jitter
     window["motion"] *= np.exp(rng.normal(0, 0.3))
     window["ball"] *= np.exp(rng.normal(0, 0.3))
-    window["ball"] = np.maximum(window["ball"], (rng.random(window["ball"].shape, np.float32) ** 30) * rng.random())
+    window["ball"] = np.maximum(
+        window["ball"], (rng.random(window["ball"].shape, np.float32) ** 30) * rng.random()
+    )
     # Broadcasts are out of step with their sound by a frame or two.
     window["sound"] = np.roll(window["sound"], rng.choice([-1, 0, 0, 1]), axis=0) * rng.uniform(0.7, 1.3)
     for name in ("sound", "motion", "ball"):
