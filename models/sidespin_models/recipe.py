@@ -1,5 +1,6 @@
 """What every sport's model settings are built from."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
@@ -101,4 +102,8 @@ class Recipe(Section):
 
     def for_member(self, member: str) -> object:
         """The settings that this member's training reads. Cross-validation reuses it while they stay."""
+        return self
+
+    def for_files(self, roles: Collection[str]) -> Self:
+        """Likewise for one sample with these files, such as `video` and `pose`, so that its key stays."""
         return self

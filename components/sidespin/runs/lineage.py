@@ -83,7 +83,7 @@ def _at_hand(file: ModelFile) -> bool:
     try:
         model_bytes(file)
     except SidespinError as error:
-        log.warning("This run estimates no keypoints, and so is less accurate. %s", error)
+        log.warning("This run goes without BlazePose, so its model estimates no keypoints. %s", error)
         return False
     return True
 

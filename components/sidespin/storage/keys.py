@@ -53,9 +53,14 @@ def extraction_key(recipe: Recipe) -> str:
 
 def feature_keys(recipe: Recipe, samples: Sequence[Sample]) -> list[str]:
     """Each sample's features, as this recipe extracts them."""
-    extraction = extraction_key(recipe)
+    extraction = cache(lambda roles: extraction_key(recipe.for_files(roles)))
     return [
-        digest(extraction, sample.files, sample.cut, *([sample.reading] if sample.reading > 1 else []))
+        digest(
+            extraction(tuple(sample.files)),
+            sample.files,
+            sample.cut,
+            *([sample.reading] if sample.reading > 1 else []),
+        )
         for sample in samples
     ]
 

@@ -5,7 +5,8 @@ keypoints it gives the square for the next picture, so a detector is needed only
 """
 
 import math
-import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Self
 
@@ -15,12 +16,14 @@ from scipy.special import expit
 
 from sidespin_models.encoders.model_files import model_bytes
 from sidespin_models.players.detection import boxes_around
+from sidespin_models.players.litert import LiteNetwork
 from sidespin_models.recipe import ModelFile
 
 _INPUT = 256
 _COCO = [0, 2, 5, 7, 8, 11, 12, 13, 14, 15, 16, 23, 24, 25, 26, 27, 28]
 _CENTRE, _RIM = 33, 34
 """The landmarks at the middle of the hips, and above the head on a circle about the whole body."""
+_NEIGHBOURS = np.arange(-3, 4)
 _MARGIN = 1.25
 _MIN_PRESENCE = 0.5
 _TRUNK = [5, 6, 11, 12]
@@ -75,13 +78,8 @@ class Pose:
 
 class BlazePose:
     def __init__(self, file: ModelFile) -> None:
-        from ai_edge_litert.interpreter import Interpreter
-
-        self._network = Interpreter(model_content=model_bytes(file), num_threads=1)
-        self._network.allocate_tensors()
-        self._input = self._network.get_input_details()[0]["index"]
-        self._landmarks, self._presence = (each["index"] for each in self._network.get_output_details()[:2])
-        self._running = threading.Lock()
+        # Left out are the segmentation mask, which is a third of the work, and the landmarks in metres.
+        self._network = LiteNetwork(model_bytes(file), outputs=(0, 1, 3))
 
     def __call__(self, picture: np.ndarray, window: Window) -> Pose:
         """The person in a window of the uint8 picture `[height, width, 3]`."""
@@ -121,13 +119,46 @@ class BlazePose:
         angle = float(np.clip(pose.window.angle, -1, 1))
         return Pose(pose.keypoints, pose.presence, Window(pose.window.x, pose.window.y, side, angle))
 
+    def follow_through(self, pictures: Sequence[np.ndarray], boxes: np.ndarray, first: int) -> np.ndarray:
+        """`[pictures, 17, 3]` for the person in one box per picture, all zero where they are lost.
+
+        They are followed from picture `first` forwards and, on another core, backwards.
+        """
+        keypoints = np.zeros((len(pictures), len(_COCO), 3), np.float32)
+
+        def walk(indices: range, last: Pose | None) -> None:
+            for index in indices:
+                pose = last and self.follow(pictures[index], last)
+                if pose := pose or self.start(pictures[index], last.box if last else boxes[index]):
+                    keypoints[index], last = pose.keypoints, pose
+
+        if start := self.start(pictures[first], boxes[first]):
+            keypoints[first] = start.keypoints
+        with ThreadPoolExecutor(1) as pool:
+            backwards = pool.submit(walk, range(first - 1, -1, -1), start)
+            walk(range(first + 1, len(pictures)), start)
+            backwards.result()
+        return keypoints
+
     def _run(self, pixels: np.ndarray) -> tuple[np.ndarray, float]:
         """`[39, 5]` landmarks (x, y, depth, and the logits of in view and in the input), and presence."""
-        with self._running:
-            self._network.set_tensor(self._input, np.multiply(pixels[None], 1 / 255, dtype=np.float32))
-            self._network.invoke()
-            presence = self._network.get_tensor(self._presence).item()
-            return self._network.get_tensor(self._landmarks).reshape(-1, 5), presence
+        landmarks, presence, heatmaps = self._network(np.multiply(pixels[None], 1 / 255, dtype=np.float32))
+        return _refined(landmarks.reshape(-1, 5), heatmaps[0]), presence.item()
+
+
+def _refined(landmarks: np.ndarray, heatmaps: np.ndarray) -> np.ndarray:
+    """As MediaPipe does: a landmark moves to the middle of a clear peak near it in `[64, 64, 39]` logits."""
+    cell = _INPUT / len(heatmaps)
+    x, y = (landmarks[:, axis, None, None] // cell for axis in range(2))
+    x, y = (x + _NEIGHBOURS).astype(int), (y + _NEIGHBOURS[:, None]).astype(int)
+    inside = (np.minimum(x, y) >= 0) & (np.maximum(x, y) < len(heatmaps))
+    weights = inside * expit(heatmaps[y * inside, x * inside, np.arange(len(landmarks))[:, None, None]])
+    clear = weights.max(axis=(1, 2)) >= 0.5
+    for axis, places in enumerate((x, y)):
+        landmarks[clear, axis] = (
+            cell * (weights * places)[clear].sum(axis=(1, 2)) / weights[clear].sum(axis=(1, 2))
+        )
+    return landmarks
 
 
 def _resampled(picture: np.ndarray, window: Window, turn: np.ndarray, corner: np.ndarray) -> np.ndarray:

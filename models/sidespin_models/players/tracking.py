@@ -1,6 +1,6 @@
 """Follows both players through a whole video, one picture at a time, in flat memory.
 
-BlazePose follows each player from picture to picture. The detector is ten times slower, so it looks only
+BlazePose follows each player from picture to picture. The detector is twenty times slower, so it looks only
 after a cut, when a player is lost, and now and then to check that the right two people are followed.
 """
 
@@ -12,20 +12,18 @@ from typing import Literal, TypeAlias
 import numpy as np
 import torch
 
-from sidespin_models.encoders.loading import resize
 from sidespin_models.players.blazepose import BlazePose, Pose
 from sidespin_models.players.detection import PersonDetector
+from sidespin_models.players.motion import Motion
 from sidespin_models.players.settings import Tracking
 
 Side: TypeAlias = Literal["left", "right", "near", "far"]
 
-_THUMBNAIL = (72, 128)
-_CHANGE = 14
-"""Of 255: a thumbnail's pixel that changes by more has seen something move."""
-_CUT_SHARE = 0.4
-_MOTION_SECONDS = 1.0
 _SOON, _SELDOM = 0.3, 2.0
 """The least and the most seconds between two looks of the detector."""
+_BLINK, _PATIENCE = 0.1, 1.0
+"""Seconds without a player after which the detector is called, and after which their place is forgotten."""
+_SAME_MISFIT = 0.6
 _CANDIDATES = 6
 
 
@@ -56,13 +54,13 @@ class PlayerTracker:
         return TrackingSession(self._detector, self._blazepose)
 
 
-@dataclass
-class _Player:
+@dataclass(frozen=True)
+class _Sighting:
+    """Where and when a player was last seen. The detector's has no pose if BlazePose found none there."""
+
     box: np.ndarray
-    """Where they were last seen, in pixels."""
     pose: Pose | None
-    """Their last pose, from which they are looked for again."""
-    seen_at: float
+    time: float
 
 
 class TrackingSession:
@@ -70,87 +68,78 @@ class TrackingSession:
 
     def __init__(self, detector: PersonDetector, blazepose: BlazePose | None) -> None:
         self._detector, self._blazepose = detector, blazepose
-        self._motion = _Motion()
-        self._players: list[_Player | None] = [None, None]
+        self._motion = Motion()
+        self._players: list[_Sighting | None] = [None, None]
         self._end_on: bool | None = None
         self._looked_at, self._pause = -math.inf, _SOON
 
     def step(self, picture: np.ndarray, time: float) -> Players:
         """The players in the uint8 RGB picture `[height, width, 3]`, which is shown at `time` seconds."""
-        if self._motion.is_cut(picture, time):
-            self._players, self._end_on, self._pause = [None, None], None, _SOON
-        had_both = self._pause > _SOON and all(self._is_recent(each, time, 0.25) for each in self._players)
-        self._follow(picture, time)
-        if had_both and not all(self._is_recent(each, time, 0.1) for each in self._players):
+        is_cut = self._motion.add(picture, time)
+        had_both = all(self._players)
+        self._players = [each if each and time - each.time < _PATIENCE else None for each in self._players]
+        if self._blazepose:
+            self._follow(self._blazepose, picture, time)
+        lost = (
+            self._blazepose
+            and had_both
+            and not all(each and time - each.time < _BLINK for each in self._players)
+        )
+        if is_cut:
+            # What looked like a cut may be a flash, so whoever BlazePose still finds is kept until the look.
+            self._players = [each if each and each.time == time else None for each in self._players]
+        if is_cut or lost:
             self._pause = _SOON
         if time - self._looked_at >= self._pause:
             self._look(picture, time)
         return self._answer(picture, time)
 
-    def _is_recent(self, player: _Player | None, time: float, seconds: float) -> bool:
-        return player is not None and (self._blazepose is None or time - player.seen_at <= seconds)
-
-    def _follow(self, picture: np.ndarray, time: float) -> None:
-        if self._blazepose is None:
-            return
-        poses = [
-            self._blazepose.follow(picture, player.pose)
-            if player and player.pose and time - player.seen_at < 1
-            else None
-            for player in self._players
-        ]
-        first, second = poses
-        if first and second and _same_person(first, second):
-            # One window has slipped to the other player, who hid its own.
-            misfits = [pose.misfit(each.box) for pose, each in zip(poses, self._players) if pose and each]  # noqa: B905
-            poses[int(np.argmax(misfits))] = None
-        for slot, pose in enumerate(poses):
+    def _follow(self, blazepose: BlazePose, picture: np.ndarray, time: float) -> None:
+        found: dict[int, tuple[Pose, float]] = {}
+        for slot, player in enumerate(self._players):
+            if player is None:
+                continue
+            pose = (
+                blazepose.follow(picture, player.pose)
+                if player.pose
+                else blazepose.start(picture, player.box)
+            )
             if pose:
-                self._players[slot] = _Player(pose.box, pose, time)
+                found[slot] = pose, pose.misfit(player.box)
+        if len(found) == 2 and _same_person(found[0][0], found[1][0]):
+            # One player hides the other, whose window has slipped across.
+            del found[max(found, key=lambda slot: found[slot][1])]
+        for slot, (pose, _) in found.items():
+            self._players[slot] = _Sighting(pose.box, pose, time)
 
     def _look(self, picture: np.ndarray, time: float) -> None:
         """Choose the players anew among all the people in the picture."""
         [people] = self._detector(picture[None])
-        followed = [each for each in self._players if each and each.seen_at == time and each.pose]
-        boxes = self._choose(people, picture.shape[1], time)
-        chosen = []
-        for box in boxes:
-            pose = next((each.pose for each in followed if each.pose and each.pose.misfit(box) < 0.6), None)
-            if pose is None and self._blazepose:
-                pose = self._blazepose.start(picture, box)
-            chosen.append(_Player(box[:4], pose, time))
+        known = np.array([each.box for each in self._players if each])
+        boxes = choose_players(people, self._motion.liveliness(people), known, picture.shape[1])
+        chosen = [_Sighting(box, self._pose_in(box, picture, time), time) for box in boxes]
+        new_shot = self._looked_at < self._motion.cut_at
+        if new_shot:
+            self._end_on = None
         if len(chosen) == 2:
             self._end_on = _is_end_on(boxes, self._end_on)
             self._players = [*sorted(chosen, key=lambda each: self._order(each.box))]
-        elif chosen:
-            self._players[self._slot_of(chosen[0].box, picture.shape[1])] = chosen[0]
-        elif self._blazepose is None or not followed:
-            self._players = [None, None]
+        else:
+            # Within a shot, one whom the detector misses is more likely half hidden than gone.
+            kept: list[_Sighting | None] = [None, None] if new_shot else self._players
+            for player in chosen:
+                kept[self._slot_of(player.box, picture.shape[1])] = player
+            self._players = kept
         # Without BlazePose, only the detector keeps the boxes on the players.
-        longest = _SELDOM if self._blazepose or len(chosen) < 2 else 2 * _SOON
-        first_look = self._looked_at < self._motion.cut_at
-        self._looked_at, self._pause = time, 1.5 * _SOON if first_look else min(2 * self._pause, longest)
+        longest = 2 * _SOON if len(chosen) == 2 and self._blazepose is None else _SELDOM
+        # The first look at a shot knows nothing yet of who moves, so a second follows soon.
+        self._looked_at, self._pause = time, 1.5 * _SOON if new_shot else min(2 * self._pause, longest)
 
-    def _choose(self, people: np.ndarray, width: int, time: float) -> list[np.ndarray]:
-        """Players are large, move, and stand apart about the middle. Umpires and spectators sit still."""
-        sizes = np.sqrt((people[:, 2:4] - people[:, :2]).prod(axis=1))
-        across = (people[:, 0] + people[:, 2]) / width - 1
-        moving = np.array([self._motion.within(box) for box in people])
-        recent = [each.box for each in self._players if each and self._is_recent(each, time, 1)]
-        known = np.array([any(_overlap(box, other) > 0.5 for other in recent) for box in people])
-        merit = people[:, 4] ** 2 * sizes * (1 - 0.8 * across**2) * (0.03 + moving) * (1 + 0.3 * known)
-        best = np.argsort(-merit)[:_CANDIDATES].tolist()
-        pairs = [
-            [first, second]
-            for first, second in combinations(best, 2)
-            if _overlap(people[first], people[second]) < 0.8 and merit[second] > 0.05 * merit[first]
-        ]
-        pair = max(
-            pairs,
-            key=lambda pair: merit[pair].prod() * np.exp(-(across[pair].mean() ** 2) / 0.1),
-            default=best[:1],
-        )
-        return list(people[pair])
+    def _pose_in(self, box: np.ndarray, picture: np.ndarray, time: float) -> Pose | None:
+        for player in self._players:
+            if player and player.pose and player.time == time and player.pose.misfit(box) < _SAME_MISFIT:
+                return player.pose
+        return self._blazepose.start(picture, box) if self._blazepose else None
 
     def _order(self, box: np.ndarray) -> float:
         return float(-box[3] if self._end_on else box[0] + box[2])
@@ -166,47 +155,33 @@ class TrackingSession:
         height, width = picture.shape[:2]
         keypoints, boxes = np.zeros((2, 17, 3), np.float32), np.zeros((2, 4), np.float32)
         for slot, player in enumerate(self._players):
-            if player and self._is_recent(player, time, 1):
+            if player:
                 boxes[slot] = np.clip(player.box / (width, height, width, height), 0, 1)
-            if player and player.pose and player.seen_at == time:
+            if player and player.pose and player.time == time:
                 keypoints[slot] = player.pose.keypoints / (width, height, 1)
         return Players(keypoints, boxes, bool(self._end_on))
 
 
-class _Motion:
-    """Where the picture has changed within the last second or so, since the last cut."""
+def choose_players(people: np.ndarray, liveliness: np.ndarray, known: np.ndarray, width: int) -> np.ndarray:
+    """The boxes of at most two of the detector's `[people, 5]`. `known` are those followed so far.
 
-    def __init__(self) -> None:
-        self.cut_at = -math.inf
-        self._thumbnail: np.ndarray | None = None
-        self._changes = np.zeros(_THUMBNAIL, np.float32)
-        self._time, self._scale = 0.0, np.ones(4)
+    Players are large, move, and stand on both sides of the middle. Umpires and spectators sit still.
+    """
+    sizes = np.sqrt((people[:, 2:4] - people[:, :2]).prod(axis=1))
+    across = (people[:, 0] + people[:, 2]) / width - 1
+    followed = np.array([any(_overlap(box, other) > 0.5 for other in known) for box in people])
+    merit = people[:, 4] ** 2 * sizes * liveliness * (1 - 0.8 * across**2) * (1 + 0.3 * followed)
+    best = np.argsort(-merit)[:_CANDIDATES].tolist()
+    pairs = [
+        [first, second]
+        for first, second in combinations(best, 2)
+        if _overlap(people[first], people[second]) < 0.8 and merit[second] > 0.05 * merit[first]
+    ]
 
-    def is_cut(self, picture: np.ndarray, time: float) -> bool:
-        """Take in the next picture, and tell whether it starts another shot."""
-        height, width = picture.shape[:2]
-        step = max(1, height // (3 * _THUMBNAIL[0]))
-        thumbnail = (
-            resize(torch.from_numpy(picture[::step, ::step].copy()), _THUMBNAIL).numpy().astype(np.int16)
-        )
-        before, self._thumbnail = self._thumbnail, thumbnail
-        changed = (
-            np.ones(_THUMBNAIL, bool) if before is None else np.abs(thumbnail - before).max(axis=2) > _CHANGE
-        )
-        cut = bool(changed.mean() > _CUT_SHARE)
-        if cut:
-            self.cut_at, self._changes[:] = time, 0
-        else:
-            weight = min(1, (time - self._time) / max(min(time - self.cut_at, _MOTION_SECONDS), 1e-3))
-            self._changes += weight * (changed - self._changes)
-        self._time, self._scale = time, np.tile((_THUMBNAIL[1] / width, _THUMBNAIL[0] / height), 2)
-        return cut
+    def pair_merit(pair: list[int]) -> float:
+        return float(merit[pair].prod() * np.exp(-10 * across[pair].mean() ** 2))
 
-    def within(self, box: np.ndarray) -> float:
-        """The share of a box that moves, from 0 to about 0.2."""
-        left, top, right, bottom = (box[:4] * self._scale).astype(int)
-        part = self._changes[top : bottom + 1, left : right + 1]
-        return min(float(part.sum()) / max(part.size, 1), 0.2)
+    return people[max(pairs, key=pair_merit, default=best[:1]), :4]
 
 
 def _overlap(first: np.ndarray, second: np.ndarray) -> float:
@@ -220,7 +195,7 @@ def _same_person(first: Pose, second: Pose) -> bool:
     return bool(gap < 0.1 * max(first.window.side, second.window.side))
 
 
-def _is_end_on(boxes: list[np.ndarray], before: bool | None) -> bool:
+def _is_end_on(boxes: np.ndarray, before: bool | None) -> bool:
     """From the slope between the players. Within a shot, it takes a clear case to change the answer."""
-    across, down = np.abs((boxes[0] - boxes[1])[:4].reshape(2, 2).mean(axis=0))
+    across, down = np.abs((boxes[0] - boxes[1]).reshape(2, 2).mean(axis=0))
     return bool(down > {None: 0.3, False: 0.6, True: 0.1}[before] * across)

@@ -1,10 +1,11 @@
 """The stroke ensemble's settings. The defaults are the paper's sizes."""
 
-from typing import Any, ClassVar, Literal, Self
+from collections.abc import Collection
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from sidespin_models.recipe import Pretrained, Recipe, Section
+from sidespin_models.recipe import BLAZEPOSE, Added, ModelFile, Pretrained, Recipe, Section
 from sidespin_models.training.settings import TrainerSettings
 
 PAPER_ENSEMBLES = {
@@ -27,7 +28,10 @@ class StrokeFeatures(Section):
     detector_frames: int = Field(8, ge=1, description="Frames of a clip that the detector sees.")
     pose: Pretrained | None = Field(
         Pretrained(name="usyd-community/vitpose-base-simple"),
-        description="A ViTPose, for videos without a pose file. With null, those have no keypoints.",
+        description="A ViTPose, for videos without a pose file.",
+    )
+    landmarks: Annotated[ModelFile | None, Added(before=None)] = Field(
+        None, description="BlazePose, for videos without a pose file. Acts only if `pose` is null."
     )
     encoder: Pretrained = Field(
         Pretrained(name="facebook/dinov2-base"), description="The frozen DINOv2 that sees the player's crops."
@@ -119,6 +123,12 @@ class StrokesRecipe(Recipe):
     features: StrokeFeatures = Field(StrokeFeatures(), description="What is extracted from each clip.")
     model: StrokeModel = Field(StrokeModel(), description="The members, and how they are joined.")
 
+    def for_files(self, roles: Collection[str]) -> Self:
+        """BlazePose never sees a video that has a pose file."""
+        if "pose" not in roles:
+            return self
+        return self.model_copy(update={"features": self.features.model_copy(update={"landmarks": None})})
+
 
 def _briefly(epochs: int, rate: float) -> dict[str, Any]:
     # A few validation clips would choose an epoch by chance, and then flatter it in calibration.
@@ -131,6 +141,7 @@ PROFILES: dict[str, dict[str, Any]] = {
     "cuda": {},
     "cpu": {
         "features": {
+            "frames": 16,
             "picture_size": 540,
             "body_size": 64,
             "hand_size": 16,
@@ -138,8 +149,10 @@ PROFILES: dict[str, dict[str, Any]] = {
             "detector_size": 384,
             "detector_frames": 4,
             "pose": None,
+            "landmarks": BLAZEPOSE.model_dump(),
             "encoder": {"name": "facebook/dinov2-small"},
             "encoder_size": 154,
+            "encoder_frames": 8,
         },
         "model": {
             "super_image": {

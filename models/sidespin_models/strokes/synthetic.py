@@ -17,7 +17,14 @@ from sidespin_models.media.writer import write_video
 from sidespin_models.strokes.features import skeleton
 
 SETTINGS: dict[str, Any] = {
-    "features": {"frames": 16, "body_size": 32, "hand_size": 8, "encoder_size": 70, "encoder_frames": 4},
+    "features": {
+        "frames": 16,
+        "body_size": 32,
+        "hand_size": 8,
+        "encoder_size": 70,
+        "encoder_frames": 4,
+        "landmarks": None,
+    },
     "model": {
         "super_image": {
             "stages": 2,

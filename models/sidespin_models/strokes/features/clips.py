@@ -1,7 +1,7 @@
 """Chooses each clip's frames by time, and gathers them in one pass over the video."""
 
 from collections import Counter, deque
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 
@@ -15,6 +15,8 @@ from sidespin_models.media.video import Video
 from sidespin_models.strokes.features import skeleton
 from sidespin_models.strokes.sample import StrokeCut, pose_problem
 from sidespin_models.strokes.settings import StrokeFeatures
+
+_USUAL_PERIOD = 1 / 25
 
 
 @dataclass
@@ -31,11 +33,30 @@ class DecodedClip:
     pose: np.ndarray | None
     """From the pose file: `[frames, 17, 2]`, in fractions of the picture."""
     frames: list[np.ndarray] = field(default_factory=list)
+    has_pose_file: bool = False
 
 
 def spread(count: int, over: int) -> np.ndarray:
     """The middles of `count` equal parts of `range(over)`."""
     return ((np.arange(count) + 0.5) * over / count).astype(int)
+
+
+def clip_of(
+    key: str,
+    side: str | None,
+    pictures: Sequence[np.ndarray],
+    shown: np.ndarray,
+    poses: np.ndarray,
+    count: int,
+) -> DecodedClip:
+    """From pictures at a steady rate, the times at which they appear, and their keypoints."""
+    period = (shown[-1] - shown[0]) / (len(shown) - 1) if len(shown) > 1 else _USUAL_PERIOD
+    seconds, shown_at = period * len(shown), np.asarray(shown) + period / 2
+    times = shown[0] + (np.arange(count) + 0.5) / count * seconds
+    numbers = spread(count, len(pictures))
+    pose = skeleton.resample(poses, shown_at, times)
+    frames = [pictures[number] for number in numbers]
+    return DecodedClip(key, side, seconds, times, numbers, shown_at[numbers], pose, frames)
 
 
 def read_clips(recording: Recording, settings: StrokeFeatures) -> Generator[DecodedClip | ExtractionFailure]:
@@ -74,7 +95,10 @@ def _choose_frames(
     pose = None
     if poses is not None:
         pose = skeleton.resample(poses[np.minimum(span, len(poses) - 1)], shown_at, times)
-    return DecodedClip(key, cut.side, seconds, times, numbers, shown_at[numbers - span.start], pose)
+    shown_at = shown_at[numbers - span.start]
+    return DecodedClip(
+        key, cut.side, seconds, times, numbers, shown_at, pose, has_pose_file=poses is not None
+    )
 
 
 def _fill(clips: list[DecodedClip], video: Video, short_side: int) -> Generator[DecodedClip]:

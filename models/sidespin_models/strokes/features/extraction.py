@@ -17,7 +17,7 @@ Where there are keypoints, also:
 import math
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
@@ -40,10 +40,13 @@ from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.errors import InfrastructureError, InputError
 from sidespin_models.interface import Extracted, ExtractionFailure, Features, Recording
 from sidespin_models.media.interleaving import interleave
+from sidespin_models.players.blazepose import BlazePose
 from sidespin_models.players.detection import PersonDetector, boxes_around
+from sidespin_models.players.motion import Motion
+from sidespin_models.players.tracking import Side
 from sidespin_models.recipe import Pretrained
 from sidespin_models.strokes.features import skeleton
-from sidespin_models.strokes.features.clips import DecodedClip, read_clips, spread
+from sidespin_models.strokes.features.clips import DecodedClip, clip_of, read_clips, spread
 from sidespin_models.strokes.features.detection import (
     Framing,
     follow_player,
@@ -79,6 +82,11 @@ class StrokeExtractor:
     def _estimator(self) -> PoseEstimator | None:
         return PoseEstimator(self._settings.pose, self._device) if self._settings.pose else None
 
+    @cached_property
+    def _blazepose(self) -> BlazePose | None:
+        file = None if self._settings.pose else self._settings.landmarks
+        return BlazePose(file) if file else None
+
     def extract(self, recordings: Iterable[Recording]) -> Iterator[Extracted | ExtractionFailure]:
         """Results come in the order they finish. A file must stay in place until its last one."""
         threads = min(_GPU_READERS, os.cpu_count() or 1) if self._device.type == "cuda" else 1
@@ -94,9 +102,28 @@ class StrokeExtractor:
                     "features.frames and features.detector_frames."
                 ) from error
 
-    def _extract_clip(self, clip: DecodedClip) -> Extracted:
+    def from_frames(
+        self,
+        key: str,
+        pictures: Sequence[np.ndarray],
+        times: np.ndarray,
+        keypoints: np.ndarray,
+        side: Side | None,
+    ) -> Extracted:
+        """A stroke whose pictures are decoded already, and whose player has been followed.
+
+        `times` are in seconds, and `keypoints` is `[pictures, 17, 3]` as in a pose file. The detector runs
+        only if most of those are zero.
+        """
+        clip = clip_of(key, side, pictures, times, keypoints, self._settings.frames)
+        return self._extract_clip(clip, followed=True)
+
+    def _extract_clip(self, clip: DecodedClip, followed: bool = False) -> Extracted:
         with self._encoding:
-            boxes, pose = self.locate(clip)
+            # The halves of the picture say less about a side than the tracker, which sees both players.
+            boxes, pose = self.locate(
+                replace(clip, side=None) if followed and clip.pose is not None else clip
+            )
             features = self._features(clip, boxes, pose)
         warning = _NOBODY_FOUND if features["nobody_found"].item() else None
         return Extracted(clip.key, features, _judged_player(clip, boxes), warning)
@@ -105,6 +132,8 @@ class StrokeExtractor:
         """The player's boxes `[frames, 4]` and pose `[frames, 17, 2]` in pixels, where there are any."""
         height, width = clip.frames[0].shape[:2]
         pose = None if clip.pose is None else clip.pose * (width, height)
+        if pose is None and not clip.has_pose_file and (pose := self._follow_from_middle(clip)) is not None:
+            return boxes_around(pose), pose
         # A pose file follows one person, who may be the labelled player's opponent.
         other_half = pose is not None and clip.side not in (None, *sides_of(pose, width, height))
         if pose is None or other_half:
@@ -115,6 +144,24 @@ class StrokeExtractor:
                 return boxes, None
         return boxes_around(pose), pose
 
+    def _follow_from_middle(self, clip: DecodedClip) -> np.ndarray | None:
+        """BlazePose follows a person by itself, so one look of the detector is usually enough."""
+        if self._detector is None or self._blazepose is None:
+            return None
+        middle, motion = len(clip.frames) // 2, Motion()
+        for index in range(middle - 2, middle + 1):
+            motion.add(clip.frames[index], clip.times[index])
+        [people] = self._detector(clip.frames[middle][None])
+        people[:, 4] *= np.sqrt(motion.liveliness(people))
+        height, width = clip.frames[0].shape[:2]
+        boxes = follow_player([people], clip.times[[middle]], clip.times, clip.side, width)
+        if boxes is None:
+            return None
+        # The player may be hidden at this moment, and only the opponent in view.
+        if len(people) == 1 and clip.side not in (None, *sides_of(boxes.reshape(-1, 2, 2), width, height)):
+            return None
+        return self._estimate(clip, boxes)
+
     def _detect(self, clip: DecodedClip) -> np.ndarray | None:
         width = clip.frames[0].shape[1]
         if self._detector is None:
@@ -124,10 +171,14 @@ class StrokeExtractor:
         return follow_player(people, clip.times[some], clip.times, clip.side, width)
 
     def _estimate(self, clip: DecodedClip, boxes: np.ndarray) -> np.ndarray | None:
-        if self._estimator is None:
+        _, distinct, places = np.unique(clip.numbers, return_index=True, return_inverse=True)
+        frames = [clip.frames[index] for index in distinct]
+        if self._estimator:
+            found = self._estimator(frames, boxes[distinct])
+        elif not clip.has_pose_file and self._blazepose:
+            found = self._blazepose.follow_through(frames, boxes[distinct], first=places[len(places) // 2])
+        else:
             return None
-        _, distinct = np.unique(clip.numbers, return_index=True)
-        found = self._estimator([clip.frames[index] for index in distinct], boxes[distinct])
         return skeleton.resample(found, clip.shown_at[distinct], clip.times)
 
     def _features(self, clip: DecodedClip, boxes: np.ndarray | None, pose: np.ndarray | None) -> Features:
