@@ -10,6 +10,7 @@ import pytest
 from hypothesis import settings
 
 from sidespin_models.gpu.checks import start_checks
+from sidespin_models.recipe import BLAZEPOSE
 from tests.workspaces import dvc_pull
 
 ROOT = Path(__file__).parent.parent
@@ -28,6 +29,14 @@ def realdata():
     if not folder.is_dir():
         pytest.skip("the real inputs are not at ../shared/realdata")
     return folder
+
+
+@pytest.fixture(scope="session")
+def blazepose():
+    """The pose model, as a setting names it."""
+    if not Path(os.environ["SIDESPIN_MODELS"], BLAZEPOSE.name).is_file():
+        pytest.skip("the pose model is not in SIDESPIN_MODELS, where `make test` puts it")
+    return BLAZEPOSE
 
 
 @pytest.fixture(scope="session")

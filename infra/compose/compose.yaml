@@ -31,6 +31,7 @@ x-steps: &steps
   SIDESPIN_WORKSPACE: /home/sidespin/workspace
   SIDESPIN_MLFLOW_UI: http://localhost:5050
   SIDESPIN_WEBHOOK:
+  SIDESPIN_MODELS_URL:
   HF_TOKEN:
 
 x-ray: &ray

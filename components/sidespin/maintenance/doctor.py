@@ -14,15 +14,16 @@ from sidespin.compute.self_test import SelfTest, SportTest, self_test_on_ray
 from sidespin.compute.session import connect, ray_session
 from sidespin.registry.connection import tracking_uri
 from sidespin.registry.tracking import Registry
-from sidespin.runs.lineage import named_weights, with_revisions
+from sidespin.runs.lineage import named_files, named_weights, with_revisions
 from sidespin.settings import Settings
 from sidespin.sports import SPORTS
 from sidespin.storage import open_store
 from sidespin.storage.base import AccessDenied
+from sidespin_models.encoders.model_files import model_bytes, models_folder
 from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.errors import InfrastructureError, SidespinError
 from sidespin_models.gpu.checks import PathCheck
-from sidespin_models.recipe import Pretrained
+from sidespin_models.recipe import ModelFile, Pretrained
 
 _CODECS = ("h264", "hevc", "vp9", "av1", "mpeg2video", "aac")
 
@@ -50,6 +51,7 @@ def examine(settings: Settings) -> Iterator[Finding]:
     }
     for sport in SPORTS:
         checks |= {weights.name: partial(_weights, weights) for weights in named_weights(settings.of(sport))}
+        checks |= {file.name: partial(_model_file, file) for file in named_files(settings.of(sport))}
     with ray_session():
         findings = {name: _finding(name, partial(check, settings)) for name, check in checks.items()}
         yield from findings.values()
@@ -169,3 +171,11 @@ def _weights(weights: Pretrained, settings: Settings) -> str:
     pinned = with_revisions(open_store(settings.store), weights)
     weights_folder(pinned)
     return f"revision {str(pinned.revision)[:12]} is on this machine"
+
+
+def _model_file(file: ModelFile, settings: Settings) -> str:
+    try:
+        model_bytes(file)
+    except SidespinError as error:
+        raise _Caveat(f"New models will estimate no keypoints. {error}") from error
+    return f"is in {models_folder()}"

@@ -96,6 +96,14 @@ def named_weights(section: BaseModel) -> Iterator[Pretrained]:
             yield from named_weights(value)
 
 
+def named_files(section: BaseModel) -> Iterator[ModelFile]:
+    for _, value in section:
+        if isinstance(value, ModelFile):
+            yield value
+        elif isinstance(value, BaseModel):
+            yield from named_files(value)
+
+
 def _pinned(store: Store, weights: Pretrained) -> Pretrained:
     if is_folder(weights):
         pinned = weights.model_copy(update={"revision": weights.revision or current_revision(weights)})

@@ -38,6 +38,7 @@ def online():
     """Makes a container on this machine's network, which reaches the model hub as this machine does."""
     passed = ("HF_ENDPOINT", "HF_HUB_DISABLE_XET", "HF_HUB_DOWNLOAD_TIMEOUT", "HF_HUB_ETAG_TIMEOUT")
     variables = {name: os.environ[name] for name in passed if name in os.environ}
+    variables["SIDESPIN_MODELS_URL"] = "off"
     return lambda *volumes: Container(variables, list(volumes))
 
 
@@ -45,7 +46,9 @@ def online():
 def cache(online, tmp_path_factory):
     """The user's cache with the pretrained weights, which a container in a `Network` could not download."""
     folder = tmp_path_factory.mktemp("cache")
-    shutil.chown(folder, USER)
+    shutil.copytree(os.environ["SIDESPIN_MODELS"], folder / "sidespin" / "models")
+    for path in (folder, *folder.rglob("*")):
+        shutil.chown(path, USER)
     with online(
         f"{folder}:{HOME}/.cache", f"{INFRA}/compose/sidespin.yaml:/stack/sidespin.yaml:ro"
     ) as container:

@@ -10,13 +10,13 @@ import transformers
 from safetensors.numpy import load_file, save_file
 
 from benchmarks.speed.strokes_weights import random_rt_detr, random_vitpose
-from sidespin_models.errors import InputError
+from sidespin_models.errors import InfrastructureError, InputError
 from sidespin_models.gpu.checks import recorded, summarise, without_fast_paths
 from sidespin_models.interface import Extracted, ExtractionFailure
 from sidespin_models.media.video import Video
 from sidespin_models.media.writer import write_video
 from sidespin_models.players.detection import PersonDetector
-from sidespin_models.recipe import Pretrained
+from sidespin_models.recipe import BLAZEPOSE, Pretrained
 from sidespin_models.strokes import family, synthetic
 from sidespin_models.strokes.features import skeleton
 from sidespin_models.strokes.features.augmentation import mirrored
@@ -154,6 +154,45 @@ def test_the_real_detector_picks_the_labelled_side(realdata, stroke_extractor):
             labelled, clip.pose = clip.pose * clip.frames[0].shape[1::-1], None
             boxes, _ = stroke_extractor.locate(clip)
             assert holds(boxes, labelled), row
+
+
+def test_blazepose_gives_the_labelled_players_keypoints_after_one_look(realdata, blazepose, monkeypatch):
+    settings, looks, detect = (
+        SETTINGS.model_copy(update={"landmarks": blazepose}),
+        [],
+        PersonDetector.__call__,
+    )
+    monkeypatch.setattr(
+        PersonDetector, "__call__", lambda self, frames: looks.append(len(frames)) or detect(self, frames)
+    )
+    extractor, video = StrokeExtractor(settings, CPU), realdata / "table-tennis" / "event-01" / "0101.mp4"
+    from_file = features_of(extractor, video, cut={"side": "left"})
+    left, right = (
+        features_of(extractor, video, pose=False, cut={"side": side}) for side in ("left", "right")
+    )
+    assert looks == [1, 1] and left.keys() == from_file.keys()
+    assert distance(left["pose"], from_file["pose"]) < 0.01
+    assert right["pose"][..., 0].min() > 1
+    # The keys of such samples leave `landmarks` out.
+    assert "pose" not in features_of(extractor, video, cut={"side": "right"})
+
+
+def test_a_model_that_needs_the_missing_pose_model_says_so_and_gives_nothing(video, monkeypatch, tmp_path):
+    monkeypatch.setenv("SIDESPIN_MODELS", str(tmp_path))
+    extractor = StrokeExtractor(SETTINGS.model_copy(update={"landmarks": BLAZEPOSE}), CPU)
+    assert "pose" in features_of(extractor, video)
+    with pytest.raises(InfrastructureError, match=r"pose_landmark_full\.tflite is not in"):
+        features_of(extractor, video, pose=False)
+
+
+def test_decoded_frames_and_keypoints_give_the_features_of_their_file(video, stroke_extractor):
+    frames, expected = frames_of(video), features_of(stroke_extractor, video)
+    found = stroke_extractor.from_frames(
+        "a", list(frames), 60 + np.arange(len(frames)) / 20, pose_of(video), "far"
+    )
+    assert found.observed.side == "far" and found.features.keys() == expected.keys()
+    for name, values in expected.items():
+        assert distance(found.features[name], values) <= 0.01 * distance(values, 0), name
 
 
 def test_the_opponents_pose_file_is_not_used(realdata, stroke_extractor):

@@ -146,7 +146,7 @@ class StrokeExtractor:
 
     def _follow_from_middle(self, clip: DecodedClip) -> np.ndarray | None:
         """BlazePose follows a person by itself, so one look of the detector is usually enough."""
-        if self._detector is None or self._blazepose is None:
+        if self._blazepose is None or self._detector is None:
             return None
         middle, motion = len(clip.frames) // 2, Motion()
         for index in range(middle - 2, middle + 1):
