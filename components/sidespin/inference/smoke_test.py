@@ -12,6 +12,7 @@ from typing import Any
 from pydantic import BaseModel
 from safetensors.numpy import load_file, save_file
 
+from sidespin.forking import python_command
 from sidespin.inference.bundle import Bundle
 from sidespin_models.errors import InfrastructureError
 from sidespin_models.interface import Features, Json, Model
@@ -47,7 +48,7 @@ def write_smoke_test(bundle: Bundle, features: Features, details: Json, folder: 
 
 def run_smoke_test(bundle: Path, smoke_test: Path, real_input: RealInput | None = None) -> None:
     """With `real_input`, the bundle lies in an MLflow model, whose loader must also answer that."""
-    command = [sys.executable, "-P", "-m", __name__, str(bundle), str(smoke_test)]
+    command = [*python_command(), "-m", __name__, str(bundle), str(smoke_test)]
     command += [real_input.model_dump_json()] if real_input else []
     finished = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
     if finished.returncode:
