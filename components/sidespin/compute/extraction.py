@@ -5,6 +5,7 @@ import math
 import time
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -105,7 +106,9 @@ def extract_on_ray(run: RunContext, recipe: Recipe, missing: Mapping[str, Sample
     capacity = Capacity.usable(run.settings, compute, compute.workers)
     grow_to = min(math.ceil(len(jobs) / _FILES_PER_CALL), _MOST_WORKERS_ASKED)
     placement = capacity.place(run.settings, compute, len(jobs), workers=1, cpus=4, grow_to=grow_to)
-    return _Pool(run, recipe, placement, list(jobs.values())).drain()
+    with ThreadPoolExecutor(1) as beside:
+        beside.submit(lambda: run.sport.family)  # The step needs it next, and it imports PyTorch.
+        return _Pool(run, recipe, placement, list(jobs.values())).drain()
 
 
 class _Pool:

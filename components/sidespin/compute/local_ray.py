@@ -81,7 +81,10 @@ def forked_workers() -> Iterator[None]:
 def _without_dashboard_agent() -> Iterator[None]:
     """The raylet insists on one, and ends it by closing its input. A port of -1 says that there is none."""
     ports = ("metrics-agent-port", "metrics_export_port", "dashboard_agent_listen_port")
-    with _raylet_flags(dashboard_agent_command=lambda _: "cat", **dict.fromkeys(ports, lambda _: "-1")):
+    with (
+        _raylet_flags(dashboard_agent_command=lambda _: "cat", **dict.fromkeys(ports, lambda _: "-1")),
+        patch("ray._private.utils.get_dashboard_dependency_error"),  # It imports the dashboard's libraries.
+    ):
         yield
 
 

@@ -11,6 +11,7 @@ from unittest.mock import patch
 from sidespin.forking import fork_server
 from sidespin.settings import Settings
 from sidespin.signals import Interruptions
+from sidespin.sports import SPORTS
 
 # Ray reads this as it is imported. It would answer SIGTERM with a stack dump, and at times an abort.
 os.environ.setdefault("RAY_DISABLE_FAILURE_SIGNAL_HANDLER", "1")
@@ -19,7 +20,13 @@ _lifetime, _lock = ExitStack(), threading.RLock()
 _sessions = 0
 _interruptions = Interruptions()
 
-_WORKERS_IMPORT = ("sidespin.compute.extraction", "sidespin.compute.training")
+WORKERS_IMPORT = (
+    "sidespin.compute.extraction",
+    "sidespin.compute.training",
+    "torch._dynamo",  # PyTorch's optimizers import it.
+    *(f"sidespin_models.{sport}.family" for sport in SPORTS),
+)
+"""A worker imports for itself whatever else it needs."""
 
 _QUICK_AND_QUIET = {
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",
@@ -52,13 +59,10 @@ def ray_session() -> Iterator[None]:
                     _lifetime.close()
 
 
-def preload(*modules: str) -> None:
-    """Have what workers need imported in the background, once for them all. Call within `ray_session`.
-
-    Only a session's first call counts. A worker imports for itself whatever else it needs.
-    """
+def preload() -> None:
+    """Have the libraries imported in the background, once for all local workers. Call within `ray_session`."""
     with _interruptions.deferred(), _lock:
-        _lifetime.enter_context(fork_server([*_WORKERS_IMPORT, *modules]))
+        _lifetime.enter_context(fork_server(WORKERS_IMPORT))
 
 
 def connect(settings: Settings) -> None:

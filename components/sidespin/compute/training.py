@@ -63,6 +63,7 @@ def _see_through(
             while waiting and len(running) < concurrency:
                 task = waiting.popleft()
                 running[task()] = task
+            report_progress()
             for result in ray.wait(list(running), timeout=_POLL_SECONDS)[0]:
                 task = running.pop(result)
                 try:
@@ -71,7 +72,6 @@ def _see_through(
                     failures[task] += 1
                     _raise_unless_resumable(error, failures[task], wait.compute.restarts)
                     waiting.appendleft(task)
-            report_progress()
             wait.check()
     finally:
         for result in running:

@@ -97,12 +97,20 @@ class Experiment:
         )
         return f"{address.rstrip('/')}/{run_page(self.id(), run_id, artifact)}" if address else None
 
+    def is_tracked(self, training: str) -> bool:
+        """Whether a run has the training's parameters. It writes nothing."""
+        with self._client() as client:
+            return any(run.data.params for run in self._runs_of(client, training))
+
     def has_model(self, training: str) -> bool:
         """Whether a run holds the training's files. It writes nothing."""
         with self._client() as client:
-            experiment = client.get_experiment_by_name(self.name)
-            runs = _runs(client, experiment.experiment_id, training) if experiment else []
+            runs = self._runs_of(client, training)
             return any(client.list_artifacts(run.info.run_id, "model") for run in runs)
+
+    def _runs_of(self, client: Any, training: str) -> list[Any]:
+        experiment = client.get_experiment_by_name(self.name)
+        return _runs(client, experiment.experiment_id, training) if experiment else []
 
     def _client(self) -> AbstractContextManager[Any]:
         return mlflow_client(self.settings)

@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -13,6 +13,7 @@ import numpy as np
 from sidespin.evaluation.drift import distances, thinned
 from sidespin.evaluation.leakage import unseen
 from sidespin.evaluation.splits import Split, split
+from sidespin.hashing import digest
 from sidespin.inference.bundle import Bundle, FitName, local_device
 from sidespin.interface.samples import Footage, Sample, Scored
 from sidespin.runs.context import RunContext
@@ -28,6 +29,7 @@ class StoredModel:
     training: TrainedModel
     bundle: Bundle
     device: str
+    _scored: dict[tuple[FitName, str], Scored] = field(default_factory=dict)
 
     @classmethod
     @contextmanager
@@ -78,10 +80,14 @@ class StoredModel:
         return [sample for index, sample in enumerate(fresh) if index not in copies]
 
     def score(self, fit: FitName, samples: Sequence[Sample]) -> list[Scored]:
-        if not samples:
-            return []
-        device = local_device(self.device, self.run.plan.compute.fast)
-        return self.run.predict(self.bundle.load(fit, device), self.bundle.recipe, samples)
+        """A sample that this fit has answered before is not answered again."""
+        names = [(fit, digest(sample)) for sample in samples]
+        named = zip(names, samples, strict=True)
+        if new := {name: sample for name, sample in named if name not in self._scored}:
+            model = self.bundle.load(fit, local_device(self.device, self.run.plan.compute.fast))
+            answers = self.run.predict(model, self.bundle.recipe, list(new.values()))
+            self._scored.update(zip(new, answers, strict=True))
+        return [self._scored[name] for name in names]
 
     def drift(self, samples: Sequence[Sample]) -> list[float]:
         """Each sample's distance from the training set. Empty if that set's features are gone."""

@@ -1,10 +1,13 @@
 """Trains on Ray, and follows the training into MLflow and onto the screen."""
 
 import logging
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import cache, partial
 
 from sidespin.compute.training import train_on_ray
 from sidespin.progress import progress
-from sidespin.registry.tracking import Registry
 from sidespin.runs.context import RunContext
 from sidespin.runs.records import MetricHistory, TrainedMember, TrainedModel
 from sidespin.runs.state import RunState
@@ -18,37 +21,63 @@ log = logging.getLogger(__name__)
 def train(settings: Settings, state: RunState) -> RunState:
     run = RunContext(settings, state)
     if TrainedModel.find(run.store, run.training_key):
+        _track_if_missed(run)
         return state
     split = run.split_record.split
     sizes = len(split.train), run.sport.noun, len(split.validation), len(split.test)
     log.info("Training on %d %ss, with %d for validation and %d held out.", *sizes)
 
     members = run.sport.family.members(run.recipe, training_data(run, "measured"))
-    registry = Registry(settings, state.sport)
-    parameters = {"data_version": run.plan.data_version, "kind": run.selection.kind, **run.selection.recipe}
     with (
-        registry.tracked_run(run.training_key, parameters) as mlflow_run,
+        ExitStack() as stack,
+        ThreadPoolExecutor(1) as beside,
         progress("Training", len(members) * len(fits_of(run))) as show,
     ):
-        logged: dict[str, int] = {}
+        # MLflow takes seconds to load, which it does once the workers are busy.
+        tracking = cache(partial(beside.submit, _track, run, stack))
 
         def report_progress() -> None:
-            _log_new_epochs(run, registry, mlflow_run, logged)
-            latest = next((f"{member}, epoch {epoch}" for member, epoch in reversed(logged.items())), "")
+            latest = tracking().result()() if tracking().done() else ""
             show(len(TrainedMember.names(run.store, f"{run.training_key}/")), latest)
 
         train_on_ray(run, members, report_progress)
+        log_new_epochs = tracking().result()
+        log_new_epochs()
     return state
 
 
-def _log_new_epochs(run: RunContext, registry: Registry, mlflow_run: str, logged: dict[str, int]) -> None:
-    """Pass on what the workers have added to their histories. `logged` is the last epoch sent, by member."""
-    for name in MetricHistory.names(run.store, f"{run.training_key}/"):
-        member = name.partition("/")[2]
-        history = MetricHistory.load(run.store, name)
-        record(history.checks)
-        epochs = history.epochs
-        if new := [epoch for epoch in epochs if epoch > logged.get(member, -1)]:
-            named = {epoch: {f"{member}/{key}": x for key, x in epochs[epoch].items()} for epoch in new}
-            registry.experiment.log_metrics(mlflow_run, named)
-            logged[member] = max(new)
+def _track(run: RunContext, stack: ExitStack) -> Callable[[], str]:
+    """Show the training in MLflow until the stack closes.
+
+    Returns a function that passes on what the workers have added to their histories, and names the latest.
+    """
+    from sidespin.registry.tracking import Registry
+
+    registry, logged = Registry(run.settings, run.sport.name), dict[str, int]()
+    parameters = {"data_version": run.plan.data_version, "kind": run.selection.kind, **run.selection.recipe}
+    mlflow_run = stack.enter_context(registry.tracked_run(run.training_key, parameters))
+
+    def log_new_epochs() -> str:
+        for name in MetricHistory.names(run.store, f"{run.training_key}/"):
+            member = name.partition("/")[2]
+            history = MetricHistory.load(run.store, name)
+            record(history.checks)
+            epochs = history.epochs
+            if new := [epoch for epoch in epochs if epoch > logged.get(member, -1)]:
+                named = {epoch: {f"{member}/{key}": x for key, x in epochs[epoch].items()} for epoch in new}
+                registry.experiment.log_metrics(mlflow_run, named)
+                logged[member] = max(new)
+        return next((f"{member}, epoch {epoch}" for member, epoch in reversed(logged.items())), "")
+
+    return log_new_epochs
+
+
+def _track_if_missed(run: RunContext) -> None:
+    """A short training may have ended while MLflow was away."""
+    from sidespin.registry.tracking import Registry
+
+    experiment = Registry(run.settings, run.sport.name).experiment
+    if not run.plan.training and not experiment.is_tracked(run.training_key):
+        with ExitStack() as stack:
+            log_new_epochs = _track(run, stack)
+            log_new_epochs()

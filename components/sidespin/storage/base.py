@@ -39,6 +39,10 @@ class Store(ABC):
     @abstractmethod
     def write(self, key: str, content: bytes) -> None: ...
 
+    def write_checksummed(self, key: str, content: bytes) -> None:
+        """For what is checked when it is read, and can be made again. It need not survive a power cut."""
+        self.write(key, content)
+
     @abstractmethod
     def create(self, key: str, content: bytes) -> bool:
         """Write unless the key exists. Of any number of racing writers, exactly one gets True."""

@@ -16,6 +16,9 @@ from sidespin_models.interface import Features
 
 FEATURES = "features/"
 
+_intact: set[tuple[str, int, int, int]] = set()
+"""The stamps of the files whose checksum this process has verified."""
+
 
 class DamagedFeatures(InfrastructureError):
     """The entry has been dropped, so the next extraction makes it again."""
@@ -32,7 +35,7 @@ def stored_features(store: Store) -> set[str]:
 def write_features(store: Store, name: str, features: Features, fast_paths: Sequence[str] = ()) -> None:
     """`fast_paths` are those that the extracting worker had tried."""
     metadata = {"format": "1", "crc32": _checksum(features), "fast_paths": "\n".join(fast_paths)}
-    store.write(feature_path(name), save(features, metadata=metadata))
+    store.write_checksummed(feature_path(name), save(features, metadata=metadata))
 
 
 def fast_paths_of(store: Store, name: str) -> list[str]:
@@ -43,10 +46,12 @@ def fast_paths_of(store: Store, name: str) -> list[str]:
 def read_features(store: Store, name: str) -> Features:
     key = feature_path(name)
     for _ in ("this machine's copy", "the store's"):
-        with suppress(SafetensorError), safe_open(store.cached(key), "np") as file:
+        stamp = _stamp(path := store.cached(key))
+        with suppress(SafetensorError), safe_open(path, "np") as file:
             refuse_later_format(store.url(key), (file.metadata() or {}).get("format", ""))
             features = {array: file.get_tensor(array) for array in file.offset_keys()}
-            if _checksum(features) == (file.metadata() or {}).get("crc32"):
+            if stamp in _intact or _checksum(features) == (file.metadata() or {}).get("crc32"):
+                _intact.add(stamp)
                 return features
         store.evict(key)
     store.delete(key)
@@ -54,9 +59,16 @@ def read_features(store: Store, name: str) -> Features:
 
 
 def checked_path(store: Store, name: str) -> Path:
-    """A local file with the features, which have just been found intact."""
-    read_features(store, name)
+    """A local file with the features, which this process has found intact."""
+    if _stamp(store.cached(feature_path(name))) not in _intact:
+        read_features(store, name)
     return store.cached(feature_path(name))
+
+
+def _stamp(path: Path) -> tuple[str, int, int, int]:
+    """Differs whenever the content may."""
+    status = path.stat()
+    return str(path), status.st_ino, status.st_size, status.st_ctime_ns
 
 
 def _checksum(features: Features) -> str:

@@ -40,6 +40,11 @@ class LocalStore(Store):
             draft.write_bytes(content)
             _flushed(draft).replace(self.root / key)
 
+    def write_checksummed(self, key: str, content: bytes) -> None:
+        with self._draft(key) as draft:
+            draft.write_bytes(content)
+            draft.replace(self.root / key)
+
     def create(self, key: str, content: bytes) -> bool:
         with self._draft(key) as draft:
             draft.write_bytes(content)

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
-import scipy  # Loads scipy.stats on first use, which `status` never comes to.
 
 from sidespin.interface.checks import NO_SKILL, Check, Verdict
 from sidespin.interface.samples import Labelled, Scored, grouped
@@ -241,4 +240,12 @@ def _within_events(scored: Sequence[ScoredRoutine]) -> tuple[float, int]:
 def _spearman(truth: np.ndarray, predicted: np.ndarray) -> float:
     if np.ptp(truth) == 0 or np.ptp(predicted) == 0:
         return float("nan")
-    return float(scipy.stats.spearmanr(truth, predicted).statistic)
+    if np.isnan(predicted).any():
+        return float("nan")
+    return float(np.corrcoef(_ranks(truth), _ranks(predicted))[1, 0])
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """Ties share their mean rank. scipy.stats does this too, but takes half a second to import."""
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (counts.cumsum() - (counts - 1) / 2)[places]

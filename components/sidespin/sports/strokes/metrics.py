@@ -147,11 +147,11 @@ def skill(
     The sign test against the majority class is not enough alone: where that class happens to be rare
     among the test clips, blind guessing beats it. So the answers must also beat themselves, shuffled.
     """
-    from scipy.stats import binom
+    from scipy.special import bdtrc
 
     ours, theirs = Classifications.of(scored).hits, Classifications.of(baseline).hits
     wins, defeats = int((ours & ~theirs).sum()), int((theirs & ~ours).sum())
-    p_value = max(float(binom.sf(wins - 1, wins + defeats, 0.5)), _shuffle_test(scored))
+    p_value = max(float(bdtrc(wins - 1, wins + defeats, 0.5)), _shuffle_test(scored))
     score = (
         f"It names {ours.sum()} of {len(ours)} strokes correctly, and always guessing the {BASELINE} "
         f"gets {theirs.sum()}"
