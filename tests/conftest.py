@@ -9,8 +9,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from sidespin.forking.client import ADDRESS
 from sidespin_models.gpu.checks import start_checks
 from sidespin_models.recipe import BLAZEPOSE
+from tests.forked import shared_fork_server
 from tests.workspaces import dvc_pull
 
 ROOT = Path(__file__).parent.parent
@@ -21,6 +23,23 @@ os.environ.setdefault("SIDESPIN_MODELS", str(ROOT / ".tools" / "models"))
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+_SLOWEST_FIRST = (
+    "test_demo.py",
+    "test_production.py",
+    "test_interruptions.py",
+    "test_jobs.py",
+    "test_autoscaler.py",
+    "test_local_runs.py",
+    "test_up.py",
+    "test_server.py",
+)
+
+
+def pytest_collection_modifyitems(items):
+    """Each process takes one file at a time, so a long one that came last would leave the others idle."""
+    ranks = {name: rank for rank, name in enumerate(_SLOWEST_FIRST)}
+    items.sort(key=lambda item: ranks.get(item.path.name, len(ranks)))
 
 
 @pytest.fixture(scope="session")
@@ -48,6 +67,20 @@ def samples(tmp_path_factory):
     (clone / "samples").symlink_to(ROOT / "samples")
     dvc_pull(clone)
     return clone / "data"
+
+
+@pytest.fixture(scope="session")
+def _fork_server():
+    with shared_fork_server("kfp.dsl.executor_main") as address:
+        yield address
+
+
+@pytest.fixture(scope="module")
+def forks(_fork_server):
+    """The module's Ray workers, smoke tests and Kubeflow tasks are forked from one shared server."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(ADDRESS, _fork_server)
+        yield
 
 
 @pytest.fixture(autouse=True)

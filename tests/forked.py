@@ -8,25 +8,32 @@ import os
 import signal
 import sys
 import tempfile
+from contextlib import ExitStack, contextmanager
 from functools import cache, reduce
 from importlib import import_module
 from multiprocessing import forkserver
 from pathlib import Path
 from unittest.mock import patch
 
+from sidespin.compute.session import WORKERS_IMPORT
+from sidespin.forking import client, fork_server
+
 _ENVIRONMENT = dict(os.environ)
-_PRELOADED = [
+PRELOADED = [
+    *WORKERS_IMPORT,
+    "sidespin.cluster.driver",
     "sidespin.workspace",
     "sidespin.steps",
     "sidespin.data.expectations",
     "sidespin.approval.decisions",
     "sidespin.registry.publishing",
     "sidespin.report.page",
-    "sidespin_models.skating.ensemble",
     "mlflow.store.tracking.sqlalchemy_store",
     "mlflow.store.model_registry.sqlalchemy_store",
     "timm",
     "transformers.modeling_utils",
+    "transformers.modeling_layers",
+    "boto3",
 ]
 
 
@@ -66,9 +73,24 @@ def halt_on_entering(point):
     setattr(owner, function, halted)
 
 
+@contextmanager
+def shared_fork_server(*modules):
+    """Yields the address of a server that stands in for each run's own."""
+    with ExitStack() as stack:
+        with patch.dict(os.environ, _ENVIRONMENT, clear=True):
+            stack.enter_context(fork_server([*PRELOADED, *modules]))
+            address = os.environ[client.ADDRESS]
+        yield address
+
+
+def without_fork_server():
+    """The environment of a command that is to start its own."""
+    return {name: value for name, value in os.environ.items() if name != client.ADDRESS}
+
+
 @cache
 def _context():
-    forkserver.set_forkserver_preload(_PRELOADED)
+    forkserver.set_forkserver_preload(PRELOADED)
     with patch.dict(os.environ, _ENVIRONMENT, clear=True):  # Libraries read it as they are imported.
         forkserver.ensure_running()
     return multiprocessing.get_context("forkserver")

@@ -22,9 +22,11 @@ from pathlib import Path
 
 import boto3
 import pytest
+import requests
 import yaml
 
 from sidespin.services.process import LOOPBACK, Service, is_serving
+from tests.forked import without_fork_server
 
 ROOT = Path(__file__).parent.parent
 TOOLS = ROOT / ".tools" / "servers" / "bin"
@@ -169,11 +171,14 @@ def ray_cluster(node_cpus=(2,), variables=None, script="ray_nodes.py"):
     with tempfile.TemporaryDirectory(prefix="ray-", ignore_cleanup_errors=True) as home:
         # Without this file in its home, Ray asks the clouds' metadata addresses where it runs.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        environment = os.environ | (variables or {})
+        environment = without_fork_server() | (variables or {})
         environment |= {
             "HOME": home,
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "RAY_TMPDIR": home,
+            "PYTHONPATH": os.pathsep.join([os.environ["PYTHONPATH"], str(ROOT)]),
+            "RAY_enable_worker_prestart": "0",
+            "RAY_prestart_worker_first_driver": "0",
             "RAY_AUTH_MODE": "token",
             "RAY_worker_niceness": "0",
             "RAY_AUTH_TOKEN": token,
@@ -185,6 +190,13 @@ def ray_cluster(node_cpus=(2,), variables=None, script="ray_nodes.py"):
         service = Service("Ray", command, environment, Path(home, "ray.log"), Path(home, "ready").exists)
         with _running(Server(service, url, {"RAY_AUTH_TOKEN": token})) as server:
             yield server
+
+
+def ray_state(cluster, kind):
+    """The cluster's `actors`, `nodes` or `tasks`."""
+    headers = {"Authorization": f"Bearer {cluster.variables['RAY_AUTH_TOKEN']}"}
+    answer = requests.get(f"{cluster.url}/api/v0/{kind}?detail=1", headers=headers, timeout=60)
+    return answer.json()["data"]["result"]["result"]
 
 
 def program(name, tools=TOOLS):

@@ -5,11 +5,9 @@ Its nodes are processes on this machine. Ray's `AutoscalingCluster` would end ev
 
 import json
 import os
-import signal
 import socket
 import sys
 from pathlib import Path
-from unittest.mock import patch
 
 from ray.autoscaler._private.fake_multi_node.node_provider import (
     FAKE_HEAD_NODE_ID,
@@ -17,6 +15,9 @@ from ray.autoscaler._private.fake_multi_node.node_provider import (
     FakeMultiNodeProvider,
 )
 from ray.autoscaler.tags import TAG_RAY_USER_NODE_TYPE
+
+from sidespin.compute.local_ray import forked_workers
+from tests.integration.ray_nodes import head, lean_nodes, serve
 
 _SMALL = {"object_store_memory": 100 * 2**20}
 _GROUPS = {"cpu": {"CPU": 2}, "gpu": {"GPU": 1}}
@@ -31,11 +32,7 @@ class ProviderWithQuota(FakeMultiNodeProvider):
             if "GPU" in resources and self.non_terminated_nodes({TAG_RAY_USER_NODE_TYPE: "gpu"}):
                 self._nodes[self._next_hex_node_id()] = {"tags": tags, "node": None}
             else:
-                # Without a full agent and a log monitor, a node starts in a fraction of the time.
-                with (
-                    patch("ray._private.utils.get_dashboard_dependency_error", ImportError),
-                    patch("ray._private.node.Node.start_log_monitor"),
-                ):
+                with lean_nodes(), forked_workers():
                     super()._create_node_with_resources_and_labels(
                         node_config, tags, count, resources | _SMALL, labels
                     )
@@ -71,31 +68,16 @@ def _config(port):
 
 
 if __name__ == "__main__":
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     os.environ |= {
         "RAY_FAKE_CLUSTER": "1",
         "RAY_enable_autoscaler_v2": "1",  # As under KubeRay.
-        "RAY_enable_worker_prestart": "0",
-        "RAY_prestart_worker_first_driver": "0",
         "AUTOSCALER_UPDATE_INTERVAL_S": "1",
         "RAY_CLOUD_INSTANCE_ID": FAKE_HEAD_NODE_ID,
         "RAY_OVERRIDE_NODE_ID_FOR_TESTING": FAKE_HEAD_NODE_ID,
     }
-    from ray.cluster_utils import Cluster
-
     with socket.create_server(("127.0.0.1", 0)) as listener:
         gcs_port = listener.getsockname()[1]
     Path("autoscaler.json").write_text(json.dumps(_config(gcs_port)))
-    cluster = Cluster()
-    cluster.add_node(
-        num_cpus=0,
-        gcs_server_port=gcs_port,
-        autoscaling_config=str(Path("autoscaler.json").resolve()),
-        include_dashboard=True,
-        dashboard_host="127.0.0.1",
-        dashboard_port=int(sys.argv[1]),
-        dashboard_agent_listen_port=0,
-        **_SMALL,
-    )
-    Path("ready").touch()
-    signal.pause()
+    config = str(Path("autoscaler.json").resolve())
+    with head(int(sys.argv[1]), num_cpus=0, gcs_server_port=gcs_port, autoscaling_config=config):
+        serve()

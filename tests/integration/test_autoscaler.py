@@ -4,11 +4,9 @@ The group `cpu` may have two nodes of 2 cores. The group `gpu` may have two, of 
 """
 
 import logging
-import os
 from dataclasses import replace
 
 import pytest
-import requests
 
 from sidespin.cluster import jobs
 from sidespin.orchestration.runner import run_step
@@ -19,7 +17,6 @@ from sidespin.steps.pin import pin
 from sidespin_models.errors import InfrastructureError, InputError
 from tests import servers
 from tests.competitions import skating_competition
-from tests.conftest import ROOT
 from tests.shortcuts import extracted_here
 from tests.sockets import beyond_loopback
 from tests.workspaces import tiny_workspace
@@ -27,9 +24,8 @@ from tests.workspaces import tiny_workspace
 
 @pytest.fixture(scope="module")
 def cluster():
-    paths = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     with (
-        servers.ray_cluster((), {"PYTHONPATH": paths}, script="ray_autoscaler.py") as server,
+        servers.ray_cluster((), script="ray_autoscaler.py") as server,
         pytest.MonkeyPatch.context() as patch,
     ):
         server.apply(patch)
@@ -61,21 +57,15 @@ def with_compute(workspace, **changes):
     return settings.model_copy(update={"compute": settings.compute.model_copy(update=changes)})
 
 
-def ask(cluster, path):
-    headers = {"Authorization": f"Bearer {cluster.variables['RAY_AUTH_TOKEN']}"}
-    answer = requests.get(f"{cluster.url}/api/v0/{path}?detail=1", headers=headers, timeout=60)
-    return answer.json()["data"]["result"]["result"]
-
-
 def worker_nodes(cluster, resource):
-    return [node for node in ask(cluster, "nodes") if resource in node["resources_total"]]
+    return [node for node in servers.ray_state(cluster, "nodes") if resource in node["resources_total"]]
 
 
 def test_more_gpus_than_the_autoscaler_may_add_are_refused_before_any_work(cluster, workspace):
     state = validated(workspace, "compute.device=cuda", "compute.workers=3")
     with pytest.raises(InputError, match=r"needs 3 GPUs.*cannot add enough"):
         run_step("extract", workspace.settings, state)
-    assert len(ask(cluster, "nodes")) == 1
+    assert len(servers.ray_state(cluster, "nodes")) == 1
 
 
 def test_extraction_gets_whole_cpu_nodes_and_its_log_is_followed_live(
@@ -87,7 +77,9 @@ def test_extraction_gets_whole_cpu_nodes_and_its_log_is_followed_live(
 
     assert "Waiting for a worker with 1 CPU. CPUs up: 0" in caplog.text
     assert len(worker_nodes(cluster, "CPU")) == 2 and not worker_nodes(cluster, "GPU")
-    workers = [actor for actor in ask(cluster, "actors") if actor["class_name"] == "ExtractionWorker"]
+    workers = [
+        actor for actor in servers.ray_state(cluster, "actors") if actor["class_name"] == "ExtractionWorker"
+    ]
     assert len(workers) == 3 and {actor["required_resources"].get("CPU", 2) for actor in workers} == {2}
     assert "Extracting 48 of 48" in downloads[0] and len(downloads) <= 2
     assert caplog.messages.count("Extracting 48 of 48 routines.") == 1
@@ -106,7 +98,11 @@ def test_members_train_and_are_evaluated_on_the_one_gpu_that_comes(cluster, work
     assert Evaluation.load(run.store, run.evaluation_key).metrics
     [node] = worker_nodes(cluster, "GPU")
     [task] = servers.eventually(
-        lambda: [each for each in ask(cluster, "tasks") if each["name"] == "_evaluate" and each["node_id"]]
+        lambda: [
+            each
+            for each in servers.ray_state(cluster, "tasks")
+            if each["name"] == "_evaluate" and each["node_id"]
+        ]
     )
     assert task["node_id"] == node["node_id"]
     assert beyond_loopback(cluster.service.process.pid) == []

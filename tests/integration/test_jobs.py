@@ -20,7 +20,7 @@ from sidespin.steps.pin import pin
 from sidespin.storage.blobs import fetch_files
 from sidespin_models.errors import InfrastructureError, InputError
 from tests.competitions import skating_competition
-from tests.servers import eventually, free_port
+from tests.servers import eventually, free_port, ray_state
 from tests.shortcuts import trained_here
 from tests.sockets import beyond_loopback
 from tests.workspaces import change_settings, tiny_workspace
@@ -58,9 +58,8 @@ def running_job(stack):
 
 
 def training_workers(stack):
-    family = psutil.Process(stack.ray.service.process.pid).children(recursive=True)
-    titles = {process: process.as_dict(["cmdline"])["cmdline"] for process in family if process.is_running()}
-    return [process for process, title in titles.items() if title and "RayTrainWorker" in title[0]]
+    actors = ray_state(stack.ray, "actors")
+    return [one for one in actors if (one["class_name"], one["state"]) == ("RayTrainWorker", "ALIVE")]
 
 
 def weights(run, folder):
@@ -86,9 +85,9 @@ def test_training_survives_a_killed_task_and_a_killed_worker(stack, workspace, t
         training = thread.submit(run_step, "train", settings, state)
         eventually(lambda: training.done() or list(store.entries(CHECKPOINTS)))
         workers = training_workers(stack)
-        assert len({worker.ppid() for worker in workers}) == 2, "each node's raylet has one"
+        assert len({worker["node_id"] for worker in workers}) == 2, "each node has one"
         assert beyond_loopback(stack.ray.service.process.pid) == []
-        workers[0].kill()
+        psutil.Process(workers[0]["pid"]).kill()
         broken = RunContext(settings, training.result())
     assert f"Reattached to the Ray job {name}." in caplog.messages
     assert [job["status"] for job in stack.jobs() if job["submission_id"][:-1] == name[:-1]] == ["SUCCEEDED"]

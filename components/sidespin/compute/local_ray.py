@@ -51,7 +51,7 @@ def start_ray(lifetime: ExitStack) -> None:
         _private_home(Path(scratch)),
         patch.multiple(Node, **dict.fromkeys(_UNUSED_SERVICES, lambda *_, **__: None)),
         forked_workers(),
-        _without_dashboard_agent(),
+        without_dashboard_agent(),
     ):
         ray.init(
             address="local",
@@ -78,7 +78,7 @@ def forked_workers() -> Iterator[None]:
 
 
 @contextmanager
-def _without_dashboard_agent() -> Iterator[None]:
+def without_dashboard_agent() -> Iterator[None]:
     """The raylet insists on one, and ends it by closing its input. A port of -1 says that there is none."""
     ports = ("metrics-agent-port", "metrics_export_port", "dashboard_agent_listen_port")
     with (

@@ -60,7 +60,7 @@ def ray_session() -> Iterator[None]:
 
 
 def preload() -> None:
-    """Have the libraries imported in the background, once for all local workers. Call within `ray_session`."""
+    """Import the libraries in the background, once for all local workers. Call within `ray_session`."""
     with _interruptions.deferred(), _lock:
         _lifetime.enter_context(fork_server(WORKERS_IMPORT))
 

@@ -1,4 +1,4 @@
-"""Imports modules, and then forks a process for each client: `python -m sidespin.forking.server FD MODULE...`.
+"""Imports modules, and then forks for each client: `python -m sidespin.forking.server SOCKET MODULE...`.
 
 It ends, and its forks with it, when its standard input closes.
 """

@@ -29,6 +29,8 @@ from tests.simulated_gpu import simulated_gpu
 from tests.sockets import beyond_loopback
 from tests.workspaces import change_settings
 
+pytestmark = pytest.mark.usefixtures("forks")
+
 ON_GPU = Placement(concurrency=1, cpus=0, gpus=1)
 without_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="this machine's GPU works")
 

@@ -33,7 +33,7 @@ from tests.workspaces import change_settings
 
 
 @pytest.fixture(scope="module", autouse=True)
-def _one_ray():
+def _one_ray(forks):
     with ray_session():
         yield
 

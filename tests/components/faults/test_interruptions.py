@@ -1,4 +1,3 @@
-import os
 import signal
 from pathlib import Path
 
@@ -14,8 +13,11 @@ from sidespin.steps.pin import pin_evaluation
 from sidespin.storage.local import UNFINISHED
 from tests.competitions import skating_competition
 from tests.components.faults.interrupting import interrupt
+from tests.forked import without_fork_server
 from tests.shortcuts import extracted_here, registered_here
 from tests.workspaces import sidespin, sidespin_json, started, tiny_workspace
+
+pytestmark = pytest.mark.usefixtures("forks")
 
 SETTINGS = {
     "skating": {"model": {"seeds": 2, "training": {"epochs": 12, "patience": None}}},
@@ -90,7 +92,8 @@ def test_sigterm_on_ray_ends_cleanly_and_leaves_no_files_whatever_tmpdir_is(tmp_
         return any(workspace.store.entries(CHECKPOINTS))
 
     point = "ray._private.node:Node.start_ray_processes" if while_starting else training
-    interrupt(workspace, ["run", "skating"], signal.SIGTERM, point, os.environ | {"TMPDIR": str(temporary)})
+    environment = without_fork_server() | {"TMPDIR": str(temporary)}
+    interrupt(workspace, ["run", "skating"], signal.SIGTERM, point, environment)
     assert [path.name for path in temporary.iterdir() if path.name.startswith(("sidespin-", "ray-"))] == []
 
 

@@ -26,7 +26,7 @@ ALWAYS = ["ingest", "pin", "validate", "has-work"]
 
 
 @pytest.fixture(scope="module")
-def workspace(tmp_path_factory):
+def workspace(tmp_path_factory, forks):
     folder = tmp_path_factory.mktemp("kubeflow")
     with (
         s3_server(folder) as s3,
