@@ -15,12 +15,13 @@ from multiprocessing import forkserver
 from pathlib import Path
 from unittest.mock import patch
 
-from sidespin.compute.session import WORKERS_IMPORT
+from sidespin.compute.session import ENCODERS_IMPORT, WORKERS_IMPORT
 from sidespin.forking import client, fork_server
 
 _ENVIRONMENT = dict(os.environ)
 PRELOADED = [
     *WORKERS_IMPORT,
+    *ENCODERS_IMPORT,
     "sidespin.cluster.driver",
     "sidespin.workspace",
     "sidespin.steps",
@@ -30,9 +31,6 @@ PRELOADED = [
     "sidespin.report.page",
     "mlflow.store.tracking.sqlalchemy_store",
     "mlflow.store.model_registry.sqlalchemy_store",
-    "timm",
-    "transformers.modeling_utils",
-    "transformers.modeling_layers",
     "boto3",
 ]
 

@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 from sidespin.cli.output import say, show_ingest_result, show_predictions, show_run, show_track_record
+from sidespin.compute.session import preloaded_for_many_runs
 from sidespin.inference.predictor import Predictor
 from sidespin.inference.requests import folder_requests
 from sidespin.interface.sport import Sport
@@ -30,7 +31,7 @@ def run_demo(folder: Path | None) -> None:
     settings = {name: sport.synthetic.SETTINGS for name, sport in SPORTS.items()}
     workspace = Workspace.create(_new_folder(folder), sections=settings | {"schedule": {"settle_seconds": 0}})
     say(f"A demo workspace in {workspace.folder}. All its competitions are synthetic.")
-    with dag_runner(workspace) as airflow:
+    with preloaded_for_many_runs(), dag_runner(workspace) as airflow:
         for sport in SPORTS.values():
             _heading(f"{sport.name}: {_FIRST_COMPETITIONS} competitions arrive in the inbox")
             state = _retrain(airflow, sport, range(1, _FIRST_COMPETITIONS + 1))

@@ -5,7 +5,7 @@ import os
 import secrets
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from unittest.mock import patch
 
 from sidespin.forking import fork_server
@@ -27,6 +27,7 @@ WORKERS_IMPORT = (
     *(f"sidespin_models.{sport}.family" for sport in SPORTS),
 )
 """A worker imports for itself whatever else it needs."""
+ENCODERS_IMPORT = ("timm", "transformers.modeling_layers", "transformers.models.auto.modeling_auto")
 
 _QUICK_AND_QUIET = {
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",
@@ -63,6 +64,11 @@ def preload() -> None:
     """Import the libraries in the background, once for all local workers. Call within `ray_session`."""
     with _interruptions.deferred(), _lock:
         _lifetime.enter_context(fork_server(WORKERS_IMPORT))
+
+
+def preloaded_for_many_runs() -> AbstractContextManager[None]:
+    """For a program whose runs, and whose descendants' runs, start enough workers to repay more imports."""
+    return fork_server([*WORKERS_IMPORT, *ENCODERS_IMPORT, "mlflow.pyfunc"])
 
 
 def connect(settings: Settings) -> None:

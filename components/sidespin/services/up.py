@@ -17,6 +17,7 @@ from pathlib import Path
 import psutil
 from filelock import Timeout
 
+from sidespin.compute.session import preloaded_for_many_runs
 from sidespin.progress import console
 from sidespin.registry.connection import is_server
 from sidespin.registry.experiment import ui_page
@@ -52,6 +53,7 @@ def up(
         ports = {"--airflow-port": airflow_port, "--serve-port": serve_port}
         _check_ports(ports | ({"--mlflow-port": mlflow_port} if own_mlflow else {}))
         _say("Starting. This takes up to a minute.")
+        running.enter_context(preloaded_for_many_runs())
         home, environment = prepare_home(workspace, "airflow")
         (home / "services").mkdir(exist_ok=True)
         password = _password(home / PASSWORD_FILE)
@@ -99,19 +101,19 @@ def _serving(home: Path, environment: Mapping[str, str], port: int) -> Service:
 def _airflow(home: Path, environment: Mapping[str, str], port: int) -> list[Service]:
     """Not `airflow standalone`, whose log servers listen on every interface."""
 
-    def part(kind: type[Service], name: str, *options: str) -> Service:
+    def part(kind: type[Service], module: str, name: str, *options: str) -> Service:
         return kind(
             f"Airflow's {name}",
-            [sys.executable, "-m", "airflow", name, *options],
+            [sys.executable, "-m", module, name, *options],
             environment,
             home / "services" / f"{name}.log",
             partial(is_serving, f"{local_url(port)}/api/v2/monitor/health"),
         )
 
     return [
-        part(Service, "api-server"),
-        part(Service, "dag-processor"),
-        part(_Scheduler, "scheduler", "--skip-serve-logs"),
+        part(Service, "airflow", "api-server"),
+        part(Service, "airflow", "dag-processor"),
+        part(_Scheduler, "sidespin.services.scheduler", "scheduler", "--skip-serve-logs"),
     ]
 
 
