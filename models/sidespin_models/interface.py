@@ -85,6 +85,15 @@ class Extractor(Protocol):
         """Yield one result per cut, as soon as it is finished."""
 
 
+class FrameExtractor(Protocol):
+    """An extractor of strokes that also takes pictures which are decoded already."""
+
+    def from_frames(
+        self, key: str, pictures: Sequence[np.ndarray], times: np.ndarray, keypoints: np.ndarray, side: Any
+    ) -> Extracted:
+        """`keypoints` are the hitter's, `[pictures, 17, 3]` as in a pose file."""
+
+
 @dataclass(frozen=True)
 class Example(Generic[TargetsT, DetailsT]):
     """A labelled sample, ready to train on."""

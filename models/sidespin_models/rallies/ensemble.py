@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +12,16 @@ from safetensors.torch import load_file
 
 from sidespin_models.errors import InputError
 from sidespin_models.input_checks import Concern
-from sidespin_models.interface import Features
+from sidespin_models.interface import Features, FrameExtractor
 from sidespin_models.media.interleaving import interleave
 from sidespin_models.media.video import Video
-from sidespin_models.rallies.features.extraction import RATE, RallyExtractor, span_of
+from sidespin_models.rallies.features.extraction import RATE, RallyExtractor, Stretch, span_of
+from sidespin_models.rallies.naming import StrokeNamer
 from sidespin_models.rallies.networks import peaks, temporal
 from sidespin_models.rallies.networks.temporal import INPUTS, TemporalNetwork
 from sidespin_models.rallies.prediction import RALLY_PAUSE, FoundStroke, RallyPrediction
 from sidespin_models.rallies.sample import RallyCut, RallyDetails, Side
-from sidespin_models.rallies.settings import RalliesRecipe
+from sidespin_models.rallies.settings import RalliesRecipe, RallyFeatures
 
 _REACH = temporal.REACH + peaks.REACH
 _STORED_STRETCH = 60 * RATE
@@ -29,6 +31,7 @@ _SIDES: tuple[tuple[Side, Side], ...] = (("left", "right"), ("near", "far"))
 class RallyEnsemble:
     def __init__(self, folder: Path, recipe: RalliesRecipe, device: torch.device) -> None:
         self._threshold, self._device = recipe.model.threshold, device
+        self._warnings = _warnings(recipe.features)
         self._networks = []
         for path in sorted(folder.glob("*.safetensors")):
             network = TemporalNetwork(recipe.model.width)
@@ -47,20 +50,22 @@ class RallyEnsemble:
         extractor: RallyExtractor,
         video: Video,
         cut: RallyCut,
-        namer: tuple[Any, Any] | None,
+        namer: tuple[FrameExtractor, Any] | None,
         on_progress: Callable[[float], None],
     ) -> RallyPrediction:
         """One thread decodes and follows the players, while the caller's finds the strokes and names them."""
         start, end = span_of(video, cut)
+        naming = StrokeNamer(*namer, lag=_REACH + RATE) if namer else None
 
-        def features() -> Iterator[Features]:
+        def watched(stretches: Iterable[Stretch]) -> Iterator[Features]:
             for seconds, stretch in enumerate(stretches, 1):
+                if naming:
+                    naming.watch(stretch)
                 yield stretch.features
                 on_progress(min(seconds, end - start))
 
         with closing(interleave([extractor.stretches(video, cut)], threads=1, ahead=1)) as stretches:
-            strokes = list(self._strokes(features(), start, end))
-        return RallyPrediction(strokes=strokes, seconds=end - start)
+            return self._answer(watched(stretches), start, end, naming)
 
     def _predict(self, features: Features) -> RallyPrediction:
         if "span" not in features:
@@ -70,20 +75,26 @@ class RallyEnsemble:
             {name: features[name][first : first + _STORED_STRETCH] for name in (*INPUTS, "end_on")}
             for first in range(0, len(features["end_on"]), _STORED_STRETCH)
         )
-        return RallyPrediction(strokes=list(self._strokes(stretches, start, end)), seconds=end - start)
+        return self._answer(stretches, start, end)
 
-    def _strokes(self, stretches: Iterable[Features], start: float, end: float) -> Iterator[FoundStroke]:
-        """Each stroke as soon as no later step can change it."""
-        rally, previous = 0, -np.inf
+    def _answer(
+        self, stretches: Iterable[Features], start: float, end: float, namer: StrokeNamer | None = None
+    ) -> RallyPrediction:
+        strokes, rally, previous = [], 0, -np.inf
+        for peak, end_on in self._peaks(stretches):
+            time = round(min(max(start + (peak.step + peak.offset) / RATE, start), end), 3)
+            rally, previous = rally + (time - previous > RALLY_PAUSE), time
+            side = _SIDES[end_on][peak.player]
+            stroke = FoundStroke(time=time, side=side, confidence=round(peak.confidence, 3), rally=rally)
+            strokes.append(namer.named(stroke, peak.step, peak.player) if namer else stroke)
+        return RallyPrediction(strokes=strokes, seconds=round(end - start, 3), warnings=self._warnings)
+
+    def _peaks(self, stretches: Iterable[Features]) -> Iterator[tuple[peaks.Peak, bool]]:
+        """Each as soon as no later step can change it, and whether it was seen end-on."""
         for first, features, settled in _with_context(stretches):
             for peak in peaks.find_peaks(*self._probabilities(features), self._threshold):
                 if first + peak.step in settled:
-                    time = round(
-                        float(np.clip(start + (first + peak.step + peak.offset) / RATE, start, end)), 3
-                    )
-                    rally, previous = rally + (time - previous > RALLY_PAUSE), time
-                    side = _SIDES[int(features["end_on"][peak.step])][peak.player]
-                    yield FoundStroke(time=time, side=side, confidence=round(peak.confidence, 3), rally=rally)
+                    yield replace(peak, step=first + peak.step), bool(features["end_on"][peak.step])
 
     @torch.no_grad()
     def _probabilities(self, features: Features) -> np.ndarray:
@@ -91,6 +102,14 @@ class RallyEnsemble:
         batch = {name: torch.tensor(features[name][None]).to(self._device).float() for name in INPUTS}
         answers = torch.cat([network(batch) for network in self._networks])
         return answers.sigmoid().mean(dim=0).T.cpu().numpy()
+
+
+def _warnings(settings: RallyFeatures) -> list[str]:
+    if settings.tracking is None:
+        return ["This model does not follow the players, so a side is only a half of the picture."]
+    if settings.tracking.landmarks is None:
+        return ["This model was trained without keypoints, so it goes by movement and sound alone."]
+    return []
 
 
 def _with_context(stretches: Iterable[Features]) -> Iterator[tuple[int, Features, range]]:

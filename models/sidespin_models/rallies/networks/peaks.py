@@ -42,7 +42,10 @@ def find_peaks(strokes: np.ndarray, second_player: np.ndarray, threshold: float)
     moment, by_second = gathered(strokes, around), gathered(strokes * second_player, np.ones(len(around)))
     return [
         Peak(
-            step, moment[step] / area[step], min(confidence[step], 1.0), int(2 * by_second[step] > area[step])
+            step,
+            float(moment[step] / area[step]),
+            min(float(confidence[step]), 1.0),
+            int(2 * by_second[step] > area[step]),
         )
         for step in np.flatnonzero(highest & (confidence >= threshold)).tolist()
     ]

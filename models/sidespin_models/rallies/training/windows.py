@@ -8,9 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from sidespin_models.interface import Example, Features
 from sidespin_models.rallies.features.extraction import RATE, keypoints_between
+from sidespin_models.rallies.features.motion import GRID
 from sidespin_models.rallies.networks.peaks import bumps
 from sidespin_models.rallies.networks.temporal import INPUTS
 from sidespin_models.rallies.sample import LabelledStroke
@@ -22,17 +24,12 @@ _MARGIN = 16
 _LONGEST_EXCHANGE = 2.0 * RATE
 """Strokes that follow each other within this many steps are taken to be by different players."""
 
-OPTIONS = {
-    "tempo": 0.2,
-    "dead": 0.2,
-    "cut": 0.2,
-    "sound": 0.3,
-    "keypoints": 0.1,
-    "motion": 0.2,
-    "ball": 0.2,
-    "player": 0.1,
-    "jitter": 0.002,
-}
+_TEMPO = 0.2
+_DEAD_SHARE, _CUT_SHARE = 0.25, 0.2
+_MISSING = {"sound": 0.3, "motion": 0.2, "ball": 0.25}
+_LOST_PLAYER_SHARE, _END_ON_SHARE = 0.3, 0.25
+_JITTER = 0.002
+"""The most that keypoints tremble, in picture heights."""
 
 
 @dataclass(frozen=True)
@@ -66,8 +63,8 @@ class Tape:
         `target`, the bump of the nearest stroke, with that stroke's `player`, `known` and `rally`;
         and `scored`, which is 0 where the truth is not known.
         """
-        window = self._dead_time(rng) if rng.random() < OPTIONS["dead"] else self._play(rng)
-        if rng.random() < OPTIONS["cut"]:
+        window = self._dead_time(rng) if rng.random() < _DEAD_SHARE else self._play(rng)
+        if rng.random() < _CUT_SHARE:
             other = self._dead_time(rng) if rng.random() < 0.5 else self._play(rng)
             other["rally"] += window["rally"].max() + 1
             cut = rng.integers(WINDOW)
@@ -76,29 +73,57 @@ class Tape:
         return window
 
     def _play(self, rng: np.random.Generator) -> Features:
-        window = self._read(np.exp(rng.uniform(-1, 1) * OPTIONS["tempo"]), rng)
+        window = self._read(np.exp(rng.uniform(-1, 1) * _TEMPO), rng)
         _vary(window, rng)
         return window
 
     def _dead_time(self, rng: np.random.Generator) -> Features:
         """Real movement and sound, changed so that they are no play."""
-        kind = rng.choice(["frozen", "slow", "backwards", "empty", "restless"])
-        tempo = {"frozen": 0, "slow": rng.uniform(0.1, 0.3), "backwards": -rng.uniform(0.4, 1)}.get(kind, 1)
-        window = self._read(tempo, rng)
+        make = [self._frozen, self._slow, self._empty, self._shadow_play, self._other_sport, self._backwards]
+        window = make[rng.integers(len(make))](rng)
         # The next table is heard, and music has a beat.
         window["sound"] = self._read(rng.choice([-1, 1]), rng)["sound"]
-        if kind == "empty":
-            window["keypoints"][:] = 0
-            if not self._tracked:
-                window["motion"][:] = 0
-        if kind == "restless":
-            for player in range(2):
-                other = self._read(rng.uniform(0.2, 1.5) * -1, rng)
-                window["keypoints"][:, player] = other["keypoints"][:, player] * (rng.random() < 0.6)
-                window["motion"][:, player] = rng.permuted(other["motion"][:, player], axis=-2)
-            window["ball"] = rng.permuted(window["ball"], axis=0)
         _vary(window, rng)
         window["target"][:], window["scored"][:] = 0, 1
+        return window
+
+    def _frozen(self, rng: np.random.Generator) -> Features:
+        return self._read(0, rng)
+
+    def _slow(self, rng: np.random.Generator) -> Features:
+        """A replay, or people at a walking pace."""
+        return self._read(rng.uniform(0.1, 0.3), rng)
+
+    def _backwards(self, rng: np.random.Generator) -> Features:
+        return self._read(-rng.uniform(0.4, 1), rng)
+
+    def _empty(self, rng: np.random.Generator) -> Features:
+        """Nobody is found. Where nobody ever is, that is no sign, so the picture stands still as well."""
+        window = self._read(1, rng)
+        window["keypoints"][:] = 0
+        window["motion"] *= self._tracked
+        return window
+
+    def _shadow_play(self, rng: np.random.Generator) -> Features:
+        """One player swings at no ball, while the other strolls."""
+        window, swinging, player = self._slow(rng), self._read(1, rng), rng.integers(2)
+        if window["keypoints"][:, 1 - player].any():
+            for name in ("keypoints", "motion"):
+                window[name][:, player] = swinging[name][:, player]
+        return window
+
+    def _other_sport(self, rng: np.random.Generator) -> Features:
+        """People who have nothing to do with each other move briskly, and the camera follows them."""
+        window = self._backwards(rng)
+        for player in range(2):
+            other = self._read(rng.choice([-1, 1]) * rng.uniform(0.3, 1.6), rng)
+            pan = gaussian_filter1d(rng.normal(0, rng.uniform(0, 0.06), (WINDOW, 2)), 8, axis=0)
+            window["keypoints"][:, player] = other["keypoints"][:, rng.integers(2)] * (rng.random() < 0.8)
+            window["keypoints"][:, player, :, :2] += pan.cumsum(axis=0)[:, None]
+            window["motion"][:, player] = rng.permuted(other["motion"][:, player], axis=-2)
+            window["motion"][:, player, 0] += rng.uniform(0, 0.3) * rng.random((GRID, GRID))
+            window["motion"][:, player, 1:] += 30 * pan[:, :, None, None]
+        window["ball"] = rng.permuted(window["ball"], axis=0)
         return window
 
     def _read(self, tempo: float, rng: np.random.Generator) -> Features:
@@ -141,8 +166,14 @@ def _vary(window: Features, rng: np.random.Generator) -> None:
     """Another camera, tracker and microphone, any of which may fail."""
     keypoints = window["keypoints"]
     distortion = np.eye(2) + rng.normal(0, 0.1, (2, 2)) * [[1.5, 1], [1, 1]]
-    jitter = rng.standard_normal(keypoints[..., :2].shape, np.float32) * rng.uniform(0, OPTIONS["jitter"])
+    jitter = rng.standard_normal(keypoints[..., :2].shape, np.float32) * rng.uniform(0, _JITTER)
     keypoints[..., :2] = keypoints[..., :2] @ distortion.astype(np.float32) + jitter
+    seen = keypoints[..., 2] > 0
+    if rng.random() < _END_ON_SHARE and seen.any(axis=(0, 2)).all():
+        first, second = (keypoints[:, player][seen[:, player], :2].mean(axis=0) for player in range(2))
+        keypoints[:, 1, :, :2] += (
+            first - second + rng.uniform((-0.15, 0.15), (0.15, 0.35)) * rng.choice([-1, 1])
+        )
     window["motion"] *= np.exp(rng.normal(0, 0.3))
     window["ball"] *= np.exp(rng.normal(0, 0.3))
     window["ball"] = np.maximum(
@@ -150,10 +181,10 @@ def _vary(window: Features, rng: np.random.Generator) -> None:
     )
     # Broadcasts are out of step with their sound by a frame or two.
     window["sound"] = np.roll(window["sound"], rng.choice([-1, 0, 0, 1]), axis=0) * rng.uniform(0.7, 1.3)
-    for name in ("sound", "motion", "ball"):
-        if rng.random() < OPTIONS[name] and (name == "sound" or keypoints.any()):
+    for name, share in _MISSING.items():
+        if rng.random() < share and (name == "sound" or seen.any()):
             window[name][:] = 0
-    if rng.random() < OPTIONS["player"] * 3:
+    if rng.random() < _LOST_PLAYER_SHARE:
         first = rng.integers(-WINDOW // 2, WINDOW)
         keypoints[max(first, 0) : max(0, first + rng.integers(WINDOW)), rng.integers(2)] = 0
 
