@@ -44,6 +44,7 @@ class Placement:
     def prepare_worker(self) -> torch.device:
         """Set this process up as one of the workers, and give its device. Ray has chosen the GPU."""
         import torch
+        from threadpoolctl import threadpool_limits
 
         if self.version and self.version != code_version():
             raise InputError(
@@ -51,6 +52,7 @@ class Placement:
                 "Install the same on every node."
             )
         torch.set_num_threads(self.threads)
+        threadpool_limits(self.threads, "blas")  # A forked worker's NumPy was loaded for the whole machine.
         start_checks("on" if self.fast else "off")
         if not self.gpus:
             return torch.device("cpu")

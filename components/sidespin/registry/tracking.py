@@ -147,7 +147,7 @@ class Registry:
         return bool(self.versions_of(training)) or self.experiment.has_model(training)
 
     def tracked_run(self, training: str, parameters: Json) -> AbstractContextManager[str]:
-        self._model()  # Another store's registry is refused before the training, not after it.
+        self._model()  # Another store's registry is refused as the training begins, not after it.
         return self.experiment.tracked_run(training, parameters)
 
     def tags(self) -> dict[str, str] | None:
