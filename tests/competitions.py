@@ -39,7 +39,7 @@ def write_sheet(folder, rows):
 
 
 def read_sheet(folder):
-    with (folder / "labels.csv").open(newline="", encoding="utf-8") as file:
+    with (folder / "labels.csv").open(newline="", encoding="utf-8-sig") as file:
         return list(csv.DictReader(file))
 
 

@@ -5,12 +5,13 @@ from contextlib import nullcontext
 import pytest
 from filelock import FileLock
 
+from sidespin.sports import SPORTS
 from sidespin.steps.ingest import add
 from sidespin.workspace import Workspace
 from tests.competitions import skating_competition
 from tests.conftest import ROOT
 from tests.shortcuts import quick_registration, registered_here
-from tests.workspaces import copied, tiny_workspace
+from tests.workspaces import change_settings, copied, tiny_workspace
 
 
 @pytest.fixture
@@ -75,6 +76,21 @@ def released(tmp_path):
     workspace = Workspace.open(tmp_path / "rink")
     workspace.promote("skating")
     return workspace
+
+
+@pytest.fixture(scope="session")
+def with_rallies(tmp_path_factory, samples):
+    """What 0.1.0 wrote, in which rallies version 1 has since become champion. Not to be changed."""
+
+    def make(folder):
+        shutil.unpack_archive(ROOT / "tests" / "released" / "0.1.0.tar.xz", folder, filter="data")
+        workspace = change_settings(folder, rallies=SPORTS["rallies"].synthetic.SETTINGS)
+        workspace.add("rallies", *sorted((samples / "rallies").iterdir())[:6])
+        registered_here(workspace, "rallies")
+        with quick_registration():
+            workspace.approve("rallies", 1)
+
+    return _made_once(tmp_path_factory, "rallies", make)
 
 
 @pytest.fixture(autouse=True)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from sidespin.maintenance.gc import Garbage
     from sidespin.workspace import Workspace
 
-SportName = Annotated[str, typer.Argument(metavar="SPORT", help="skating or strokes.")]
+SportName = Annotated[str, typer.Argument(metavar="SPORT", help="skating, strokes or rallies.")]
 AnySport = Annotated[str | None, typer.Argument(metavar="[SPORT]", help="By default all.")]
 Version = Annotated[int, typer.Argument(help="A version's number, as `status` lists it.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
@@ -181,7 +181,7 @@ def predict(
     ] = None,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Also write .csv, a .png or .svg timeline, or MediaEval .xml."),
+        typer.Option(metavar="FILE", help="Also write .csv, or the sport's .png, .svg, .xml, .vtt or .html."),
     ] = None,
     force: Annotated[
         bool, typer.Option("--force", help="Answer even what does not look like the sport.")
@@ -195,7 +195,7 @@ def predict(
         for error in dict.fromkeys(one.error for one in predicted if one.error):
             output.print_error(error)
 
-    # Shown before they are written, so that a wrong --out does not lose them.
+    # Shown before they are written, so that a full disk does not lose them.
     predicted = _open(context).predict(
         sport, *files, version=version, side=side, out=out, force=force, on_scored=show
     )

@@ -10,21 +10,22 @@ from pathlib import Path
 
 from sidespin.cli.output import say, show_ingest_result, show_predictions, show_run, show_track_record
 from sidespin.compute.session import preloaded_for_many_runs
-from sidespin.inference.predictor import Predictor
 from sidespin.inference.requests import folder_requests
 from sidespin.interface.sport import Sport
 from sidespin.progress import tracked
-from sidespin.registry.alias import fetch_bundle
 from sidespin.registry.tracking import Registry
 from sidespin.runs.state import RunState
 from sidespin.services.dag_runner import DagRunner, dag_runner
 from sidespin.sports import SPORTS
 from sidespin.workspace import Workspace
+from sidespin.workspace.predictions import fetch_predictor
 from sidespin_models.errors import InputError, SidespinError
 
 _FIRST_COMPETITIONS = 6
 _RETRAINED = "skating"
 """One sport is enough to show what a new competition costs."""
+_PLAYED = "rallies"
+"""Its answers make a page that plays them."""
 
 
 def run_demo(folder: Path | None) -> None:
@@ -83,8 +84,9 @@ def _predict(workspace: Workspace, sport: Sport) -> None:
     event = workspace.folder / "new" / sport.name
     sport.synthetic.render(event, _FIRST_COMPETITIONS + 2)
     with tempfile.TemporaryDirectory(prefix="sidespin-") as scratch:
-        predictor = Predictor(fetch_bundle(workspace.settings, sport.name, None, Path(scratch)))
-        show_predictions(sport.name, predictor.predict(folder_requests(sport, event, {})[:4]))
+        predictor = fetch_predictor(workspace.settings, sport, None, Path(scratch))
+        shown = 1 if sport.footage.untrimmed else 4  # A video of play has a row for each stroke.
+        show_predictions(sport.name, predictor.predict(folder_requests(sport, event, {})[:shown]))
 
 
 def _say_what_next(workspace: Workspace, state: RunState) -> None:
@@ -96,4 +98,6 @@ def _say_what_next(workspace: Workspace, state: RunState) -> None:
     say(f"  {prefix} monitor {state.sport}")
     say(f"  {prefix} {decision} {state.sport} {state.version}")
     say(f"  {prefix} predict {state.sport} {shlex.quote(str(workspace.folder / 'new' / state.sport))}")
+    rallies, page = workspace.folder / "new" / _PLAYED, workspace.reports / f"{_PLAYED}.html"
+    say(f"  {prefix} {shlex.join(['predict', _PLAYED, str(rallies), '--out', str(page)])}")
     say(f"  {prefix} up")

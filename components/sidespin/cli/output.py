@@ -170,7 +170,10 @@ def show_predictions(sport: str, predicted: Sequence[Predicted]) -> None:
     rules = _sport(sport)
     if answered := [one for one in predicted if one.answer]:
         table = rules.report.table(answered, brief=True)
-        print_table(table.header, table.rows, f"{table.title}, by version {answered[0].version}")
+        namer = f", named by {rules.named_by} version {answered[0].named_by}" if answered[0].named_by else ""
+        print_table(table.header, table.rows, f"{table.title}, by version {answered[0].version}{namer}")
+        if table.totals:
+            print_table(table.totals.header, table.totals.rows, table.totals.title)
     if losses := [one.loss for one in answered if one.loss is not None]:
         mean, count = sum(losses) / len(losses), f"{len(losses)} {rules.noun}s"
         say(f"Against the marks of {count}, the mean loss is {mean:.2f} ({rules.metrics.LOSS}).")

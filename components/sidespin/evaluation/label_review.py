@@ -64,6 +64,8 @@ class _Trial:
     cause: str
     before: np.ndarray
     after: np.ndarray
+    p_value: float | None
+    """The sport's own, which takes the place of a test over the rows."""
 
     @property
     def gain(self) -> float:
@@ -71,7 +73,12 @@ class _Trial:
 
     @property
     def helps(self) -> bool:
-        return len(self.before) >= _MIN_ROWS and self.gain >= _EXPLAINED * self.before.sum()
+        enough = len(self.before) >= (_MIN_ROWS if self.p_value is None else 1)
+        return enough and self.gain >= _EXPLAINED * self.before.sum()
+
+    @property
+    def chance(self) -> float:
+        return p_above_zero(self.before - self.after) if self.p_value is None else self.p_value
 
 
 @dataclass(frozen=True)
@@ -90,9 +97,7 @@ class _Part:
         return [
             trial
             for trial in self.trials
-            if trial.helps
-            and trial.before.mean() > _RAISED * self.usual_loss
-            and p_above_zero(trial.before - trial.after) < significance
+            if trial.helps and trial.before.mean() > _RAISED * self.usual_loss and trial.chance < significance
         ]
 
     def question(self, trials: Sequence[_Trial]) -> Question:
@@ -200,7 +205,7 @@ def _tried(sport: Sport, scored: Sequence[Scored], explanation: Explanation) -> 
     pairs = zip(scored, explanation.targets, strict=True)
     changed = [(one, replace(one, targets=targets)) for one, targets in pairs if targets != one.targets]
     before, after = (sport.metrics.losses([pair[side] for pair in changed]) for side in (0, 1))
-    return _Trial(explanation.cause, before, after)
+    return _Trial(explanation.cause, before, after, explanation.p_value)
 
 
 def _chance_deviation(usual: Sequence[np.ndarray], size: int) -> float:

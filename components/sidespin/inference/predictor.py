@@ -1,5 +1,7 @@
 """Scores new video or features with a bundle's served fit, or says for each why it does not."""
 
+import logging
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, nullcontext
@@ -12,13 +14,23 @@ from sidespin.inference.bundle import Bundle, local_device
 from sidespin.inference.requests import Request
 from sidespin.interface.samples import Footage, Predicted, Scored, grouped
 from sidespin.progress import progress
-from sidespin_models.errors import InputError
+from sidespin_models.errors import InputError, SidespinError
 from sidespin_models.input_checks import Concern
-from sidespin_models.interface import Extracted, ExtractionFailure, Extractor, Model, Prediction, Recording
+from sidespin_models.interface import (
+    Extracted,
+    ExtractionFailure,
+    Extractor,
+    Model,
+    Prediction,
+    Recording,
+    StreamingModel,
+)
 from sidespin_models.media.info import MediaInfo, UnreadableFileError
 from sidespin_models.media.inspection import DecoderPool
 from sidespin_models.media.screening import ScreenedVideo
 from sidespin_models.recipe import VIDEO
+
+log = logging.getLogger(__name__)
 
 _PRECOMPUTED = (
     "It was trained on precomputed features, and does not have the encoder that made them. "
@@ -35,6 +47,7 @@ class _Job:
     error: str | None
     answer: Prediction | None = None
     seen: bool = False
+    named_by: int | None = None
     warnings: list[str] = field(default_factory=list)
     check_footage: Callable[[], list[Concern]] = list
     """To be called once the features are extracted."""
@@ -50,27 +63,38 @@ class _Job:
 
 
 class Predictor:
-    """Loads the encoders and the model once, when they are first needed. Threads may share it."""
+    """Loads the encoders and the model once, when they are first needed. Threads may share it.
 
-    def __init__(self, bundle: Bundle, device: str = "auto", fast: bool = True) -> None:
+    `namer` is a bundle of the sport that this one is `named_by`.
+    """
+
+    def __init__(
+        self, bundle: Bundle, device: str = "auto", fast: bool = True, namer: Bundle | None = None
+    ) -> None:
         self.bundle, self.sport = bundle, bundle.sport
         self._device, self._fast = device, fast
+        self._namer = Predictor(namer, device, fast) if namer else None
         self._learnt = grouped(bundle.manifest.seen[bundle.manifest.served], lambda footage: footage.md5)
         self._loading = threading.Lock()
         self._loaded: tuple[Extractor, Model] | None = None
 
     def predict(
-        self, requests: Sequence[Request], force: bool = False, decoders: DecoderPool | None = None
+        self,
+        requests: Sequence[Request],
+        force: bool = False,
+        decoders: DecoderPool | None = None,
+        on_progress: Callable[[], None] = lambda: None,
     ) -> list[Predicted]:
         """One item per request, in order. Bad input gets an `error`; faults of the machine are raised.
 
         `force` answers input that does not look like the sport, with the reasons as warnings.
         A service passes `decoders` that it keeps between calls. Otherwise the call starts its own.
+        `on_progress` is called again and again while a model works through a long video.
         """
         jobs = [_Job(request, force, request.problem) for request in requests]
         if waiting := {str(index): job for index, job in enumerate(jobs) if not job.error}:
             with nullcontext(decoders) if decoders else closing(DecoderPool()) as pool:
-                self._run(waiting, pool)
+                self._run(waiting, pool, on_progress)
         return [self._predicted(job) for job in jobs]
 
     def load(self) -> tuple[Extractor, Model]:
@@ -82,15 +106,18 @@ class Predictor:
                 self._loaded = extractor, self.bundle.load(self.bundle.manifest.served, device)
             return self._loaded
 
-    def _run(self, jobs: dict[str, _Job], decoders: DecoderPool) -> None:
+    def _run(self, jobs: dict[str, _Job], decoders: DecoderPool, on_progress: Callable[[], None]) -> None:
+        if self.bundle.manifest.kind == VIDEO:
+            decoders.warm()
+        extractor, model = self.load()
         by_file = grouped(jobs.items(), lambda entry: tuple(entry[1].request.files.items()))
+        recordings = (found for group in by_file.values() for found in self._checked(dict(group), decoders))
+        if isinstance(model, StreamingModel):
+            for recording in recordings:
+                for key in recording.cuts:
+                    self._stream(model, extractor, recording, jobs[key], on_progress)
+            return
         with progress("Scoring", len(jobs)) as show:
-            if self.bundle.manifest.kind == VIDEO:
-                decoders.warm()
-            extractor, model = self.load()
-            recordings = (
-                found for group in by_file.values() for found in self._checked(dict(group), decoders)
-            )
             for done, result in enumerate(extractor.extract(recordings), 1):
                 job = jobs[result.key]
                 if isinstance(result, ExtractionFailure):
@@ -99,6 +126,47 @@ class Predictor:
                     _answer(model, result, job)
                 job.check_footage = list  # Lets go of the video's thumbnails.
                 show(done, "")
+
+    def _stream(
+        self,
+        model: StreamingModel,
+        extractor: Extractor,
+        recording: Recording,
+        job: _Job,
+        on_progress: Callable[[], None],
+    ) -> None:
+        assert recording.video
+        start, end = self._span(job.request)
+        namer = self._loaded_namer(job)
+        length = min(end or math.inf, recording.video.seconds) - start
+        with progress("Seconds of video", math.ceil(length)) as show:
+
+            def advance(seconds: float) -> None:
+                show(int(seconds), recording.name)
+                on_progress()
+
+            try:
+                answer = model.stream(extractor, recording.video, job.request.cut, namer, advance)
+                job.weigh(job.check_footage())
+                job.answer = None if job.error else answer
+            except InputError as error:
+                job.fail(error.problem if isinstance(error, UnreadableFileError) else str(error))
+        job.check_footage = list
+
+    def _loaded_namer(self, job: _Job) -> tuple[Extractor, Model] | None:
+        """What is found is of use even without its name."""
+        if self._namer is None:
+            return None
+        try:
+            loaded = self._namer.load()
+        except SidespinError as error:
+            log.warning("%s", error)
+            job.warnings.append(
+                f"Nothing is named, as the {self._namer.sport.name} model could not be loaded."
+            )
+            return None
+        job.named_by = self._namer.bundle.version
+        return loaded
 
     def _checked(self, jobs: dict[str, _Job], decoders: DecoderPool) -> Iterator[Recording]:
         """The recording of the jobs that share a file, with the cuts that are to be scored, if any are."""
@@ -144,15 +212,8 @@ class Predictor:
 
     def _predicted(self, job: _Job) -> Predicted:
         request, answer = job.request, job.answer
-        predicted: Predicted = Predicted(
-            request.video,
-            request.cut,
-            request.details,
-            None,
-            self.bundle.version,
-            job.seen,
-            job.error,
-            request.marks,
+        predicted = replace(
+            request.unanswered(), version=self.bundle.version, seen_in_training=job.seen, error=job.error
         )
         if answer is None:
             return predicted
@@ -161,7 +222,8 @@ class Predictor:
             warnings.append(
                 f"The model was trained on this {self.sport.noun}, so the answer may only repeat its label."
             )
-        predicted = replace(predicted, answer=answer.model_copy(update={"warnings": warnings}))
+        warned = answer.model_copy(update={"warnings": warnings})
+        predicted = replace(predicted, answer=warned, named_by=job.named_by)
         if request.marks is None:
             return predicted
         scored = Scored("", request.video, "", request.cut, request.marks, request.details, answer)

@@ -1,12 +1,13 @@
 """Turns what a user asks to have scored into requests. Every way of predicting shares it."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sidespin.inference.schema import request_columns
-from sidespin.interface.columns import Folder, Row, Sheet
+from sidespin.interface.columns import Folder, Inspect, Row, Sheet
+from sidespin.interface.samples import Predicted
 from sidespin.interface.sport import Sport
 from sidespin.sheets.reader import read_values
 from sidespin.storage.sources import Source
@@ -31,6 +32,10 @@ class Request:
     names: Mapping[str, str] = field(default_factory=dict)
     """By role, the user's names for files that are kept under other ones."""
 
+    def unanswered(self) -> Predicted:
+        path = Path(self.files["video"]) if self.files else None
+        return Predicted(self.video, self.cut, self.details, None, marks=self.marks, path=path)
+
 
 def path_requests(sport: Sport, path: Path, defaults: Mapping[str, object]) -> list[Request]:
     """For a file, or for each row of a competition's folder. Raises InputError only for wrong defaults."""
@@ -50,9 +55,10 @@ def file_request(sport: Sport, values: Mapping[str, object]) -> Request:
     path, row = Path(video), _read(sport, video, values)
     if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises for a name that is too long.
         problem = f"There is no file {video}. Name a video, a features file or a competition's folder."
-        [row] = _placed(sport, Sheet([replace(row, problem=problem)]), Path())
+        [row] = sport.labels.place(Sheet([replace(row, problem=problem)]), _inspector(Path())).rows
         return replace(_request(sport, video, row, {}), problem=problem)
-    [row] = _placed(sport, Sheet([replace(row, values=row.values | {"video": video})]), Path())
+    sheet = Sheet([replace(row, values=row.values | {"video": video})])
+    [row] = sport.labels.place(sheet, _inspector(Path())).rows
     return _request(sport, video, row, sport.files_by_role(str(path), map(str, path.parent.iterdir())))
 
 
@@ -80,7 +86,9 @@ def upload_request(
 def folder_requests(sport: Sport, folder: Path, defaults: Mapping[str, object]) -> list[Request]:
     """For each row of a competition's sheet, which need not have scores or labels."""
     listing, default = Source.at(str(folder)).folder(), _read(sport, str(folder), defaults)
-    rows, marks = _placed(sport, sport.labels.read(listing, labelled=False), folder), _marks(sport, listing)
+    inspect = _inspector(folder)
+    rows = sport.labels.place(sport.labels.read(listing, labelled=False), inspect).rows
+    marks = _marks(sport, listing, inspect)
     requests = []
     for row, roles in zip(rows, sport.files_of(rows, listing.files), strict=True):
         video = roles["video"]
@@ -94,10 +102,10 @@ def folder_requests(sport: Sport, folder: Path, defaults: Mapping[str, object]) 
     return requests
 
 
-def _marks(sport: Sport, listing: Folder) -> dict[tuple[str, str], SparseModel]:
+def _marks(sport: Sport, listing: Folder, inspect: Inspect) -> dict[tuple[str, str], SparseModel]:
     """The targets of the rows that have them, by the row's place and video."""
     try:
-        rows = sport.labels.read(listing, labelled=True).rows
+        rows = sport.labels.place(sport.labels.read(listing, labelled=True), inspect).rows
     except InputError:
         return {}
     return {
@@ -114,14 +122,16 @@ def _read(sport: Sport, where: str, values: Mapping[str, object]) -> Row:
         return Row(where, {}, str(error).removeprefix(f"{where}: "))
 
 
-def _placed(sport: Sport, sheet: Sheet, folder: Path) -> Sequence[Row]:
-    """The rows with their cuts in the sport's unit. Their files lie in `folder`."""
+def _inspector(folder: Path) -> Inspect:
+    """Opens each of the folder's files once at most."""
+    known: dict[str, MediaInfo] = {}
 
     def inspect(videos: Iterable[str]) -> dict[str, MediaInfo]:
-        names = [name for name in videos if os.access(folder / name, os.R_OK)]
-        return dict(zip(names, inspect_files([(folder / name, name) for name in names]), strict=True))
+        names = [name for name in videos if name not in known and os.access(folder / name, os.R_OK)]
+        known.update(zip(names, inspect_files([(folder / name, name) for name in names]), strict=True))
+        return known
 
-    return sport.labels.place(sheet, inspect).rows
+    return inspect
 
 
 def _problem(sport: Sport, row: Row) -> str | None:

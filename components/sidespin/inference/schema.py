@@ -19,4 +19,6 @@ def item_model(sport: Sport) -> type[BaseModel]:
     for model in (sport.cut, sport.prediction):
         fields |= {name: (field.annotation, field) for name, field in model.model_fields.items()}
     fields |= {"version": int, "seen_in_training": bool}
+    if sport.named_by:
+        fields["named_by"] = int | None, None
     return create_model(f"{sport.name.capitalize()}Item", **fields)

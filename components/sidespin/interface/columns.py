@@ -62,6 +62,9 @@ END_TIMES = (
     "end time (s)", "stop time (s)", "end time (sec)", "end time (seconds)", "end time - ss.msec",
     "end time - hh:mm:ss.ms", "end (mm:ss)", "end time", "stop time", "time end", "t end",
 )  # fmt: skip
+CONTACT_TIMES = ("hit time", "impact time", "time (s)", "time (sec)", "time", "timestamp", "seconds")
+CONTACT_FRAMES = ("hit frame", "frame", "frame number")
+SIDES = {"left": ("L",), "right": ("R",), "near": ("bottom", "near side"), "far": ("top", "far side")}
 DATE_COLUMN = Column("date", "date", "detail")
 SPLIT_COLUMN = Column(
     "split",
@@ -91,6 +94,8 @@ class Sheet:
     warnings: Sequence[str] = ()
     unused: Sequence[str] = ()
     """The titles of the columns that were not read."""
+    columns: Sequence[str] = ()
+    """The names of those that were, even if all their cells are empty."""
 
 
 class Folder(Protocol):

@@ -26,6 +26,8 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str | int | float | None]]
     title: str = ""
+    totals: Table | None = None
+    """What the rows add up to. The terminal shows it below them."""
 
     @classmethod
     def of(cls, columns: Sequence[str], rows: Sequence[Json], title: str) -> Table:

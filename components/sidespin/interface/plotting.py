@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 INK = "#1c2430"
 MUTED = "#47505c"
 RULE = "#c9cfd8"
+WRONG_COLOUR = "#c0392b"
 PALETTE = ("#1f5fbf", "#1b9e8a", "#8a4fbf", "#c2477a", "#6b8e23", "#4aa3df", "#8c6239", "#44505f")
 """For series that are not the challenger, the champion and the baseline."""
 NARROW = 3.1

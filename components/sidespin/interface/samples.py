@@ -1,9 +1,10 @@
-"""A sample is one accepted row of a sheet: a routine or a stroke."""
+"""A sample is what a sheet labels and a model answers: a routine, a stroke, or a video of rallies."""
 
 import datetime
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
 import pydantic
@@ -101,6 +102,10 @@ class Predicted(Generic[CutT, TargetsT, DetailsT, PredictionT]):
     """The judges' scores or the label, where the sheet gives them."""
     loss: float | None = None
     """The answer's, against the marks."""
+    path: Path | None = None
+    """Where the video lies. It is not in the JSON."""
+    named_by: int | None = None
+    """The version of another sport's model that named what the answer found."""
 
     @pydantic.model_serializer
     def as_json(self) -> Json:
@@ -113,6 +118,7 @@ class Predicted(Generic[CutT, TargetsT, DetailsT, PredictionT]):
             | outcome
             | asked
             | {"version": self.version, "seen_in_training": self.seen_in_training}
+            | ({"named_by": self.named_by} if self.named_by else {})
             | compared
         )
 

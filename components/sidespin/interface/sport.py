@@ -30,7 +30,10 @@ class Labels(Protocol):
     COLUMNS: Sequence[Column]
 
     def read(self, folder: Folder, labelled: bool) -> Sheet:
-        """The folder's rows, with targets required if `labelled`. Raises InputError without a sheet."""
+        """A row for each sample, with targets required if `labelled`. Raises InputError without a sheet.
+
+        Where several lines of a sheet make one sample, they are joined here, and any one's problem is its.
+        """
 
     def place(self, sheet: Sheet, inspect: Inspect) -> Sheet:
         """The sheet with each row's cut in the sport's own unit, which may take a look at the videos."""
@@ -75,6 +78,8 @@ class Explanation:
     """Such as `the TES and PCS columns are exchanged`."""
     targets: Sequence[SparseModel]
     """Each row's, with the mistake undone."""
+    p_value: float | None = None
+    """That undoing it helps by chance. Give it if a row holds so many labels that a few rows can tell."""
 
 
 class Metrics(Protocol):
@@ -140,6 +145,9 @@ class Metrics(Protocol):
 class Report(Protocol):
     """Shows answers to people."""
 
+    FORMATS: Mapping[str, str]
+    """By suffix, what `predict --out` writes, in a few words. `.csv` is the table."""
+
     def panels(self, challenger: Sequence[Scored]) -> Sequence[Panel]:
         """The sport's own part of the report."""
 
@@ -149,8 +157,11 @@ class Report(Protocol):
     def summary(self, predicted: Predicted) -> AnswerSummary:
         """What the upload page shows of an item that has an answer."""
 
-    def export(self, predicted: Sequence[Predicted], path: Path) -> None:
-        """Write the sport's own format that the suffix names, or raise InputError. Errors are left out."""
+    def check_export(self, asked: Sequence[Predicted], path: Path) -> None:
+        """Raise InputError if `export` could not write these items there. They have no answers yet."""
+
+    def export(self, answered: Sequence[Predicted], path: Path) -> None:
+        """Write one of the sport's other formats, for one answered item or more."""
 
 
 class Synthetic(Protocol):
@@ -191,6 +202,8 @@ class Sport:
     recipe: type[Recipe]
     profiles: Mapping[str, Json]
     """By profile, the settings that differ from the classes' defaults."""
+    named_by: str | None = None
+    """The sport whose champion names what this one's `StreamingModel` finds."""
 
     @property
     def labels(self) -> Labels:
@@ -240,8 +253,8 @@ class Sport:
         ]
 
     def values(self, row: Row, role: Literal["cut", "target", "detail"]) -> Json:
-        columns = (column.name for column in self.labels.COLUMNS if column.role == role)
-        return {name: row.values[name] for name in columns if name in row.values}
+        model = {"cut": self.cut, "target": self.targets, "detail": self.details}[role]
+        return {name: row.values[name] for name in model.model_fields if name in row.values}
 
     def files_by_role(self, video: str, files: Iterable[str]) -> dict[str, str]:
         """The video, and the sidecars that lie beside it."""

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from sidespin.interface.panels import Table
+
 
 @dataclass(frozen=True)
 class KeyFigure:
@@ -31,3 +33,4 @@ class AnswerSummary:
     """How to read the figures, in a sentence or two."""
     probabilities: Mapping[str, float] = field(default_factory=dict)
     timeline: AnswerTimeline | None = None
+    table: Table | None = None

@@ -31,11 +31,11 @@ def _span(samples: Sequence[Sample]) -> tuple[str | None, str | None]:
 
 
 def label_drift(split: Split) -> list[Table]:
-    """One table for all numeric targets, and one for each target that is a class."""
+    """One table for all numeric targets, and one for each target that is a class. A list is counted."""
     scores, tables = [], []
     for target in dict.fromkeys(name for sample in split.train for name in sample.targets):
         train, test = (
-            [sample.targets[target] for sample in part if target in sample.targets]
+            [_counted(sample.targets[target]) for sample in part if target in sample.targets]
             for part in (split.train, split.test)
         )
         if test and isinstance(train[0], str):
@@ -44,8 +44,12 @@ def label_drift(split: Split) -> list[Table]:
             spread = pstdev(train)
             shift = f"{(fmean(test) - fmean(train)) / spread:+.2f}" if spread else None
             scores.append((target.replace("_", " "), fmean(train), spread, fmean(test), pstdev(test), shift))
-    header = ["Score", "Training mean", "Training spread", "Test mean", "Test spread", "Shift, in spreads"]
+    header = ["Label", "Training mean", "Training spread", "Test mean", "Test spread", "Shift, in spreads"]
     return [Table(header, scores), *tables] if scores else tables
+
+
+def _counted(target: Any) -> Any:
+    return len(target) if isinstance(target, list) else target
 
 
 def _class_shares(target: str, train: Sequence[Any], test: Sequence[Any]) -> Table:

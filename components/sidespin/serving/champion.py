@@ -21,6 +21,7 @@ from sidespin.serving.pool import QueuedUpload, WorkerPool
 from sidespin.serving.processes import ForkServer, WorkerProcess
 from sidespin.settings import Settings
 from sidespin.storage import open_store
+from sidespin.storage.base import Store
 from sidespin.storage.blobs import fetch_files
 from sidespin_models.errors import InfrastructureError
 
@@ -35,6 +36,14 @@ _LONGEST_RETRY_SECONDS = 60
 class Champion:
     version: int
     training: str
+    namer: "Champion | None" = None
+    """The champion of the sport that this one is `named_by`. When that changes, so do the workers."""
+
+    @classmethod
+    def of(cls, ledger: Ledger | None, namer: "Champion | None" = None) -> "Champion | None":
+        if ledger is None or ledger.champion is None:
+            return None
+        return cls(ledger.champion, ledger.candidate(ledger.champion).training, namer)
 
 
 @dataclass(frozen=True)
@@ -51,9 +60,12 @@ class ChampionService:
         self.sport, self.scratch = sport, scratch
         self.requests = 0
         """How many are being uploaded, waiting, or being scored."""
+        self.progressed_at = 0.0
+        """When a worker last got further in a long video, by the monotonic clock."""
         self._settings, self._forks = settings, forks
         self._queue: asyncio.Queue[QueuedUpload] = asyncio.Queue()
         self._ledger: Ledger | None = None
+        self._namer_ledger: Ledger | None = None
         self._store_problem: str | None = None
         self._asked_store_at: float | None = None
         self._wanted: Champion | None = None
@@ -115,7 +127,7 @@ class ChampionService:
         try:
             if not await _in_thread(lambda: open_store(self._settings.store).reachable()):
                 problem = f"The store {self._settings.store} does not exist. Mount it, or correct `store`."
-            self._ledger = await _in_thread(self._read_ledger)
+            self._ledger, self._namer_ledger = await _in_thread(self._read_ledgers)
             if self._ledger.candidates:
                 self._forks.start()  # So that it is ready by the first promotion.
         except Exception as error:  # Whatever a store's library raises, the champion must go on answering.
@@ -125,19 +137,20 @@ class ChampionService:
         elif self._store_problem and not problem:
             log.info("The %s ledger can be read again.", self.sport.name)
         self._asked_store_at, self._store_problem = None, problem
-        if self._ledger is None or (version := self._ledger.champion) is None:
-            return None
-        return Champion(version, self._ledger.candidate(version).training)
+        return Champion.of(self._ledger, namer=Champion.of(self._namer_ledger))
 
-    def _read_ledger(self) -> Ledger:
-        store, known = open_store(self._settings.store), self._ledger
-        if known and LedgerEntry.last_number(store, f"{self.sport.name}/") == len(known.entries):
-            return known
-        ledger = read_ledger(store, self.sport.name)
+    def _read_ledgers(self) -> tuple[Ledger, Ledger | None]:
+        store = open_store(self._settings.store)
+        ledger = _current_ledger(store, self.sport.name, self._ledger)
         # A disk that is not mounted looks like an empty store, and no decision leaves a sport without one.
         if ledger.champion is None and self._wanted:
             raise InfrastructureError(f"The store {self._settings.store} is missing or empty. Mount it.")
-        return ledger
+        if not (ledger.champion and self.sport.named_by):
+            return ledger, None
+        return ledger, _current_ledger(store, self.sport.named_by, self._namer_ledger)
+
+    def _note_progress(self) -> None:
+        self.progressed_at = time.monotonic()
 
     async def _serve(self, champion: Champion) -> None:
         """Load the champion, take over from the one before, and answer until the next takes over."""
@@ -151,8 +164,11 @@ class ChampionService:
                 device=compute.device,
                 fast=compute.fast,
                 decoder_seconds=limits.decoder_seconds,
+                namer=(folder / "namer", champion.namer.version) if champion.namer else None,
             )
-            start_worker = partial(WorkerProcess.start, self._forks, setup, limits.timeout_seconds)
+            start_worker = partial(
+                WorkerProcess.start, self._forks, setup, limits.timeout_seconds, self._note_progress
+            )
             first = await self._first_worker(champion, setup, start_worker)
             if self._live:
                 self._live.task.cancel()
@@ -188,6 +204,13 @@ class ChampionService:
         training = TrainedModel.load(store, champion.training)
         fetch_files(store, training.bundle, setup.bundle)
         fetch_files(store, training.smoke_test, setup.smoke_test)
+        if champion.namer and setup.namer:
+            fetch_files(store, TrainedModel.load(store, champion.namer.training).bundle, setup.namer[0])
+
+
+def _current_ledger(store: Store, sport: str, known: Ledger | None) -> Ledger:
+    unchanged = known and LedgerEntry.last_number(store, f"{sport}/") == len(known.entries)
+    return known if known and unchanged else read_ledger(store, sport)
 
 
 async def _in_thread(function: Callable[[], T]) -> T:

@@ -4,6 +4,9 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+PROGRESS = b"\n"
+"""A worker sends this empty line now and then while it works through a long video."""
+
 
 class WorkerSetup(BaseModel, frozen=True):
     """The first message to a worker: the model that it serves all its life."""
@@ -14,6 +17,8 @@ class WorkerSetup(BaseModel, frozen=True):
     device: str
     fast: bool
     decoder_seconds: float
+    namer: tuple[Path, int] | None = None
+    """The bundle and version of the champion of the sport that this one is `named_by`."""
 
 
 class Upload(BaseModel, frozen=True):

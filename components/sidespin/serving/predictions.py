@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
@@ -67,11 +68,15 @@ async def _reply(request: Request, service: ChampionService, upload: Upload, lim
     # With the body read, the next thing to arrive can only be the caller's leaving.
     left: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
     try:
-        await asyncio.wait([reply, left], timeout=limits.timeout_seconds, return_when=asyncio.FIRST_COMPLETED)
-        if reply.done():
-            return reply.result()
-        if left.done():
-            raise ClientDisconnect
+        submitted = time.monotonic()
+        # A whole match may take longer than the limit, and so may waiting behind one.
+        while (idle := time.monotonic() - max(submitted, service.progressed_at)) < limits.timeout_seconds:
+            patience = limits.timeout_seconds - idle
+            await asyncio.wait([reply, left], timeout=patience, return_when=asyncio.FIRST_COMPLETED)
+            if reply.done():
+                return reply.result()
+            if left.done():
+                raise ClientDisconnect
         raise HTTPException(
             504,
             f"{upload.names['video']}: There was no answer within {limits.timeout_seconds:g} s. "

@@ -6,11 +6,12 @@ import signal
 import socket
 import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from sidespin.serving.messages import Reply, Upload, WorkerSetup
+from sidespin.serving.messages import PROGRESS, Reply, Upload, WorkerSetup
 from sidespin_models.errors import InfrastructureError
 
 _LONGEST_REPLY = 1 << 28
@@ -62,14 +63,19 @@ class ForkServer:
 
 
 class WorkerProcess:
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._reader, self._writer = reader, writer
+    def __init__(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, on_progress: Callable[[], None]
+    ) -> None:
+        self._reader, self._writer, self._on_progress = reader, writer, on_progress
         self._pid: int | None = None
 
     @classmethod
-    async def start(cls, forks: ForkServer, setup: WorkerSetup, seconds: float) -> Self:
+    async def start(
+        cls, forks: ForkServer, setup: WorkerSetup, seconds: float, on_progress: Callable[[], None]
+    ) -> Self:
         """A worker whose model is loaded and has passed its check. Raises InfrastructureError or OSError."""
-        worker = cls(*await asyncio.open_unix_connection(sock=forks.fork(), limit=_LONGEST_REPLY))
+        reader, writer = await asyncio.open_unix_connection(sock=forks.fork(), limit=_LONGEST_REPLY)
+        worker = cls(reader, writer, on_progress)
         try:
             async with asyncio.timeout(seconds):
                 worker._pid = int(await worker._reader.readline() or 0)
@@ -91,8 +97,10 @@ class WorkerProcess:
         if self.alive:
             self._writer.write(message.model_dump_json().encode() + b"\n")
             with suppress(ConnectionError):
-                line = await self._reader.readline()
-        return Reply.model_validate_json(line) if line.endswith(b"\n") else Reply(fault=_CRASHED)
+                while (line := await self._reader.readline()) == PROGRESS:
+                    self._on_progress()
+        complete = line.endswith(b"}\n")
+        return Reply.model_validate_json(line) if complete else Reply(fault=_CRASHED)
 
     def close(self) -> None:
         if self._pid and self.alive:

@@ -7,6 +7,8 @@ import socket
 import tempfile
 import threading
 import traceback
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -17,7 +19,7 @@ from sidespin.inference.predictor import Predictor
 from sidespin.inference.requests import upload_request
 from sidespin.inference.smoke_test import gives_recorded_answer
 from sidespin.interface.samples import Predicted
-from sidespin.serving.messages import Reply, Upload, WorkerSetup
+from sidespin.serving.messages import PROGRESS, Reply, Upload, WorkerSetup
 from sidespin.serving.page import render_answer
 from sidespin_models.errors import InfrastructureError, SidespinError
 from sidespin_models.media.inspection import DecoderPool
@@ -28,10 +30,11 @@ log = logging.getLogger(__name__)
 
 
 class Scorer:
-    def __init__(self, setup: WorkerSetup) -> None:
+    def __init__(self, setup: WorkerSetup, on_progress: Callable[[], None] = lambda: None) -> None:
         bundle = Bundle.open(setup.bundle, setup.version)
         device = local_device(setup.device, setup.fast)
-        self._predictor = Predictor(bundle, device.type, setup.fast)
+        namer = Bundle.open(*setup.namer) if setup.namer else None
+        self._predictor, self._on_progress = Predictor(bundle, device.type, setup.fast, namer), on_progress
         self._decoders = DecoderPool(setup.decoder_seconds)
         self._takes_video, self._all_threads = bundle.manifest.kind == VIDEO, torch.get_num_threads()
         self.warm_decoder()
@@ -59,7 +62,7 @@ class Scorer:
     def _predict(self, upload: Upload) -> Predicted:
         sport, decoders = self._predictor.sport, self._decoders
         request = upload_request(sport, upload.files, upload.names, upload.values, decoders)
-        return self._predictor.predict([request], upload.force, decoders)[0]
+        return self._predictor.predict([request], upload.force, decoders, self._on_progress)[0]
 
     def _rehearse(self, parent: Path) -> None:
         """Networks are compiled and checked on their first video, which no caller should wait for."""
@@ -90,7 +93,7 @@ def _answer(channel: socket.socket) -> None:
     try:
         channel.sendall(b"%d\n" % os.getpid())
         lines = channel.makefile("rb")
-        scorer = Scorer(WorkerSetup.model_validate_json(lines.readline()))
+        scorer = Scorer(WorkerSetup.model_validate_json(lines.readline()), partial(channel.sendall, PROGRESS))
         send(Reply())
         for line in lines:
             send(scorer.reply(Upload.model_validate_json(line)))

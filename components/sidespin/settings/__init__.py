@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, ValidationInfo, field_validator
 
 from sidespin.interface.settings import SportSettings
+from sidespin.sports.rallies import RalliesSettings
 from sidespin.sports.skating import SkatingSettings
 from sidespin.sports.strokes import StrokesSettings
 from sidespin_models.recipe import Section
@@ -73,7 +74,8 @@ class Serve(Section):
     timeout_seconds: float = Field(
         1800,
         gt=0,
-        description="The longest that an upload may wait for its answer, or a champion take to load.",
+        description="The longest that an upload may wait for its answer, or a champion take to load. "
+        "The time starts anew whenever a worker gets further in a video of rallies.",
     )
     poll_seconds: float = Field(1, gt=0, description="How often the ledger is asked for a new champion.")
 
@@ -89,6 +91,7 @@ class Settings(Section):
     serve: Serve = Serve()
     skating: SkatingSettings = SkatingSettings()
     strokes: StrokesSettings = StrokesSettings()
+    rallies: RalliesSettings = RalliesSettings()
 
     def of(self, sport: str) -> SportSettings:
         return getattr(self, sport)

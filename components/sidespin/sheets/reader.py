@@ -186,7 +186,7 @@ class _RowReader:
         if skipped:
             others = f" and {len(skipped) - 1} more like it" if len(skipped) > 1 else ""
             warnings.append(f"Skipped {skipped[0]}{others}, holding only an id, a note, a legend or a sum.")
-        return Sheet(rows, warnings, header.unknown)
+        return Sheet(rows, warnings, header.unknown, [column.name for column in header.columns.values()])
 
     def _is_header(self, line: GridRow) -> bool:
         """Sheets that were pasted together repeat their header."""

@@ -209,11 +209,13 @@ class Workspace:
         from sidespin.workspace.predictions import predict_paths, write_predictions, write_tables
 
         rules, paths = sport_named(self._ready(sport)), [Path(file) for file in _paths(files)]
-        scored = predict_paths(self.settings, rules, paths, version, {"side": side} if side else {}, force)
+        out = Path(out).expanduser() if out else None
+        defaults = {"side": side} if side else {}
+        scored = predict_paths(self.settings, rules, paths, version, defaults, force, out)
         predicted = [one for each in scored for one in each.predicted]
         on_scored(predicted)
         if out:
-            write_predictions(rules, predicted, Path(out))
+            write_predictions(rules, predicted, out)
         elif competitions := [each for each in scored if each.is_competition]:
             write_tables(rules, competitions, self.reports)
         return predicted

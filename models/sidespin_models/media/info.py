@@ -1,5 +1,6 @@
 """What is known of an input file: its size, or what is wrong with it."""
 
+import bisect
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -25,6 +26,19 @@ class MediaInfo(BaseModel, frozen=True):
     reading: int = 1
     """2 for a file that 0.1.0 read otherwise, so that the features which it stored are not used."""
 
+    def second_of(self, frame: float) -> float:
+        return self._interpolated(frame, given=0)
+
+    def frame_at(self, second: float) -> float:
+        return self._interpolated(second, given=1)
+
+    def _interpolated(self, value: float, given: int) -> float:
+        """From one half of the clock's pairs to the other."""
+        place = bisect.bisect(self.clock, value, 1, len(self.clock) - 1, key=lambda point: point[given])
+        before, after = self.clock[place - 1], self.clock[place]
+        share = (value - before[given]) / (after[given] - before[given])
+        return before[1 - given] + share * (after[1 - given] - before[1 - given])
+
 
 class VideoScan(BaseModel, frozen=True):
     """What opening a `Video` finds out, on its way from the process that opened it to another."""
@@ -48,6 +62,8 @@ class FootageRules(BaseModel, frozen=True):
     fewest_frames: int = 4
     sound: bool = False
     """Whether the models listen."""
+    untrimmed: bool = False
+    """Whether it is any length of footage, in which it is no fault that nothing happens."""
 
 
 class UnreadableFileError(InputError):

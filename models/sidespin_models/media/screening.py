@@ -39,12 +39,11 @@ class Thumbnail:
     grey: np.ndarray
     """uint8 `[pixels]`."""
     colour_bars: bool
-    damaged: bool
 
     @classmethod
-    def of(cls, picture: np.ndarray, damaged: bool) -> Self:
+    def of(cls, picture: np.ndarray) -> Self:
         small = Image.fromarray(picture).resize(_THUMBNAIL_SIZE, Image.Resampling.BOX)
-        return cls(np.asarray(small.convert("L")).ravel(), _has_colour_bars(np.asarray(small)), damaged)
+        return cls(np.asarray(small.convert("L")).ravel(), _has_colour_bars(np.asarray(small)))
 
 
 class ScreenedVideo(Video):
@@ -61,6 +60,7 @@ class ScreenedVideo(Video):
         pts, keyframes = (np.array(scan.timeline[key], np.int64) for key in ("pts", "keyframes"))
         self.timeline = replace(Timeline(**scan.timeline), name=name, pts=pts, keyframes=keyframes)
         self._rules, self._decoders = rules, decoders
+        self._decoded, self._faulty = np.zeros((2, len(pts)), bool)
         self._thumbnails: dict[int, Thumbnail] = {}
 
     def frames(
@@ -69,7 +69,9 @@ class ScreenedVideo(Video):
         distinct, repeats = (each.tolist() for each in np.unique(numbers, return_counts=True))
         with closing(self._decoders.pictures(self.path, self.name, distinct, short_side)) as pictures:
             for number, count, (picture, damaged) in zip(distinct, repeats, pictures, strict=True):
-                self._thumbnails[number] = Thumbnail.of(picture, damaged)
+                self._decoded[number], self._faulty[number] = True, damaged
+                if not self._rules.untrimmed:
+                    self._thumbnails[number] = Thumbnail.of(picture)
                 yield from [picture] * count
 
     def span(self, start: float, end: float | None) -> range:
@@ -102,13 +104,14 @@ class ScreenedVideo(Video):
 
     def concerns_after(self, span: range) -> list[Concern]:
         """Those about the cut's frames that have been asked for."""
-        numbers = [number for number in span if number in self._thumbnails]
-        if not numbers:
+        numbers = span.start + np.flatnonzero(self._decoded[span.start : span.stop])
+        if not numbers.size:
             return []
-        thumbnails = [self._thumbnails[number] for number in numbers]
-        durations = np.diff(self.timeline.times([*numbers, span.stop]))
-        damaged = np.average([each.damaged for each in thumbnails], weights=durations)
-        return _damage("picture is damaged", float(damaged)) + check_pictures(thumbnails, durations)
+        durations = np.diff(self.timeline.times(np.append(numbers, span.stop)))
+        concerns = _damage("picture is damaged", float(np.average(self._faulty[numbers], weights=durations)))
+        if self._rules.untrimmed:
+            return concerns
+        return concerns + check_pictures([self._thumbnails[number] for number in numbers.tolist()], durations)
 
     def _missing_seconds(self) -> float:
         """A damaged MP4 index makes the picture end early, with no error."""

@@ -31,6 +31,8 @@ class LabelledStroke(SparseModel, frozen=True):
 class RallyTargets(SparseModel, frozen=True):
     strokes: tuple[LabelledStroke, ...]
     """Every stroke of the video, in order of time. There may be none."""
+    seconds: float = 0.0
+    """The video's length, for the metronome that skill is measured against. No model may see it."""
 
 
 class RallyDetails(SparseModel, frozen=True):

@@ -12,7 +12,9 @@ import pytest
 from sidespin.inference.predictor import Predictor
 from sidespin.inference.requests import file_request
 from sidespin.registry.alias import fetch_bundle
+from sidespin.sports import SPORTS
 from sidespin.workspace import Workspace
+from sidespin_models.errors import InputError
 from sidespin_models.media.writer import write_video
 from tests.competitions import read_sheet, skating_competition, write_sheet
 from tests.workspaces import sidespin
@@ -165,3 +167,22 @@ def test_a_blank_video_or_a_crash_of_the_decoder_costs_that_file(name_strokes, c
     assert "crash.mp4: The video crashes the decoder" in crash["error"]
     assert "blank for 100%" in black["error"]
     assert [good] == name_strokes({"video": clip})
+
+
+@pytest.mark.parametrize("sport", SPORTS)
+@pytest.mark.parametrize(
+    ("out", "message"),
+    [
+        ("answers.txt", r"\.csv for"),
+        ("labels.csv", "pass predictions off"),
+        ("file/below.csv", "is not a folder"),
+        ("folder.csv", "is a folder"),
+        (f"{'long' * 100}.csv", "cannot be written"),
+    ],
+    ids=lambda text: text[:12],
+)
+def test_a_wrong_out_is_refused_before_a_model_is_fetched(released, clip, tmp_path, sport, out, message):
+    (tmp_path / "file").touch()
+    (tmp_path / "folder.csv").mkdir()
+    with pytest.raises(InputError, match=message):
+        released.predict(sport, clip, version=99, out=tmp_path / out)

@@ -11,6 +11,7 @@ from kfp.pipeline_spec.pipeline_spec_pb2 import PipelineDeploymentConfig, Pipeli
 from sidespin.kubeflow.pipelines import compile_pipelines, retraining, write
 from sidespin.kubeflow.runtime import SECRET_FOLDER
 from sidespin.settings import Settings
+from sidespin.sports import SPORTS
 from sidespin.steps import STEPS
 from sidespin.workspace import Workspace
 from sidespin_models.errors import InputError
@@ -33,7 +34,7 @@ def test_every_pod_has_the_image_secrets_and_retries_but_no_cache(tmp_path, monk
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "a-secret-key")
     paths = compile_pipelines(Settings(), tmp_path / "new", "image:1")
     assert [path.stem for path in paths] == [
-        f"sidespin-{sport}-{work}" for sport in ("skating", "strokes") for work in ("retrain", "promote")
+        f"sidespin-{sport}-{work}" for sport in SPORTS for work in ("retrain", "promote")
     ]
     assert "kfp.local only" in caplog.text
     for path in paths:

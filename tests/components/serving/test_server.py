@@ -409,7 +409,7 @@ def test_it_answers_while_the_store_is_away_even_if_its_workers_are_killed(serve
     store, before = Path(server.workspace.settings.store), server.post("skating", server.routine).json()
     away = store.rename(store.with_name("away"))
     try:
-        until(lambda: len(server.health()["problems"]) == 2)
+        until(lambda: len(server.health()["problems"]) == len(SPORTS))
         for worker in (workers := [worker for worker in server.workers() if not worker.children()]):
             worker.kill()
         psutil.wait_procs(workers)

@@ -92,7 +92,7 @@ def test_a_small_figure_is_told_from_a_clock(height, travel, grain, frozen):
     pictures = (hall + np.random.default_rng(0).normal(0, grain, (16, 96, 128, 1))).repeat(3, axis=3)
     for picture, left in zip(pictures, np.linspace(0, travel, 16).astype(int), strict=True):
         picture[40 : 40 + height, left : left + 4] = 10
-    thumbnails = [Thumbnail.of(picture, False) for picture in pictures.astype(np.uint8)]
+    thumbnails = [Thumbnail.of(picture) for picture in pictures.astype(np.uint8)]
     found = [concern.message for concern in check_pictures(thumbnails, np.full(16, 0.1))]
     assert found == (["The picture is frozen for 100% of the time."] if frozen else [])
 

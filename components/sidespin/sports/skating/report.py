@@ -1,16 +1,16 @@
 """Shows skating scores: standings, and where in a routine the points came from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 
+from sidespin.interface.exports import check_picture
 from sidespin.interface.panels import Panel, Table
 from sidespin.interface.samples import REMARK_COLUMNS, Predicted, grouped
 from sidespin.interface.summary import AnswerSummary, AnswerTimeline, KeyFigure
 from sidespin.sports.skating.metrics import ScoredRoutine, event_of
-from sidespin_models.errors import InputError
 from sidespin_models.interface import Json
 from sidespin_models.skating.prediction import RoutinePrediction
 from sidespin_models.skating.sample import RoutineCut, RoutineDetails, RoutineScores
@@ -22,8 +22,7 @@ TOTAL_INTERVAL = ("total_low", "total_high")
 PART_INTERVALS = ("tes_low", "tes_high", "pcs_low", "pcs_high")
 MARK_COLUMNS = ("judged_tes", "judged_pcs", "total_error")
 SCORE_NAMES = {"total": "Total", "tes": "Technical (TES)", "pcs": "Components (PCS)"}
-MAX_TIMELINES = 100
-"""More would make a picture too tall to open."""
+FORMATS: Mapping[str, str] = {".csv": "standings", ".png": "timelines", ".svg": "timelines"}
 
 
 def panels(challenger: Sequence[ScoredRoutine]) -> Sequence[Panel]:
@@ -173,17 +172,12 @@ def _timeline(answer: RoutinePrediction) -> AnswerTimeline | None:
     )
 
 
-def export(predicted: Sequence[PredictedRoutine], path: Path) -> None:
-    if path.suffix.lower() not in (".png", ".svg"):
-        raise InputError(
-            f"{path.name}: end the name in .png or .svg for timelines, or in .csv for standings."
-        )
-    timelines = [(_name(routine), routine.answer, None) for routine in predicted if routine.answer]
-    if not 0 < len(timelines) <= MAX_TIMELINES:
-        raise InputError(
-            f"{path.name}: a picture holds 1 to {MAX_TIMELINES} timelines, not {len(timelines)}."
-        )
+def check_export(asked: Sequence[PredictedRoutine], path: Path) -> None:
+    check_picture(path, len(asked))
+
+
+def export(answered: Sequence[PredictedRoutine], path: Path) -> None:
     from sidespin.interface.plotting import save
     from sidespin.sports.skating import plots
 
-    save(plots.timelines(timelines), path)
+    save(plots.timelines([(_name(one), one.answer, None) for one in answered if one.answer]), path)

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from sidespin.interface.columns import (
     DATE_COLUMN,
+    SIDES,
     SPLIT_COLUMN,
     VIDEO_COLUMN,
     Column,
@@ -17,10 +18,11 @@ from sidespin.interface.columns import (
     Sheet,
 )
 from sidespin.interface.samples import Labelled, grouped
+from sidespin.sheets.mediaeval import UNLABELLED
 from sidespin.sheets.reader import find_sheet, read_labels
 from sidespin.sports.strokes import LabelSet, times
 from sidespin.sports.strokes.mediaeval import read_layout
-from sidespin.sports.strokes.spelling import UNLABELLED, canonical, mistakes
+from sidespin.sports.strokes.spelling import canonical, mistakes
 from sidespin_models.errors import InputError
 from sidespin_models.interface import Json
 from sidespin_models.media.info import MediaInfo
@@ -28,7 +30,6 @@ from sidespin_models.recipe import VIDEO
 from sidespin_models.strokes.sample import StrokeCut, StrokeDetails, StrokeTargets, pose_problem
 
 REVISION: int = 2
-SIDES = {"left": ("L",), "right": ("R",), "near": ("bottom", "near side"), "far": ("top", "far side")}
 COLUMNS: Sequence[Column] = (
     VIDEO_COLUMN,
     Column("begin", "position", "cut"),

@@ -10,10 +10,19 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import PercentFormatter
 
 from sidespin.interface.panels import CHALLENGER_COLOUR
-from sidespin.interface.plotting import INK, NARROW, WIDE, bar_plot, clipped, draw_diagonal, new_plot, styled
+from sidespin.interface.plotting import (
+    INK,
+    NARROW,
+    WIDE,
+    WRONG_COLOUR,
+    bar_plot,
+    clipped,
+    draw_diagonal,
+    new_plot,
+    styled,
+)
 from sidespin.sports.strokes.metrics import CONFIDENCE_BINS, Classifications
 
-WRONG_COLOUR = "#c0392b"
 MEMBER_COLOUR = "#7fa3d9"
 NARROW_CLASSES = 7
 """A matrix of more classes cannot be read on a phone."""

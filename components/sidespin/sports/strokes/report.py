@@ -1,14 +1,15 @@
 """Shows named strokes: what is confused with what, and how far each member can be trusted."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import TypeAlias
 
+from sidespin.interface.exports import check_distinct_names, check_one_file, file_for_each
 from sidespin.interface.panels import Panel, Table
 from sidespin.interface.samples import REMARK_COLUMNS, Predicted
 from sidespin.interface.summary import AnswerSummary, KeyFigure
-from sidespin.sports.strokes.mediaeval import ActionEntry, ClipEntry, write_actions, write_clips
+from sidespin.sheets.mediaeval import ActionEntry, ClipEntry, write_actions, write_clips
 from sidespin.sports.strokes.metrics import Classifications, ScoredStroke
 from sidespin_models.errors import InputError
 from sidespin_models.strokes.prediction import StrokePrediction
@@ -35,6 +36,7 @@ MEMBER_TITLES = {
     "ensemble_04": "Ensemble (run 04)",
     "three_classifiers": "Three classifiers (run 05)",
 }
+FORMATS: Mapping[str, str] = {".csv": "a list", ".xml": "MediaEval's format"}
 LIKELIEST_SHOWN = 5
 LEVEL_TITLES = {"hand": "Hand", "type": "Type", "type_hand": "Type and hand"}
 
@@ -125,30 +127,27 @@ def summary(predicted: PredictedStroke) -> AnswerSummary:
     )
 
 
-def export(predicted: Sequence[PredictedStroke], path: Path) -> None:
-    """MediaEval's XML: 2022's for trimmed clips, 2021's for frame ranges.
-
-    2021's has a file per video, so for several videos `path` becomes a folder.
-    """
-    if path.suffix.lower() != ".xml":
-        raise InputError(f"{path.name}: end the name in .xml for MediaEval's format, or in .csv for a list.")
-    named = [(one, one.answer.label) for one in predicted if one.answer]
-    ranges = [(one, one.cut.end, label) for one, label in named if one.cut.end is not None]
-    if 0 < len(ranges) < len(named):
+def check_export(asked: Sequence[PredictedStroke], path: Path) -> None:
+    whole = {one.cut.end is None for one in asked}
+    if len(whole) > 1:
         raise InputError("MediaEval's XML holds whole clips or frame ranges, not both. Write a .csv file.")
-    videos = {stroke.video for stroke, _ in named}
-    if len({PurePath(video).stem for video in videos}) < len(videos):
-        raise InputError("MediaEval's XML knows videos by name, and two share theirs. Write a .csv file.")
-    if not ranges:
-        write_clips([ClipEntry(PurePath(clip.video).name, label) for clip, label in named], path)
-        return
+    videos = [one.video for one in asked]
+    if whole == {True}:
+        check_one_file(path)
+        check_distinct_names(videos, path)
+    else:
+        file_for_each(videos, path)
+
+
+def export(answered: Sequence[PredictedStroke], path: Path) -> None:
+    """MediaEval's XML: 2022's for trimmed clips, and 2021's, which has a file per video, for frame ranges."""
+    named = [(one.video, one.cut, one.answer.label) for one in answered if one.answer]
     actions: dict[str, list[ActionEntry]] = {}
-    for stroke, end, label in ranges:
-        action = ActionEntry(stroke.cut.begin, end, label)
-        actions.setdefault(PurePath(stroke.video).stem, []).append(action)
-    if len(actions) > 1 and path.is_file():
-        raise InputError(f"{path} is a file, and these videos need a folder of files. Choose another name.")
-    for video, listed in actions.items():
-        file = path / f"{video}.xml" if len(actions) > 1 or path.is_dir() else path
+    for video, cut, label in named:
+        if cut.end is not None:
+            actions.setdefault(video, []).append(ActionEntry(cut.begin, cut.end, label))
+    if not actions:
+        write_clips([ClipEntry(PurePath(video).name, label) for video, _, label in named], path)
+    for video, file in file_for_each(actions, path).items():
         file.parent.mkdir(exist_ok=True)
-        write_actions(listed, file)
+        write_actions(actions[video], file)

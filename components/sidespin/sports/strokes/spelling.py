@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from sidespin.sheets.grid import squash
+from sidespin.sheets.mediaeval import UNLABELLED
 from sidespin_models.strokes.taxonomy import HANDS, NEGATIVE, STROKES, split
 
-UNLABELLED = "Unknown"
 TABLE_WORDS = {word for label in STROKES for word in label.split()}
 RACKET_WORDS = TABLE_WORDS | {
     NEGATIVE, UNLABELLED, "Approach", "Attack", "Banana", "Chip", "Chop", "Clear", "Counter", "Cross", "Cut",

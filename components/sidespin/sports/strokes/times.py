@@ -1,13 +1,21 @@
 """Places a sheet's strokes in their videos. Whatever unit the sheet uses, a stroke is kept in frames."""
 
-import bisect
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal, TypeAlias
 
-from sidespin.interface.columns import END_TIMES, START_TIMES, Column, Inspect, Row, Sheet
+from sidespin.interface.columns import (
+    CONTACT_FRAMES,
+    CONTACT_TIMES,
+    END_TIMES,
+    START_TIMES,
+    Column,
+    Inspect,
+    Row,
+    Sheet,
+)
 from sidespin.sheets.values import CLOCK, read_seconds
 from sidespin_models.interface import Json
 from sidespin_models.media.info import MediaInfo
@@ -27,11 +35,8 @@ COLUMNS = (
         fallbacks=("duration (s)", "duration (sec)", "duration - ss.msec", "duration - hh:mm:ss.ms"),
     ),
     Column("duration_ms", "number", "aid", fallbacks=("duration - msec",)),
-    Column(
-        "contact_time", "time", "aid",
-        fallbacks=("hit time", "impact time", "time (s)", "time (sec)", "time", "timestamp", "seconds"),
-    ),
-    Column("contact_frame", "integer", "aid", fallbacks=("hit frame", "frame", "frame number")),
+    Column("contact_time", "time", "aid", fallbacks=CONTACT_TIMES),
+    Column("contact_frame", "integer", "aid", fallbacks=CONTACT_FRAMES),
     Column("contact", "position", "aid", fallbacks=("impact",)),
     Column(
         "event_status", "choice", "aid", fallbacks=("status", "behavior type"),
@@ -308,7 +313,7 @@ def _cut(values: Json, unit: Unit, video: MediaInfo, alone: bool) -> Json:
         if f"{name}_seconds" in values:
             seconds[edge] = values[f"{name}_seconds"]
     if "duration_seconds" in values and (frames or seconds):
-        start = _interpolated(frames.pop("begin"), video.clock, 0) if frames else seconds["begin"]
+        start = video.second_of(frames.pop("begin")) if frames else seconds["begin"]
         seconds = {"begin": start, "end": start + values["duration_seconds"]}
 
     if len(frames) == 2 or (frames and len(seconds) < 2):
@@ -349,7 +354,7 @@ def _contact(values: Json, unit: Unit, video: MediaInfo) -> float | None:
         raise ValueError(
             f"the contact is frame {frame}, but the video has {video.frames} frames. Correct it."
         )
-    return _interpolated(frame, video.clock, 0)
+    return video.second_of(frame)
 
 
 def _between(start: float, end: float, video: MediaInfo) -> Json:
@@ -362,16 +367,5 @@ def _between(start: float, end: float, video: MediaInfo) -> Json:
             f"the stroke runs from {start:g} s to {end:g} s, but the video lasts {video.seconds:.1f} s. "
             f"Correct it, {_OR_NAME_THE_UNIT}"
         )
-    begin = min(round(_interpolated(start, video.clock, 1)), video.frames - 1)
-    return {
-        "begin": begin,
-        "end": max(round(_interpolated(min(end, video.seconds), video.clock, 1)), begin + 1),
-    }
-
-
-def _interpolated(value: float, clock: Sequence[tuple[int, float]], given: int) -> float:
-    """A frame number's second if `given` is 0, and a second's frame number if it is 1."""
-    place = bisect.bisect(clock, value, 1, len(clock) - 1, key=lambda point: point[given])
-    before, after = clock[place - 1], clock[place]
-    share = (value - before[given]) / (after[given] - before[given])
-    return before[1 - given] + share * (after[1 - given] - before[1 - given])
+    begin = min(round(video.frame_at(start)), video.frames - 1)
+    return {"begin": begin, "end": max(round(video.frame_at(min(end, video.seconds))), begin + 1)}

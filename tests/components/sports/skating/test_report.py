@@ -64,8 +64,8 @@ def test_timelines_keep_names_as_text(tmp_path):
         report.export([scored("a", 30.0, skater=name)], tmp_path / file)
     assert name in ElementTree.parse(tmp_path / "t.svg").getroot().itertext()
     assert (tmp_path / "t.PNG").read_bytes().startswith(b"\x89PNG")
-    with pytest.raises(InputError, match=r"\.png or \.svg"):
-        report.export([scored("a", 30.0)], tmp_path / "t.xml")
+    with pytest.raises(InputError, match="up to 100 timelines"):
+        report.check_export([scored("a", 30.0)] * 101, tmp_path / "t.svg")
 
 
 def test_bias_is_shown_by_score_band():

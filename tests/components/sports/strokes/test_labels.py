@@ -4,9 +4,9 @@ import pytest
 
 from sidespin.data.expectations import broken_rules
 from sidespin.interface.samples import Sample
+from sidespin.sheets.mediaeval import ClipEntry, write_clips
 from sidespin.sheets.paths import MISSING_FILE
 from sidespin.sports.strokes import STROKES, LabelSet, labels
-from sidespin.sports.strokes.mediaeval import ClipEntry, write_clips
 from sidespin_models.errors import InputError
 from sidespin_models.media.info import MediaInfo
 from tests.components.sheets.folders import MemoryFolder

@@ -2,7 +2,7 @@ from xml.etree.ElementTree import canonicalize
 
 import pytest
 
-from sidespin.sports.strokes.mediaeval import parse, write_actions, write_clips
+from sidespin.sheets.mediaeval import parse, write_actions, write_clips
 from sidespin_models.errors import InputError
 
 

@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from sidespin.interface.samples import Predicted
+from sidespin.sheets.mediaeval import ActionEntry, ClipEntry, parse
 from sidespin.sports.strokes import STROKES, report
-from sidespin.sports.strokes.mediaeval import ActionEntry, ClipEntry, parse
 from sidespin_models.errors import InputError
 from tests.components.sports.answers import stroke_answer
 
@@ -35,7 +35,7 @@ def test_the_xml_layout_fits_the_input(tmp_path):
     report.export(ranges[:1], path)
     assert entries(path) == [ActionEntry(0, 9, "Forehand")]
     with pytest.raises(InputError, match="need a folder"):
-        report.export(ranges, path)
+        report.check_export(ranges, path)
     report.export(ranges, tmp_path / "all.xml")
     assert entries(tmp_path / "all.xml" / "2.xml") == [ActionEntry(4, 8, "Forehand")]
 
@@ -43,11 +43,10 @@ def test_the_xml_layout_fits_the_input(tmp_path):
 @pytest.mark.parametrize(
     ("strokes", "name", "message"),
     [
-        ([named("a.mp4")], "run.png", r"\.xml"),
         ([named("a.mp4"), named("b.mp4", begin=0, end=9)], "run.xml", "not both"),
         ([named("x/a.mp4"), named("y/a.mp4")], "run.xml", "two share"),
     ],
 )
 def test_what_the_xml_cannot_hold_is_refused(tmp_path, strokes, name, message):
     with pytest.raises(InputError, match=message):
-        report.export(strokes, tmp_path / name)
+        report.check_export(strokes, tmp_path / name)
