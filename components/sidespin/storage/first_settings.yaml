@@ -35,8 +35,8 @@ strokes: [features, features.frames, features.picture_size, features.body_size, 
 rallies: [features, features.picture_size, features.tracking, features.tracking.detector,
   features.tracking.detector.name, features.tracking.detector.revision, features.tracking.detector_size,
   features.tracking.landmarks, features.tracking.landmarks.name, features.tracking.rate, features.sound, model,
-  model.networks, model.width, model.dropout, model.threshold, model.training, model.training.epochs,
-  model.training.batch, model.training.rate, model.training.weight_decay, model.training.schedule,
-  model.training.clip_norm, model.training.patience, model.training.keep, seed, input_kind, labels, split,
-  split.use_column, split.min_test, split.max_test, split.max_validation, split.refit, gate, gate.margin,
-  gate.confidence, gate.min_competitions, gate.min_slice, gate.floors, gate.ceilings]
+  model.networks, model.width, model.dropout, model.threshold, model.lone_threshold, model.training,
+  model.training.epochs, model.training.batch, model.training.rate, model.training.weight_decay,
+  model.training.schedule, model.training.clip_norm, model.training.patience, model.training.keep, seed,
+  input_kind, labels, split, split.use_column, split.min_test, split.max_test, split.max_validation, split.refit,
+  gate, gate.margin, gate.confidence, gate.min_competitions, gate.min_slice, gate.floors, gate.ceilings]

@@ -30,7 +30,7 @@ _SIDES: tuple[tuple[Side, Side], ...] = (("left", "right"), ("near", "far"))
 
 class RallyEnsemble:
     def __init__(self, folder: Path, recipe: RalliesRecipe, device: torch.device) -> None:
-        self._threshold, self._device = recipe.model.threshold, device
+        self._thresholds, self._device = (recipe.model.threshold, recipe.model.lone_threshold), device
         self._warnings = _warnings(recipe.features)
         self._networks = []
         for path in sorted(folder.glob("*.safetensors")):
@@ -92,7 +92,7 @@ class RallyEnsemble:
     def _peaks(self, stretches: Iterable[Features]) -> Iterator[tuple[peaks.Peak, bool]]:
         """Each as soon as no later step can change it, and whether it was seen end-on."""
         for first, features, settled in _with_context(stretches):
-            for peak in peaks.find_peaks(*self._probabilities(features), self._threshold):
+            for peak in peaks.find_peaks(*self._probabilities(features), *self._thresholds):
                 if first + peak.step in settled:
                     yield replace(peak, step=first + peak.step), bool(features["end_on"][peak.step])
 

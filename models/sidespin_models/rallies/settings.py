@@ -21,11 +21,12 @@ class RallyModel(Section):
     networks: int = Field(3, ge=1, description="Networks that are trained apart, and averaged.")
     width: int = Field(48, ge=4, description="Channels of each network's temporal layers.")
     dropout: float = Field(0.1, ge=0, lt=1, description="The share of those channels that training drops.")
-    threshold: float = Field(
-        0.4, gt=0, le=1, description="The least confidence of a stroke that is reported."
+    threshold: float = Field(0.25, gt=0, le=1, description="The least confidence of a stroke in a rally.")
+    lone_threshold: float = Field(
+        0.65, gt=0, le=1, description="The least confidence of a stroke with no surer one within a second."
     )
     training: TrainerSettings = Field(
-        TrainerSettings(epochs=40, batch=16, rate=4e-3, weight_decay=0.05, clip_norm=1.0, keep="last"),
+        TrainerSettings(epochs=70, batch=16, rate=4e-3, weight_decay=0.05, clip_norm=1.0, keep="last"),
         description="How each is trained. A sample is a few seconds of a video.",
     )
 
@@ -35,7 +36,8 @@ class RalliesRecipe(Recipe):
     SEARCH_SPACE: ClassVar[dict[str, Any]] = {
         "model.training.rate": {"times": 3},
         "model.dropout": {"low": 0, "high": 0.3},
-        "model.threshold": {"low": 0.25, "high": 0.55},
+        "model.threshold": {"low": 0.15, "high": 0.45},
+        "model.lone_threshold": {"low": 0.45, "high": 0.8},
     }
 
     features: RallyFeatures = Field(RallyFeatures(), description="What is extracted from each video.")

@@ -6,9 +6,12 @@ import numpy as np
 from scipy.ndimage import correlate1d, maximum_filter1d
 
 _SPREAD = 1.3
-_GATHERED, _APART = 3, 6
-REACH = _GATHERED + _APART
-"""In steps, as are the three above. Two strokes are never found closer than `_APART`."""
+_GATHERED = 3
+_APART = 6
+"""Two strokes are never found closer than this."""
+_EXCHANGE = 25
+"""A doubtful stroke counts if a sure one is this near. All of these are in steps."""
+REACH = _GATHERED + _APART + _EXCHANGE
 
 
 @dataclass(frozen=True)
@@ -25,10 +28,11 @@ def bumps(distances: np.ndarray) -> np.ndarray:
     return np.exp(-0.5 * np.square(distances / _SPREAD))
 
 
-def find_peaks(strokes: np.ndarray, second_player: np.ndarray, threshold: float) -> list[Peak]:
+def find_peaks(strokes: np.ndarray, second_player: np.ndarray, doubtful: float, sure: float) -> list[Peak]:
     """From each step's two probabilities, `[steps]`.
 
     A network that is unsure of the moment spreads its bump, so confidence is the area rather than the height.
+    Strokes come in rallies, while what only looks like one comes alone, so a lone stroke must be sure.
     """
     around = np.arange(-_GATHERED, _GATHERED + 1)
 
@@ -39,6 +43,9 @@ def find_peaks(strokes: np.ndarray, second_player: np.ndarray, threshold: float)
     height = gathered(strokes, bumps(around / 1.5))
     confidence = area / bumps(around).sum()
     highest = height == maximum_filter1d(height, 2 * _APART + 1, mode="constant")
+    highest[1:] &= height[1:] > height[:-1]  # Of two equal steps, the first.
+    confidence *= highest
+    supported = maximum_filter1d(confidence, 2 * _EXCHANGE + 1, mode="constant") >= sure
     moment, by_second = gathered(strokes, around), gathered(strokes * second_player, np.ones(len(around)))
     return [
         Peak(
@@ -47,5 +54,5 @@ def find_peaks(strokes: np.ndarray, second_player: np.ndarray, threshold: float)
             min(float(confidence[step]), 1.0),
             int(2 * by_second[step] > area[step]),
         )
-        for step in np.flatnonzero(highest & (confidence >= threshold)).tolist()
+        for step in np.flatnonzero(supported & (confidence >= doubtful)).tolist()
     ]

@@ -33,8 +33,8 @@ _JITTER = 0.002
 
 
 @dataclass(frozen=True)
-class _Strokes:
-    """One video's."""
+class LabelledSteps:
+    """One video's strokes."""
 
     steps: np.ndarray
     players: np.ndarray
@@ -48,7 +48,7 @@ class Tape:
         self._videos = FeatureDataset([example.features for example in examples], lambda features: features)
         self._strokes, lengths, self._tracked = [], [], False
         for example, features in zip(examples, self._videos, strict=True):
-            self._strokes.append(_strokes_of(example.targets.strokes, features))
+            self._strokes.append(labelled_steps(example.targets.strokes, features))
             lengths.append(len(features["keypoints"]) + 2 * _MARGIN)
             self._tracked |= bool(features["keypoints"].any())
         self._starts = np.cumsum([0, *lengths])
@@ -189,10 +189,10 @@ def _vary(window: Features, rng: np.random.Generator) -> None:
         keypoints[max(first, 0) : max(0, first + rng.integers(WINDOW)), rng.integers(2)] = 0
 
 
-def _strokes_of(labelled: Sequence[LabelledStroke], features: Features) -> _Strokes:
+def labelled_steps(labelled: Sequence[LabelledStroke], features: Features) -> LabelledSteps:
     """Players take turns, so one stroke's side tells those of the strokes that follow and precede it."""
     if not labelled:
-        return _Strokes(np.array([-1e6]), np.ones(1), np.zeros(1), np.zeros(1))
+        return LabelledSteps(np.array([-1e6]), np.ones(1), np.zeros(1), np.zeros(1))
     labelled = sorted(labelled, key=lambda stroke: stroke.time)
     steps = (np.array([stroke.time for stroke in labelled]) - features["span"][0]) * RATE
     rallies = np.cumsum(np.diff(steps, prepend=steps[0]) > _LONGEST_EXCHANGE)
@@ -200,7 +200,7 @@ def _strokes_of(labelled: Sequence[LabelledStroke], features: Features) -> _Stro
     turns = (-1.0) ** np.arange(len(steps))
     votes = np.sign(np.bincount(rallies, given * turns))[rallies]
     players = np.where(given != 0, given, np.where(votes != 0, votes * turns, turns))
-    return _Strokes(steps, players, ((given != 0) | (votes != 0)).astype(float), rallies)
+    return LabelledSteps(steps, players, ((given != 0) | (votes != 0)).astype(float), rallies)
 
 
 def _player(stroke: LabelledStroke, features: Features, step: float) -> int:
