@@ -1,4 +1,8 @@
-"""Stroke extraction from a long video without a pose file, beside the plain way to see the same frames."""
+"""Stroke extraction from a long video without a pose file, beside the plain way to see the same frames.
+
+On a CPU it is also timed with the settings of release 0.1.0, which had no keypoints.
+SIDESPIN_FOOTAGE should name a video with a person in it.
+"""
 
 import os
 import tempfile
@@ -18,6 +22,7 @@ from benchmarks.speed.skating_footage import looped, source_footage
 from benchmarks.speed.strokes_weights import random_dinov2, random_rt_detr, random_vitpose
 from benchmarks.speed.timing import SpeedComparison, time_ways
 from sidespin_models.encoders.loading import load_transformer
+from sidespin_models.encoders.model_files import model_bytes
 from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.interface import Recording
 from sidespin_models.media.video import Video
@@ -28,6 +33,13 @@ from sidespin_models.strokes.sample import StrokeCut
 from sidespin_models.strokes.settings import PROFILES, StrokeFeatures
 
 STROKE_FRAMES = 40
+CPU_SETTINGS_IN_0_1_0 = {
+    "frames": 32,
+    "detector_size": 384,
+    "landmarks": None,
+    "encoder_size": 154,
+    "encoder_frames": 16,
+}
 
 
 class PlainExtractor:
@@ -42,6 +54,13 @@ class PlainExtractor:
         self.for_encoder = transformers.BitImageProcessor(size=side, do_center_crop=False)
         if settings.pose:
             self.estimator, self.for_estimator = self._load(settings.pose, "VitPoseForPoseEstimation")
+        elif settings.landmarks:
+            from ai_edge_litert.interpreter import Interpreter
+
+            self.blazepose = Interpreter(
+                model_content=model_bytes(settings.landmarks), num_threads=os.cpu_count()
+            )
+            self.blazepose.allocate_tensors()
 
     def _load(self, weights: Pretrained, loader: str) -> tuple[Any, Any]:
         folder = weights_folder(weights)
@@ -66,10 +85,18 @@ class PlainExtractor:
                     features.append(
                         frame.crop((x - 60, y - 60, x + 60, y + 60)).resize((settings.hand_size,) * 2)
                     )
+        elif settings.landmarks:
+            features += [self._landmarks(crop) for crop in crops]
         some = [crops[index] for index in spread(settings.encoder_frames, len(crops))]
         some += [crop.transpose(Image.Transpose.FLIP_LEFT_RIGHT) for crop in some]
         tokens = self.encoder(**self.for_encoder(some, return_tensors="pt").to(self.device)).last_hidden_state
         return [*features, tokens.mean(dim=1).cpu()]
+
+    def _landmarks(self, crop: Image.Image) -> Any:
+        pixels = np.asarray(crop.resize((256, 256)), np.float32)[None] / 255
+        self.blazepose.set_tensor(self.blazepose.get_input_details()[0]["index"], pixels)
+        self.blazepose.invoke()
+        return self.blazepose.get_tensor(self.blazepose.get_output_details()[0]["index"])
 
     def _frames(self, path: Path, begin: int) -> list[Image.Image]:
         with av.open(path) as container:
@@ -125,6 +152,9 @@ def compare(settings: StrokeFeatures, strokes: int, device: torch.device, folder
     ways: dict[str, Callable[[], object]] = {"plain": lambda: [plain.extract(path, begin) for begin in few]}
     if device.type == "cuda":
         ways["best stock"] = on_all_cores
+    else:
+        earlier = StrokeExtractor(settings.model_copy(update=CPU_SETTINGS_IN_0_1_0), device)
+        ways["0.1.0"] = lambda: list(earlier.extract([Recording(path, path.name, {}, cuts)]))
     ways["sidespin"] = lambda: list(ours.extract([Recording(path, path.name, {}, cuts)]))
     timings = time_ways(ways, device, 2)
     work = "Stroke extraction, 1080p, no pose file"

@@ -12,7 +12,7 @@ _CHANGE = 14
 """Of 255: a thumbnail's pixel that changes by more has seen something move."""
 _CUT_SHARE = 0.4
 _MEMORY_SECONDS = 1.0
-_STILL, _LIVELY = 0.03, 0.2
+STILL, _LIVELY = 0.03, 0.2
 """Shares of a box that change: what counts for someone who sits still, and the most that counts."""
 
 
@@ -50,4 +50,4 @@ class Motion:
         """A weight for each box in pixels. That of a player is several times that of someone who sits."""
         corners = (boxes[:, :4] * self._scale).astype(int)
         parts = [self._changes[top : bottom + 1, left : right + 1] for left, top, right, bottom in corners]
-        return _STILL + np.array([min(part.sum() / max(part.size, 1), _LIVELY) for part in parts])
+        return STILL + np.array([min(part.sum() / max(part.size, 1), _LIVELY) for part in parts])

@@ -14,7 +14,7 @@ import torch
 
 from sidespin_models.players.blazepose import BlazePose, Pose
 from sidespin_models.players.detection import PersonDetector
-from sidespin_models.players.motion import Motion
+from sidespin_models.players.motion import STILL, Motion
 from sidespin_models.players.settings import Tracking
 
 Side: TypeAlias = Literal["left", "right", "near", "far"]
@@ -115,11 +115,12 @@ class TrackingSession:
     def _look(self, picture: np.ndarray, time: float) -> None:
         """Choose the players anew among all the people in the picture."""
         [people] = self._detector(picture[None])
+        height, width = picture.shape[:2]
         known = np.array([each.box for each in self._players if each])
-        boxes = choose_players(people, self._motion.liveliness(people), known, picture.shape[1])
+        boxes = choose_players(people, self._motion.liveliness(people), known, (width, height))
         chosen = [_Sighting(box, self._pose_in(box, picture, time), time) for box in boxes]
         new_shot = self._looked_at < self._motion.cut_at
-        if new_shot:
+        if new_shot or (len(known) == 2 and not _among(boxes, known).all()):
             self._end_on = None
         if len(chosen) == 2:
             self._end_on = _is_end_on(boxes, self._end_on)
@@ -128,11 +129,11 @@ class TrackingSession:
             # Within a shot, one whom the detector misses is more likely half hidden than gone.
             kept: list[_Sighting | None] = [None, None] if new_shot else self._players
             for player in chosen:
-                kept[self._slot_of(player.box, picture.shape[1])] = player
+                kept[self._slot_of(player.box, width)] = player
             self._players = kept
-        # Without BlazePose, only the detector keeps the boxes on the players.
-        longest = 2 * _SOON if len(chosen) == 2 and self._blazepose is None else _SELDOM
-        # The first look at a shot knows nothing yet of who moves, so a second follows soon.
+        # Someone who keeps still may be the umpire. Without BlazePose, only the detector moves the boxes.
+        doubtful = len(people) > 2 and self._motion.liveliness(boxes).min() < 2 * STILL
+        longest = 2 * _SOON if doubtful or (len(chosen) == 2 and self._blazepose is None) else _SELDOM
         self._looked_at, self._pause = time, 1.5 * _SOON if new_shot else min(2 * self._pause, longest)
 
     def _pose_in(self, box: np.ndarray, picture: np.ndarray, time: float) -> Pose | None:
@@ -162,26 +163,33 @@ class TrackingSession:
         return Players(keypoints, boxes, bool(self._end_on))
 
 
-def choose_players(people: np.ndarray, liveliness: np.ndarray, known: np.ndarray, width: int) -> np.ndarray:
+def choose_players(
+    people: np.ndarray, liveliness: np.ndarray, known: np.ndarray, size: tuple[int, int]
+) -> np.ndarray:
     """The boxes of at most two of the detector's `[people, 5]`. `known` are those followed so far.
 
     Players are large, move, and stand on both sides of the middle. Umpires and spectators sit still.
     """
-    sizes = np.sqrt((people[:, 2:4] - people[:, :2]).prod(axis=1))
-    across = (people[:, 0] + people[:, 2]) / width - 1
-    followed = np.array([any(_overlap(box, other) > 0.5 for other in known) for box in people])
-    merit = people[:, 4] ** 2 * sizes * liveliness * (1 - 0.8 * across**2) * (1 + 0.3 * followed)
+    across, down = ((people[:, :2] + people[:, 2:4]) / size - 1).T
+    central = (1 - 0.8 * across**2) * np.exp(-2 * down**2)
+    large = np.sqrt((people[:, 2:4] - people[:, :2]).prod(axis=1))
+    merit = people[:, 4] ** 4 * large * liveliness * central * (1 + 0.3 * _among(people, known))
     best = np.argsort(-merit)[:_CANDIDATES].tolist()
+    # The detector may also box a part of someone, such as the head.
     pairs = [
         [first, second]
         for first, second in combinations(best, 2)
-        if _overlap(people[first], people[second]) < 0.8 and merit[second] > 0.05 * merit[first]
+        if _overlap(people[first], people[second]) < 0.8 and merit[second] > 0.03 * merit[first]
     ]
 
     def pair_merit(pair: list[int]) -> float:
-        return float(merit[pair].prod() * np.exp(-10 * across[pair].mean() ** 2))
+        return float(merit[pair].prod() * np.exp(-6 * across[pair].mean() ** 2))
 
     return people[max(pairs, key=pair_merit, default=best[:1]), :4]
+
+
+def _among(boxes: np.ndarray, known: np.ndarray) -> np.ndarray:
+    return np.array([any(_overlap(box, other) > 0.5 for other in known) for box in boxes], bool)
 
 
 def _overlap(first: np.ndarray, second: np.ndarray) -> float:
@@ -196,6 +204,9 @@ def _same_person(first: Pose, second: Pose) -> bool:
 
 
 def _is_end_on(boxes: np.ndarray, before: bool | None) -> bool:
-    """From the slope between the players. Within a shot, it takes a clear case to change the answer."""
+    """From the slope between the players. Within a shot, it takes a clear case to change the answer.
+
+    People who label a view from a corner mostly say left and right.
+    """
     across, down = np.abs((boxes[0] - boxes[1]).reshape(2, 2).mean(axis=0))
-    return bool(down > {None: 0.3, False: 0.6, True: 0.1}[before] * across)
+    return bool(down > {None: 1.0, False: 1.5, True: 0.6}[before] * across)

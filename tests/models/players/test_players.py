@@ -67,6 +67,13 @@ def test_the_players_are_found_past_a_larger_umpire_and_again_after_a_cut():
     assert not any(players.keypoints.any() for players in answers)
 
 
+def test_the_view_is_judged_anew_when_the_umpire_turns_out_not_to_be_a_player():
+    waiting = scene(40, (60, 120, 60), (100, 40, 40))
+    playing = [scene(40, (60 + sway, 120, 60), (100, 40, 40), (250 - sway, 80, 60)) for sway in (0, 4) * 4]
+    answers = followed(TrackingSession(WhiteFigures(), None), [waiting, *playing])
+    assert answers[0].sides == ("near", "far") and answers[-1].sides == ("left", "right")
+
+
 @pytest.mark.parametrize("panning", [False, True])
 def test_the_detector_rests_while_nobody_is_in_view(panning):
     wall, detector = np.random.default_rng(0).integers(0, 250, (12, 100, 1), np.uint8), WhiteFigures()
@@ -84,10 +91,10 @@ def test_the_choice_of_players_depends_on_neither_resolution_nor_order(seed, cou
     people = np.column_stack(
         [corners, corners + random.uniform(20, 140, (count, 2)), random.uniform(0.4, 1, count)]
     )
-    chosen = choose_players(people, liveliness, people[:1], 640)
+    chosen = choose_players(people, liveliness, people[:1], (640, 640))
     zoomed = people * (zoom, zoom, zoom, zoom, 1)
     np.testing.assert_allclose(
-        choose_players(zoomed[::-1], liveliness[::-1], zoomed[:1], 640 * zoom), chosen * zoom
+        choose_players(zoomed[::-1], liveliness[::-1], zoomed[:1], (640 * zoom,) * 2), chosen * zoom
     )
     assert min(count, 1) <= len(chosen) <= 2
 
