@@ -133,10 +133,10 @@ def test_blazepose_agrees_with_mediapipes_own_keypoints(blazepose, realdata):
 
 
 def test_real_players_are_followed_at_720p_across_a_cut_from_side_on_to_end_on(blazepose, realdata):
-    paths = realdata / "rallies/lebrun-jorgic/t007.mp4", realdata / "rallies/fan-moregard/moregard_0.mp4"
+    paths = realdata / "rallies/lebrun-jorgic/t007.mp4", realdata / "rallies/pavade-altinkaya/t061.mp4"
     pictures = [picture for path in paths for picture in Video(path, path.name).frames(range(0, 30, 2), 720)]
     answers = followed(PlayerTracker(Tracking(), torch.device("cpu")).start(), pictures)
     assert [players.end_on for players in answers] == [False] * 15 + [True] * 15
     hips = np.stack([players.keypoints[:, 11:13, :2].mean(axis=1) for players in answers])
     assert np.abs(hips[:15] - [(0.3, 0.55), (0.66, 0.62)]).max() < 0.12
-    assert np.abs(hips[15:] - [(0.39, 0.66), (0.65, 0.39)]).max() < 0.12
+    assert np.abs(hips[15:] - [(0.39, 0.62), (0.46, 0.44)]).max() < 0.06
