@@ -1,7 +1,7 @@
 """Makes versions quickly, for tests of what follows training, by running the Ray workers' code here."""
 
 import subprocess
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -16,6 +16,7 @@ from sidespin.steps import register
 from sidespin.steps.pin import pin
 from sidespin.training.assembly import commit_training
 from sidespin.training.members import finish_member, train_fit, training_data
+from sidespin.tuning.worker import TrialWorker
 from sidespin_models.training.context import TrainContext
 
 ON_CPU = Placement(concurrency=1, cpus=1, gpus=0)
@@ -51,6 +52,7 @@ def workers_here(placement=ON_CPU):
         patch("sidespin.steps.preload"),
         patch("sidespin.steps.extract.extract_on_ray", partial(_extract, placement)),
         patch("sidespin.steps.train.train_on_ray", partial(_train, placement)),
+        patch("sidespin.steps.tune._score", partial(_tune, placement)),
     ):
         yield
 
@@ -66,6 +68,14 @@ def _train(placement, run, members, report_progress=None):
     for member in members:
         finish_member(run, member, partial(train_fit, run, member, context))
     commit_training(run, members, context.device)
+
+
+def _tune(placement, search, trials, report_progress):
+    with closing(TrialWorker(search, placement.prepare_worker())) as worker:
+        for trial in trials:
+            while not worker.advance(trial):
+                report_progress()
+    return {}
 
 
 @contextmanager

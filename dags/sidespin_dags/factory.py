@@ -10,6 +10,7 @@ from sidespin_dags.approve import approve_dag
 from sidespin_dags.ingest import ingest_dag
 from sidespin_dags.promote import promote_dag
 from sidespin_dags.retrain import retrain_dag
+from sidespin_dags.tune import tune_dag
 from sidespin_dags.wiring import Pipeline
 from sidespin_models.errors import InputError
 
@@ -22,5 +23,5 @@ def create_dags() -> list[DAG]:
         )
     schedule = Workspace.open().settings.schedule
     pipelines = [Pipeline(sport, schedule) for sport in SPORTS]
-    builders = (ingest_dag, retrain_dag, promote_dag, approve_dag)
+    builders = (ingest_dag, retrain_dag, promote_dag, approve_dag, tune_dag)
     return [build(pipeline) for pipeline in pipelines for build in builders]

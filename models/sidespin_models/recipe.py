@@ -91,6 +91,8 @@ class Recipe(Section):
 
     TRAINING_REVISION: ClassVar[int]
     """Raise when training gives other results for the same input."""
+    SEARCH_SPACE: ClassVar[dict[str, Any]] = {}
+    """What `sidespin tune` searches unless it is told otherwise, as `tuning.space` would give it."""
 
     features: Section | None
     model: Section

@@ -59,7 +59,7 @@ def bag(tmp_path_factory):
 
 def test_every_dag_parses_without_the_heavy_libraries(bag):
     assert not bag["errors"]
-    works = ("ingest", "retrain", "promote", "approve")
+    works = ("ingest", "retrain", "promote", "approve", "tune")
     assert bag["dags"].keys() == {f"sidespin_{sport}_{work}" for sport in SPORTS for work in works}
     assert not HEAVY & bag["modules"]
 

@@ -9,6 +9,7 @@ from html import unescape
 from types import SimpleNamespace
 
 import pytest
+import yaml
 
 from sidespin.data.versions import newest_version
 from sidespin.registry.ledger import Candidate, Ledger, LedgerEntry
@@ -41,6 +42,14 @@ def ingest_while_one_is_unreadable(folder, competition):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(uploads, "take_snapshot", take_snapshot)
         return run_dag(folder, "ingest", "skating")
+
+
+def tune_here(folder, *form):
+    begun(folder)
+    from tests.shortcuts import workers_here
+
+    with workers_here():
+        return run_dag(folder, "tune", "skating", *form)
 
 
 def waits(folder, entries, versions):
@@ -207,6 +216,15 @@ def test_the_form_is_pinned_and_a_run_with_nothing_to_do_skips(airflow):
 
     with pytest.raises(InputError, match="no data version 99"):
         airflow.run("retrain", "strokes", [], 99)
+
+
+def test_a_search_takes_its_form_and_leaves_the_best_settings_in_the_note(airflow, tmp_path):
+    airflow.workspace.add("skating", *(skating_competition(tmp_path, number) for number in range(11, 17)))
+    result = airflow.call(tune_here, ["model.training.batch=[4]", " "], 2)
+    assert [trial["settings"]["model.training.batch"] for trial in result["trials"]] == [16, 4]
+    state, note = airflow.last_run()
+    assert state == "success"
+    assert yaml.safe_load(note.split("```")[1].removeprefix("yaml")) == result["best"]
 
 
 def test_a_scheduled_promotion_that_finds_nothing_is_skipped(airflow):

@@ -21,7 +21,7 @@ from sidespin.storage.blobs import fetch_files
 from sidespin_models.errors import InfrastructureError, InputError
 from tests.competitions import skating_competition
 from tests.servers import eventually, free_port, ray_state
-from tests.shortcuts import trained_here
+from tests.shortcuts import extracted_here, trained_here
 from tests.sockets import beyond_loopback
 from tests.workspaces import change_settings, tiny_workspace
 
@@ -146,3 +146,12 @@ def test_check_cluster(workspace, monkeypatch):
     down = change_settings(workspace.folder, ray=f"http://127.0.0.1:{free_port()}")
     with pytest.raises(InfrastructureError, match="does not answer"):
         jobs.check_cluster(down.settings)
+
+
+def test_a_search_runs_as_a_job(stack, workspace, tmp_path):
+    add(workspace.settings, "skating", [str(skating_competition(tmp_path, number)) for number in range(1, 7)])
+    extracted_here(change_settings(workspace.folder, ray="local"))
+    result = workspace.tune("skating", ["model.training.epochs=[1, 2]"], folds=2)
+    assert [trial.error for trial in result.trials] == [None] * 3
+    assert result.mlflow_url.startswith(stack.mlflow.url)
+    assert any(job["submission_id"].startswith("sidespin-skating-tune-") for job in stack.jobs())

@@ -136,6 +136,25 @@ def reproduce(context: typer.Context, sport: SportName, version: Version, as_jso
     _print(result, lambda: output.show_reproduction(sport, result), as_json)
 
 
+def tune(
+    context: typer.Context,
+    sport: SportName,
+    search: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KEY=VALUES",
+            help="Search this instead of the usual space: a list, {low: A, high: B} or {times: N}.",
+        ),
+    ] = None,
+    trials: Annotated[int | None, typer.Option(metavar="N", help="By default tuning.trials.")] = None,
+    folds: Annotated[int | None, typer.Option(metavar="N", help="By default tuning.folds.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Search for better settings, on folds of the competitions outside the test set. Registers nothing."""
+    result = _open(context).tune(sport, search or (), trials, folds)
+    _print(result, lambda: output.show_tuning(result), as_json)
+
+
 def status(context: typer.Context, sport: AnySport = None, as_json: AsJson = False) -> None:
     """Champion, candidates waiting, data and quarantine. Name a sport to see all of them in full."""
     result = _open(context).status(sport)

@@ -19,7 +19,7 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_comp
 _GROUPS = {
     "Start": (commands.demo, commands.init, commands.up, commands.serve),
     "Data": (commands.add, commands.remove),
-    "Train": (commands.run, commands.evaluate, commands.reproduce),
+    "Train": (commands.run, commands.evaluate, commands.reproduce, commands.tune),
     "Look": (commands.status, commands.report, commands.history, commands.monitor, commands.predict),
     "Decide": (commands.approve, commands.reject, commands.rollback, commands.promote),
     "Operate": (commands.doctor, commands.settings, commands.gc, commands.republish),

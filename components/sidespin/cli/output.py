@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from sidespin.maintenance.status import SportStatus, VersionStatus
     from sidespin.orchestration.runner import Reproduction
     from sidespin.registry.ledger import LedgerEntry
+    from sidespin.tuning.results import TuningResult
     from sidespin.workspace.results import VersionResult
 
 log = logging.getLogger(__name__)
@@ -118,6 +119,26 @@ def show_reproduction(sport: str, result: Reproduction) -> None:
         say("Reproduced: the weights differ, but every metric is within 2% or 0.02.", "pass")
     else:
         say("Not reproduced. Compare this machine with the lineage in the version's report.", "fail")
+
+
+def show_tuning(result: TuningResult) -> None:
+    scored = sorted((one for one in result.trials if not one.error), key=lambda one: one.loss or 0)
+    shown = [one for rank, one in enumerate(scored) if rank < _MOST_SHOWN or not one.number]
+    rows = [
+        (one.number or "today", f"{one.loss:.4g}", *map(json.dumps, one.settings.values())) for one in shown
+    ]
+    # One part of a key to a line, so that many settings fit side by side.
+    keys = [key.removeprefix("model.").replace(".", ".\n") for key in scored[0].settings]
+    title = f"The best of {len(result.trials)} trials, on {len(result.folds)} folds"
+    print_table(("trial", "loss", *keys), rows, title)
+    for one in result.trials:
+        if one.error:
+            say(f"Trial {one.number} failed. {one.error}", "warning")
+    if result.mlflow_url:
+        say(f"All trials: {result.mlflow_url}")
+    say(f"\n{result.message}\n")
+    say("# For sidespin.yaml. The gate then judges them, in the next run.", "dim")
+    say(result.as_yaml().rstrip())
 
 
 def show_status(name: str, found: SportStatus, in_full: bool) -> None:

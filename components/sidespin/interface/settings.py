@@ -1,10 +1,10 @@
 """The settings that every sport has."""
 
-from typing import Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, ValidationInfo, model_validator
 
-from sidespin_models.recipe import STORED, Section
+from sidespin_models.recipe import STORED, Added, Section
 
 
 class SplitSettings(Section):
@@ -35,6 +35,15 @@ class GateSettings(Section):
     ceilings: dict[str, float] = Field({}, description="Highest allowed value, by metric.")
 
 
+class TuningSettings(Section):
+    trials: int = Field(20, ge=2, le=1000, description="How many settings `tune` scores, today's included.")
+    folds: int = Field(5, ge=2, description="Folds of whole competitions that each trial is scored on.")
+    space: dict[str, Any] | None = Field(
+        None, description="The values to search, by setting. Left out, the sport's own search space."
+    )
+    refit: bool = Field(False, description="Score each fold's refit, which takes up to twice as long.")
+
+
 class SportSettings(Section):
     """Each sport's settings derive from this and from its Recipe."""
 
@@ -44,3 +53,4 @@ class SportSettings(Section):
     labels: Section = Field(Section(), description="What counts as a valid row.")
     split: SplitSettings = SplitSettings()
     gate: GateSettings = GateSettings()
+    tuning: Annotated[TuningSettings, Added(before=TuningSettings())] = TuningSettings()

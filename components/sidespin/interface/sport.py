@@ -225,6 +225,9 @@ class Sport:
     def synthetic(self) -> Synthetic:
         return import_module(f"sidespin_models.{self.name}.synthetic")
 
+    def recipe_of(self, settings: SportSettings) -> Recipe:
+        return self.recipe(**{name: getattr(settings, name) for name in self.recipe.model_fields})
+
     def parse(self, sample: Sample) -> Labelled:
         cut, targets = self.cut(**sample.cut), self.targets(**sample.targets)
         details = self.details(**sample.details)

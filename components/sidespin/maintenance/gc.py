@@ -15,6 +15,7 @@ from sidespin.runs.context import RunContext
 from sidespin.runs.records import (
     CHECKPOINTS,
     Evaluation,
+    FoldScore,
     MetricHistory,
     RunLease,
     Selection,
@@ -45,6 +46,7 @@ _KINDS = {
     f"{UnusableSample.FOLDER}/": "features",
     BLOBS: "weights",
     CHECKPOINTS: "checkpoints",
+    f"{FoldScore.FOLDER}/": "scores of earlier searches",
     **{
         f"{kind.FOLDER}/": "run records"
         for kind in (Selection, TrainedMember, MetricHistory, TrainedModel, Evaluation, RunLease, IngestLease)

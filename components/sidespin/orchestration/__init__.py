@@ -6,5 +6,5 @@ NONE_HELD_BACK = "none_held_back"
 
 
 def dag_id(sport: str, work: str) -> str:
-    """`work` is ingest, retrain or promote."""
+    """`work` is ingest, retrain, promote, approve or tune."""
     return f"sidespin_{sport}_{work}"

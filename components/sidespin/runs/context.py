@@ -10,6 +10,7 @@ from sidespin.interface.sport import Sport
 from sidespin.runs.records import (
     CHECKPOINTS,
     Evaluation,
+    FoldScore,
     MetricHistory,
     Plan,
     Selection,
@@ -110,7 +111,9 @@ class RunContext:
                 yield self.sport.recipe.from_stored(selection.recipe)
 
     def progress(self) -> list[ObjectInfo]:
-        """What the run's training has saved so far."""
+        """What the run's training has saved so far, or its search."""
+        if self.plan.purpose == "tuning":
+            return list(self.store.entries(f"{FoldScore.FOLDER}/{self.split_key}/"))
         folders = (f"{TrainedMember.FOLDER}/", f"{MetricHistory.FOLDER}/", CHECKPOINTS)
         return [saved for folder in folders for saved in self.store.entries(f"{folder}{self.training_key}/")]
 
@@ -119,7 +122,9 @@ class RunContext:
         yield from (Selection.key(str(self.state.selection)), Evaluation.key(self.evaluation_key))
         for recipe in (self.recipe, *self.champion_recipes()):
             yield from self.selection.feature_paths(recipe)
-        if self.store.exists(TrainedModel.key(self.training_key)):
+        if self.plan.purpose == "tuning":
+            yield from (saved.key for saved in self.progress())
+        elif self.store.exists(TrainedModel.key(self.training_key)):
             yield TrainedModel, self.training_key
         else:
             yield from (saved.key for saved in self.progress())

@@ -28,7 +28,7 @@ CHECKPOINTS = "runs/checkpoints/"
 class Plan(Record, folder="runs/plans"):
     """Everything that could change while a run is under way."""
 
-    purpose: Literal["schedule", "experiment", "evaluation", "reproduction"]
+    purpose: Literal["schedule", "experiment", "evaluation", "reproduction", "tuning"]
     data_version: int
     settings: Json
     """The sport's section, resolved."""
@@ -139,6 +139,22 @@ class Evaluation(Record, folder="runs/evaluations", rebuildable=True):
     metrics: dict[str, float]
     drift: dict[str, dict[str, float]]
     """For `train` and `test`, each competition's root-mean-square z-score against the training features."""
+
+
+class FoldScore(Record, folder="runs/tuning", rebuildable=True):
+    """How one trial of a search did on one fold."""
+
+    losses: dict[str, float] = {}
+    """Each competition's mean."""
+    metrics: dict[str, float] = {}
+    error: str | None = None
+    """Why these settings gave no model."""
+
+
+class TuningCopies(Record, folder=FoldScore.FOLDER, rebuildable=True):
+    """The samples that searches on one split leave out, as they repeat an earlier one."""
+
+    contents: list[str]
 
 
 class GateResult(Record, folder="runs/judgements", rebuildable=True):

@@ -21,6 +21,7 @@ from sidespin.services.airflow_home import prepare_home, set_up
 from sidespin.signals import exit_on
 from sidespin.workspace import Workspace
 from sidespin_models.errors import InfrastructureError, InputError
+from sidespin_models.interface import Json
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,10 @@ class DagRunner:
     def retrain(self, sport: str, overrides: Sequence[str] = (), data_version: int | None = None) -> RunState:
         results = self._run(sport, "retrain", {"overrides": list(overrides), "data_version": data_version})
         return next(RunState.model_validate(state) for [state] in results.values() if state["outcome"])
+
+    def tune(self, sport: str, search: Sequence[str] = (), trials: int | None = None) -> Json | None:
+        """What `sidespin tune --json` prints. None without enough data."""
+        return self._run(sport, "tune", {"search": list(search), "trials": trials}).get("result", [None])[0]
 
     def promote(self, sport: str) -> int | None:
         """The champion. Tag a candidate first, or this waits until someone decides."""

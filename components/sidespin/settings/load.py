@@ -47,18 +47,23 @@ def with_overrides(settings: Settings, sport: str, overrides: Sequence[str]) -> 
     """Apply `key=value` overrides. A key is the sport's (`model.epochs`) or starts with `compute`."""
     values = settings.model_dump()
     for override in overrides:
-        key, equals, text = override.partition("=")
-        if not equals or not text.strip():
-            raise InputError(f"The override {override!r} must read key=value, such as seed=1.")
-        path = key.strip().removeprefix(f"{sport}.").split(".")
+        key, change = assignment(override, "The override", "seed=1")
+        path = key.removeprefix(f"{sport}.").split(".")
         # A run that could loosen its own gate would need no --override to be promoted.
         if path[0] == "gate" or (path[0] != "compute" and path[0] in Settings.model_fields):
             raise InputError(f"A {sport} run cannot override {key}. Change it in sidespin.yaml.")
-        change = _parse(text, f"The override {override!r}")
         for name in reversed(path if path[0] == "compute" else [sport, *path]):
             change = {name: change}
         values = merged(values, change, _defaults(settings.profile))
     return _validated(values, "The overrides", Path.cwd())
+
+
+def assignment(text: str, kind: str, example: str) -> tuple[str, Any]:
+    """The key and the value of `key=value`, where the value is YAML."""
+    key, equals, value = text.partition("=")
+    if not equals or not value.strip():
+        raise InputError(f"{kind} {text!r} must read key=value, such as {example}.")
+    return key.strip(), _parse(value, f"{kind} {text!r}")
 
 
 def merged(
@@ -118,14 +123,17 @@ def _validated(values: Json, source: str, folder: Path) -> Settings:
     try:
         return Settings.model_validate(values, context={"folder": folder})
     except ValidationError as error:
-        raise InputError("\n".join(f"{source}: {_explain(fault)}" for fault in error.errors())) from None
+        raise InputError("\n".join(f"{source}: {explained(fault)}" for fault in error.errors())) from None
 
 
-def _explain(fault: ErrorDetails) -> str:
+def explained(fault: ErrorDetails) -> str:
     key = ".".join(str(part) for part in fault["loc"])
     if fault["type"] != "extra_forbidden":
         return f"{key} is not valid: {fault['msg'].removeprefix('Value error, ')}."
-    known = [name for name, _ in described()]
+    return no_such_setting(key, [name for name, _ in described()])
+
+
+def no_such_setting(key: str, known: Sequence[str]) -> str:
     parent, _, leaf = key.rpartition(".")
     siblings = {name.rpartition(".")[2]: name for name in known if name.rpartition(".")[0] == parent}
     misspelt = [siblings[name] for name in difflib.get_close_matches(leaf.lower(), siblings, cutoff=0.7)]

@@ -45,6 +45,6 @@ STEPS = (
     Step("gate", "Judge the scores by the gate's policy."),
     Step("register", "Register the version in MLflow, with its verdict and report."),
 )
+TUNING_STEPS = (*STEPS[:2], Step("tune", "Score each trial's settings on folds of competitions.", "per_task"))
 
-
-STEPS_BY_NAME = {step.name: step for step in STEPS}
+STEPS_BY_NAME = {step.name: step for step in (*STEPS, *TUNING_STEPS)}

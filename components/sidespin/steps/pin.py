@@ -10,9 +10,11 @@ from sidespin.registry.ledger import Ledger, read_ledger
 from sidespin.runs.records import Plan, RunLease, Selection, TrainedModel
 from sidespin.runs.state import RunState
 from sidespin.settings import Settings
-from sidespin.settings.load import with_overrides
+from sidespin.settings.load import assignment, with_overrides
 from sidespin.sports import sport_named
 from sidespin.storage import open_store
+from sidespin.tuning.space import read_space
+from sidespin_models.errors import InputError
 
 
 def pin(
@@ -62,6 +64,31 @@ def pin_reproduction(settings: Settings, sport: str, version: int) -> RunState:
     state = _issue(settings, sport, plan).updated(selection=TrainedModel.load(store, training).selection)
     RunLease(state=state).save(store, digest(state))
     return state
+
+
+def pin_tuning(
+    settings: Settings,
+    sport: str,
+    search: Sequence[str] = (),
+    trials: int | None = None,
+    folds: int | None = None,
+) -> RunState:
+    """Pin a search. `search` holds `key=values`, and replaces the settings' search space."""
+    counts = {"trials": trials, "folds": folds}
+    overrides = [f"tuning.{name}={count}" for name, count in counts.items() if count is not None]
+    section = with_overrides(settings, sport, overrides).of(sport)
+    space = dict(assignment(text, "The search", "model.training.batch=[8,16]") for text in search)
+    if len(space) < len(search):
+        raise InputError("The search names a setting twice. Give all its values in one list.")
+    tuning = section.tuning.model_copy(update={"space": space or section.tuning.space})
+    read_space(sport, sport_named(sport).recipe_of(section), tuning.space)  # Refuses before any extraction.
+    plan = Plan(
+        purpose="tuning",
+        data_version=newest_version(open_store(settings.store)).number,
+        settings=section.model_copy(update={"tuning": tuning}).model_dump(mode="json"),
+        compute=settings.compute,
+    )
+    return _issue(settings, sport, plan)
 
 
 def _synced(settings: Settings, sport: str) -> Ledger:

@@ -39,7 +39,7 @@ def validate(settings: Settings, state: RunState) -> RunState:
     others = [sample for sample in dataset.samples if sample.kind != kind]
     if others:
         log.warning("%d %ss are left out: they are not of %s.", len(others), run.sport.noun, kind)
-    recipe = run.sport.recipe(**{name: getattr(run.pinned, name) for name in run.sport.recipe.model_fields})
+    recipe = run.sport.recipe_of(run.pinned)
     selection = Selection(
         kind=kind,
         recipe=with_revisions(run.store, recipe.for_kind(kind)).model_dump(mode="json"),
@@ -63,7 +63,7 @@ def _unless_up_to_date(run: RunContext) -> RunState:
     ledger = read_ledger(run.store, run.state.sport)
     version = ledger.version_of(run.training_key)
     is_new = ledger.is_new(run.plan, run.training_key, run.gate_key)
-    if version is None or is_new or run.plan.purpose == "evaluation":
+    if version is None or is_new or run.plan.purpose in ("evaluation", "tuning"):
         return run.state
     candidate = ledger.candidate(version)
     standing = _SETTLED.get(ledger.standing(version), f"has its verdict, {candidate.verdict}")

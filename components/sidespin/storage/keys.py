@@ -19,6 +19,7 @@ VALIDATION_REVISION = 2
 SPLIT_REVISION = 2
 EVALUATION_REVISION = 2
 GATE_REVISION = 2
+TUNING_REVISION = 1
 
 _SAMPLE_FIELDS = {
     "competition",
@@ -80,6 +81,10 @@ def evaluation_key(training: str, split: str, champion: int | None, champions: M
 
 def gate_key(evaluation: str, policy: Section) -> str:
     return digest(evaluation, _hashed(policy, "gate"), GATE_REVISION)
+
+
+def trial_key(split: str, recipe: Recipe, folds: int, refit: bool) -> str:
+    return digest(training_key(split, recipe, None), folds, refit, EVALUATION_REVISION, TUNING_REVISION)
 
 
 def answer_key(sample: Sample) -> str:

@@ -1,5 +1,6 @@
 """Fits a sport's models on folds of cached features, in this process."""
 
+import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -26,6 +27,7 @@ class CrossValidation:
     members: Path
     """Trained members are kept here, and reused where their samples and `Recipe.for_member` are the same."""
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    _used: set[Path] = field(default_factory=set, init=False)
 
     def score(self, recipe: Recipe, folds: Iterable[Split], refit: bool = False) -> list[Scored]:
         """The answers for each fold's test samples in turn, by a model that has not seen them."""
@@ -59,6 +61,12 @@ class CrossValidation:
                 self._assemble(members, recipe, data, out)
             yield self.sport.family.load(out, recipe, self.device)
 
+    def drop_unused_members(self) -> None:
+        """Delete those that no fit has needed since the last call."""
+        for member in set(self.members.iterdir()) - self._used:
+            shutil.rmtree(member)
+        self._used.clear()
+
     def _data(self, train: Sequence[Sample], validation: Sequence[Sample]) -> TrainingData:
         parts = (
             [self.sport.example(one, self.features(one)) for one in part] for part in (train, validation)
@@ -72,6 +80,7 @@ class CrossValidation:
         ]
         settings = recipe.features, recipe.for_member(member), recipe.TRAINING_REVISION
         out = self.members / digest(member, settings, examples, data.measured and data.measured.name)
+        self._used.add(out)
         if not out.exists():
             self.members.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=self.members, prefix="unfinished-") as scratch:

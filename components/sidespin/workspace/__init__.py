@@ -27,11 +27,12 @@ from sidespin.orchestration.runner import Reproduction, reproduce, run_steps
 from sidespin.registry.alias import compared_ledger
 from sidespin.registry.ledger import Ledger, LedgerEntry, read_ledger
 from sidespin.report.refresh import approved_page, copy_name, current_page, refresh_reports
+from sidespin.runs.context import RunContext
 from sidespin.runs.state import RunState
 from sidespin.settings import Settings
 from sidespin.settings.load import read_settings
 from sidespin.sports import SPORTS, sport_named
-from sidespin.steps import ingest, pin
+from sidespin.steps import TUNING_STEPS, ingest, pin
 from sidespin.storage import open_store
 from sidespin.storage.base import Store
 from sidespin.storage.local import LocalStore
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
     from sidespin.evaluation.track_record import CompetitionRecord
     from sidespin.maintenance.doctor import Finding
     from sidespin.maintenance.gc import Garbage
+    from sidespin.tuning.results import TuningResult
 
 log = logging.getLogger(__name__)
 
@@ -163,6 +165,21 @@ class Workspace:
     def reproduce(self, sport: str, version: int) -> Reproduction:
         """Retrain from a version's pinned data and settings, and compare. Registers nothing."""
         return reproduce(self.settings, self._ready(sport), version)
+
+    def tune(
+        self, sport: str, search: Sequence[str] = (), trials: int | None = None, folds: int | None = None
+    ) -> TuningResult:
+        """Search for better settings. `search` is as in `["model.training.batch=[8, 16]"]`."""
+        from sidespin.tuning.results import TuningResult
+        from sidespin.tuning.search import Search
+
+        search = [search] if isinstance(search, str) else search
+        with self._run_lock(f"{self._ready(sport)}-tuning"):
+            state = pin.pin_tuning(self.settings, sport, search, trials, folds)
+            state = run_steps(self.settings, state, [step.name for step in TUNING_STEPS])
+        if state.outcome:
+            raise InputError(state.message)
+        return TuningResult.of(Search(RunContext(self.settings, state)))
 
     def status(self, sport: str | None = None) -> dict[str, SportStatus]:
         """Champion, candidates, data and quarantine, by sport."""

@@ -91,6 +91,12 @@ class SkatingModel(Section):
 
 class SkatingRecipe(Recipe):
     TRAINING_REVISION: ClassVar[int] = 2
+    SEARCH_SPACE: ClassVar[dict[str, Any]] = {
+        "model.training.rate": {"times": 4},
+        "model.training.dropout": {"low": 0, "high": 0.5},
+        "model.ridge.penalty": {"times": 10},
+        "model.half_life_years": {"times": 4},
+    }
 
     features: SkatingFeatures | None = Field(SkatingFeatures(), description="The frozen encoders.")
     model: SkatingModel = Field(SkatingModel(), description="What is trained on the features.")

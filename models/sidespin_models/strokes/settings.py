@@ -119,6 +119,11 @@ class StrokeModel(Section):
 
 class StrokesRecipe(Recipe):
     TRAINING_REVISION: ClassVar[int] = 2
+    SEARCH_SPACE: ClassVar[dict[str, Any]] = {
+        "model.super_image.training.rate": {"times": 4},
+        "model.multi_task.training.rate": {"times": 4},
+        "model.three_classifiers.training.rate": {"times": 4},
+    }
 
     features: StrokeFeatures = Field(StrokeFeatures(), description="What is extracted from each clip.")
     model: StrokeModel = Field(StrokeModel(), description="The members, and how they are joined.")
