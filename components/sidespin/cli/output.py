@@ -196,7 +196,7 @@ def show_predictions(sport: str, predicted: Sequence[Predicted]) -> None:
         if table.totals:
             print_table(table.totals.header, table.totals.rows, table.totals.title)
     if losses := [one.loss for one in answered if one.loss is not None]:
-        mean, count = sum(losses) / len(losses), f"{len(losses)} {rules.noun}s"
+        mean, count = sum(losses) / len(losses), f"{len(losses)} {rules.noun}{'s' * (len(losses) > 1)}"
         say(f"Against the marks of {count}, the mean loss is {mean:.2f} ({rules.metrics.LOSS}).")
     videos_by_warning: dict[str, list[str]] = {}
     for one in predicted:

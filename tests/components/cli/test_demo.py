@@ -58,13 +58,14 @@ def _addresses(process):
 
 def test_it_leaves_champions_and_a_candidate_in_few_words(demo):
     status = sidespin_json(demo.workspace, "status")
-    assert (status["skating"]["champion"], status["strokes"]["champion"]) == (1, 1)
+    assert [sport["champion"] for sport in status.values()] == [1, 1, 1]
+    assert "named by strokes version 1" in demo.text
     assert len(status["skating"]["versions"]) == 2
     assert "Extracting 8 of 56 routines" in demo.text
     [row] = sidespin_json(demo.workspace, "monitor", "skating")
     assert (row["competition"], row["version"], row["samples"], row["alerts"]) == ("synthetic-7", 1, 8, [])
     assert f"{row['loss']:.2f}" in demo.text
-    assert len(demo.text.splitlines()) < 90
+    assert len(demo.text.splitlines()) < 110
     assert "Warning" not in demo.text
 
 

@@ -1,25 +1,30 @@
 """The service in this process, on a workspace with no champion; and a worker's part."""
 
+import asyncio
 import json
 import socket
 import time
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 import torch
+from starlette.exceptions import HTTPException
 from starlette.testclient import TestClient
 
-from sidespin.registry.ledger import LedgerEntry, read_ledger
+from sidespin.registry.ledger import LedgerEntry, append, read_ledger
 from sidespin.runs.records import TrainedModel
+from sidespin.serving import champion, predictions
 from sidespin.serving.app import create_app
 from sidespin.serving.champion import ChampionService
-from sidespin.serving.messages import Upload, WorkerSetup
+from sidespin.serving.messages import Reply, Upload, WorkerSetup
 from sidespin.serving.processes import ForkServer
 from sidespin.serving.worker import Scorer
-from sidespin.settings import Settings
+from sidespin.settings import Serve, Settings
 from sidespin.sports import SPORTS
 from sidespin.storage.blobs import fetch_files
 from sidespin_models.errors import InputError
+from tests.workspaces import copied
 
 
 @pytest.fixture
@@ -128,3 +133,42 @@ def test_a_worker_checks_its_model_on_its_device_and_shows_the_intervals(
     for low, high in item["intervals"].values():
         assert f"80% interval: {low:.1f} to {high:.1f}" in shown
     assert "was trained on this routine" in shown
+
+
+def test_the_time_limit_starts_anew_while_a_worker_gets_further_in_a_match(tmp_path, monkeypatch):
+    """The clock is made to jump, so that a match takes longer than the limit."""
+    limits, now = Serve(timeout_seconds=0.05), [1.0]
+    for module in (champion, predictions):
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: now[0]))
+
+    async def answer(signs_of_life):
+        service = ChampionService(Settings(), SPORTS["rallies"], ForkServer(tmp_path), tmp_path)
+        upload = Upload(files={}, names={"video": "a.mp4"}, values={})
+        caller = SimpleNamespace(receive=asyncio.Event().wait)
+        waiting = asyncio.create_task(predictions._reply(caller, service, upload, limits))
+        queued = await service._queue.get()
+        for _ in range(3):
+            now[0] += 0.04
+            if signs_of_life:
+                service._note_progress()
+            await asyncio.wait([waiting], timeout=0.1)
+        if not waiting.done():
+            queued.reply.set_result(Reply(body="found"))
+        return await waiting
+
+    assert asyncio.run(answer(signs_of_life=True)).body == "found"
+    with pytest.raises(HTTPException, match="504"):
+        asyncio.run(answer(signs_of_life=False))
+
+
+def test_a_new_strokes_champion_calls_for_new_rallies_workers(with_rallies, tmp_path):
+    workspace = copied(with_rallies, tmp_path / "workspace")
+    service = ChampionService(workspace.settings, SPORTS["rallies"], SimpleNamespace(start=list), tmp_path)
+    before, candidate = asyncio.run(service._look()), read_ledger(workspace.store, "strokes").candidate(1)
+    append(
+        workspace.store, "strokes", lambda _: LedgerEntry(action="proposed", version=2, candidate=candidate)
+    )
+    assert asyncio.run(service._look()) == before
+    append(workspace.store, "strokes", lambda _: LedgerEntry(action="approved", version=2))
+    after = asyncio.run(service._look())
+    assert (before.namer.version, after.namer.version, after.version) == (1, 2, 1) and after != before

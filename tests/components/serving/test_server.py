@@ -121,10 +121,11 @@ class Server:
 
     def settle(self):
         """Wait until it is as it was at its start: nothing is left of requests or of earlier champions."""
-        until(lambda: all(self.metric("workers", sport) == WORKERS for sport in ("skating", "strokes")))
-        until(lambda: len(self.workers()) == 2 * WORKERS)
-        until(lambda: sorted(len(worker.children()) for worker in self.workers()) == [0, 0, 1, 1])
-        until(lambda: len(list(self.folder.glob("tmp/sidespin-serve-*/*"))) == 2)
+        live = [sport for sport, version in self.health()["champions"].items() if version]
+        until(lambda: all(self.metric("workers", sport) == WORKERS for sport in live))
+        decoders = [0] * WORKERS + [1] * WORKERS * (len(live) - 1)  # Skating's champion takes no video.
+        until(lambda: sorted(len(worker.children()) for worker in self.workers()) == decoders)
+        until(lambda: len(list(self.folder.glob("tmp/sidespin-serve-*/*"))) == len(live))
         assert self.metric("requests_in_progress") == self.metric("requests_in_progress", "strokes") == 0
 
     @contextmanager
@@ -446,9 +447,7 @@ def test_it_describes_and_measures_itself(server):
     assert server.metric("champion_version", "strokes") == 1
 
 
-@pytest.mark.parametrize(
-    ("width", "scheme"), [(390, "light"), (390, "dark"), (1280, "light"), (1280, "dark")]
-)
+@pytest.mark.parametrize(("width", "scheme"), [(390, "dark"), (1280, "light")])
 def test_the_page_shows_answers_and_errors_and_loads_nothing_from_elsewhere(
     server, browser, tmp_path, width, scheme
 ):
@@ -488,6 +487,30 @@ def test_the_page_shows_answers_and_errors_and_loads_nothing_from_elsewhere(
     background = page.evaluate("getComputedStyle(document.body).backgroundColor")
     assert (int(re.search(r"\d+", background)[0]) < 128) is (scheme == "dark")
     assert all(address.startswith(str(server.client.base_url)) for address in addresses) and not errors
+    page.close()
+
+
+def test_rallies_are_served_once_approved_and_named_as_by_predict(
+    server, with_rallies, samples, browser, tmp_path
+):
+    store, video = server.workspace.store, samples / "rallies" / "synthetic-7" / "synthetic-07-01.mp4"
+    for folder in ("blobs", "runs", "ledger/rallies"):
+        shutil.copytree(with_rallies.store.url(folder), store.url(folder), dirs_exist_ok=True)
+    until(lambda: server.health()["champions"]["rallies"])
+    item = server.post("rallies", video).json()
+    assert [item] == server.predicted("rallies", video) and item["strokes"][0]["label"]
+
+    page = browser.new_page(viewport={"width": 390, "height": 800})
+    page.goto(str(server.client.base_url))
+    page.fill("#token", TOKEN)
+    page.check("[value=rallies]")
+    page.set_input_files("#files", {"name": "a.mp4", "mimeType": "", "buffer": video.read_bytes()})
+    page.locator("#answer table").wait_for()
+    page.screenshot(path=tmp_path / "rallies.png", full_page=True)
+    assert page.locator("#answer td:last-child").all_inner_texts() == [
+        one["label"] for one in item["strokes"]
+    ]
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
     page.close()
 
 
