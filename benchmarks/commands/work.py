@@ -71,6 +71,7 @@ def one_more_competition(release: Release) -> float:
     settings["schedule"] |= dict.fromkeys(("ingest", "retrain", "promote"))
     (workspace / "sidespin.yaml").write_text(yaml.safe_dump(settings))
     for sport in _FIRST_SPORTS:
+        shutil.rmtree(workspace / "inbox" / sport)  # As copies, the earlier ones would be looked at again.
         shutil.copytree(workspace / "new" / sport, workspace / "inbox" / sport / "one-more")
 
     def entries() -> np.ndarray:
