@@ -49,7 +49,6 @@ def registered_here(workspace, sport="skating", overrides=()):
 def workers_here(placement=ON_CPU):
     """The steps run their workers' code in this process, where each Ray worker would import PyTorch anew."""
     with (
-        patch("sidespin.steps.preload"),
         patch("sidespin.steps.extract.extract_on_ray", partial(_extract, placement)),
         patch("sidespin.steps.train.train_on_ray", partial(_train, placement)),
         patch("sidespin.steps.tune._score", partial(_tune, placement)),

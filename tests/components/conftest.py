@@ -1,12 +1,15 @@
 import os
 import shutil
 from contextlib import nullcontext
+from unittest.mock import patch
 
 import pytest
 from filelock import FileLock
 
+from sidespin.registry.sqlite import DATABASE, create_database
 from sidespin.sports import SPORTS
 from sidespin.steps.ingest import add
+from sidespin.storage.local import LocalStore
 from sidespin.workspace import Workspace
 from tests.competitions import skating_competition
 from tests.conftest import ROOT
@@ -91,6 +94,20 @@ def with_rallies(tmp_path_factory, samples):
             workspace.approve("rallies", 1)
 
     return _made_once(tmp_path_factory, "rallies", make)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_migration(tmp_path_factory):
+    """MLflow takes a second to make its tables, so this process copies the first empty ones."""
+    empty = tmp_path_factory.mktemp("empty-registry")
+
+    def copy_database(folder):
+        if not (empty / DATABASE).exists():
+            create_database(empty)
+        LocalStore(folder).create(DATABASE, (empty / DATABASE).read_bytes())
+
+    with patch("sidespin.registry.connection.create_database", copy_database):
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -51,6 +51,7 @@ def test_data_dvc_follows_what_is_added_and_removed(workspace, cups, tmp_path):
 
 
 @pytest.mark.fresh_smoke_test
+@pytest.mark.usefixtures("forks")
 def test_from_candidate_to_standings_in_silence(candidate, tmp_path, capfd):
     approved = candidate.approve("skating", 1, "fine")
     assert (approved.champion, approved.record.by, approved.record.reason) == (1, getpass.getuser(), "fine")

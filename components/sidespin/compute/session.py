@@ -60,12 +60,6 @@ def ray_session() -> Iterator[None]:
                     _lifetime.close()
 
 
-def preload() -> None:
-    """Import the libraries in the background, once for all local workers. Call within `ray_session`."""
-    with _interruptions.deferred(), _lock:
-        _lifetime.enter_context(fork_server(WORKERS_IMPORT))
-
-
 def preloaded_for_many_runs() -> AbstractContextManager[None]:
     """For a program whose runs, and whose descendants' runs, start enough workers to repay more imports."""
     return fork_server([*WORKERS_IMPORT, *ENCODERS_IMPORT, "mlflow.pyfunc"])
@@ -79,9 +73,9 @@ def connect(settings: Settings) -> None:
         os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
     for name, value in (_QUICK_AND_QUIET | (_LOOPBACK_ONLY if local else {})).items():
         os.environ.setdefault(name, value)
-    if local:
-        preload()
     with _interruptions.deferred(), _lock:
+        if local:  # First, so that it imports while Ray starts.
+            _lifetime.enter_context(fork_server(WORKERS_IMPORT))
         import ray
 
         if ray.is_initialized():

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Literal
 
-from sidespin.compute.session import preload, ray_session
+from sidespin.compute.session import ray_session
 from sidespin.runs.state import RunState
 from sidespin.settings import Settings
 from sidespin.storage import open_store
@@ -32,8 +32,6 @@ class Step:
     def __call__(self, settings: Settings, state: RunState) -> RunState:
         """Run in this process."""
         with open_store(settings.store).holding_cached(), ray_session():
-            if self.devices in ("per_task", "per_worker") and settings.ray == "local":
-                preload()
             return getattr(import_module(f"sidespin.steps.{self.name}"), self.name)(settings, state)
 
 
