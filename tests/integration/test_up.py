@@ -8,6 +8,7 @@ import requests
 
 from sidespin.registry.tracking import Registry
 from sidespin.services.up import up as start
+from sidespin.sports import SPORTS
 from sidespin_models.errors import InputError
 from tests.integration.running import up
 from tests.servers import eventually, free_port
@@ -33,8 +34,9 @@ def test_up_serves_on_loopback_behind_a_password_and_stops_cleanly(tmp_path, mon
     run = with_a_version(workspace, tmp_path / "model")
     monkeypatch.setenv("AIRFLOW__DATABASE__SQL_ALCHEMY_CONN", f"sqlite:///{tmp_path}/production.db")
     with up(workspace) as running:
-        assert [dag["is_paused"] for dag in running.dags()] == [False] * 8
-        running.pause("sidespin_strokes_approve")  # Each of its looks costs a second.
+        assert [dag["is_paused"] for dag in running.dags()] == [False] * 4 * len(SPORTS)
+        for sport in SPORTS.keys() - {"skating"}:
+            running.pause(f"sidespin_{sport}_approve")  # Each of its looks takes time.
         assert running.ask("pools/sidespin_gpu")["slots"] == 1
         assert requests.get(f"{running.serve_url}/health", timeout=60).ok
         printed = (workspace.folder / "up.log").read_text()
