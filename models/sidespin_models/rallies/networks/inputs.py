@@ -9,17 +9,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from sidespin_models.rallies.features.motion import BALL_BINS, GRID
+from sidespin_models.rallies.features.motion import GRID
 from sidespin_models.rallies.features.sound import BANDS
 
 _AVERAGED = 8
-REACH = _AVERAGED + 1
+REACH = _AVERAGED + 2
 
 _HALVES_OF_BODY = [[5, 7, 9, 11, 13, 15], [6, 8, 10, 12, 14, 16]]
 _TORSO = [5, 6, 11, 12]
 LIMB_WIDTH, BODY_WIDTH = 9 * len(_HALVES_OF_BODY[0]), 8
 MOTION_WIDTH = 3 * GRID * GRID + 1
-BALL_WIDTH = BALL_BINS
 SOUND_WIDTH = 2 * BANDS + 1
 
 
@@ -84,7 +83,8 @@ def describe_motion(motion: Tensor, facing: Tensor) -> Tensor:
 
 
 def describe_ball(ball: Tensor) -> Tensor:
-    """`[bins]` to `[2, bins]`, each from that player's end."""
+    """`[bins]` to `[2, bins]`, each from that player's end. What flickers in one place is no ball."""
+    ball = (ball - _local_mean(ball, torch.ones_like(ball))).clamp(min=0)
     return torch.stack([ball, ball.flip(-1)], dim=2)
 
 

@@ -24,10 +24,11 @@ _MARGIN = 16
 _LONGEST_EXCHANGE = 2.0 * RATE
 """Strokes that follow each other within this many steps are taken to be by different players."""
 
-_TEMPO = 0.2
+_TEMPO = 0.7, 1.25
 _DEAD_SHARE, _CUT_SHARE = 0.25, 0.2
 _MISSING = {"sound": 0.3, "motion": 0.2, "ball": 0.25}
-_LOST_PLAYER_SHARE, _END_ON_SHARE = 0.3, 0.25
+_LOST_PLAYER_SHARE, _HIDDEN_ARMS_SHARE = 0.3, 0.2
+_END_ON_SHARE, _PANNING_SHARE = 0.25, 0.3
 _JITTER = 0.002
 """The most that keypoints tremble, in picture heights."""
 
@@ -73,7 +74,7 @@ class Tape:
         return window
 
     def _play(self, rng: np.random.Generator) -> Features:
-        window = self._read(np.exp(rng.uniform(-1, 1) * _TEMPO), rng)
+        window = self._read(rng.uniform(*_TEMPO), rng)
         _vary(window, rng)
         return window
 
@@ -102,6 +103,7 @@ class Tape:
         window = self._read(1, rng)
         window["keypoints"][:] = 0
         window["motion"] *= self._tracked
+        window["ball"] = rng.permuted(window["ball"], axis=0)
         return window
 
     def _shadow_play(self, rng: np.random.Generator) -> Features:
@@ -117,12 +119,9 @@ class Tape:
         window = self._backwards(rng)
         for player in range(2):
             other = self._read(rng.choice([-1, 1]) * rng.uniform(0.3, 1.6), rng)
-            pan = gaussian_filter1d(rng.normal(0, rng.uniform(0, 0.06), (WINDOW, 2)), 8, axis=0)
             window["keypoints"][:, player] = other["keypoints"][:, rng.integers(2)] * (rng.random() < 0.8)
-            window["keypoints"][:, player, :, :2] += pan.cumsum(axis=0)[:, None]
             window["motion"][:, player] = rng.permuted(other["motion"][:, player], axis=-2)
-            window["motion"][:, player, 0] += rng.uniform(0, 0.3) * rng.random((GRID, GRID))
-            window["motion"][:, player, 1:] += 30 * pan[:, :, None, None]
+        _pan(window, 0.06, rng)
         window["ball"] = rng.permuted(window["ball"], axis=0)
         return window
 
@@ -164,29 +163,47 @@ class Tape:
 
 def _vary(window: Features, rng: np.random.Generator) -> None:
     """Another camera, tracker and microphone, any of which may fail."""
-    keypoints = window["keypoints"]
-    distortion = np.eye(2) + rng.normal(0, 0.1, (2, 2)) * [[1.5, 1], [1, 1]]
-    jitter = rng.standard_normal(keypoints[..., :2].shape, np.float32) * rng.uniform(0, _JITTER)
-    keypoints[..., :2] = keypoints[..., :2] @ distortion.astype(np.float32) + jitter
-    seen = keypoints[..., 2] > 0
-    if rng.random() < _END_ON_SHARE and seen.any(axis=(0, 2)).all():
-        first, second = (keypoints[:, player][seen[:, player], :2].mean(axis=0) for player in range(2))
-        keypoints[:, 1, :, :2] += (
-            first - second + rng.uniform((-0.15, 0.15), (0.15, 0.35)) * rng.choice([-1, 1])
-        )
+    tracked = window["keypoints"].any()
+    _vary_keypoints(window["keypoints"], rng)
+    if rng.random() < _PANNING_SHARE:
+        _pan(window, 0.03, rng)
     window["motion"] *= np.exp(rng.normal(0, 0.3))
-    window["ball"] *= np.exp(rng.normal(0, 0.3))
-    window["ball"] = np.maximum(
-        window["ball"], (rng.random(window["ball"].shape, np.float32) ** 30) * rng.random()
-    )
+    glints = rng.random(window["ball"].shape, np.float32) ** 30 * rng.random()
+    window["ball"] = np.maximum(window["ball"] * np.exp(rng.normal(0, 0.4)), glints)
     # Broadcasts are out of step with their sound by a frame or two.
     window["sound"] = np.roll(window["sound"], rng.choice([-1, 0, 0, 1]), axis=0) * rng.uniform(0.7, 1.3)
     for name, share in _MISSING.items():
-        if rng.random() < share and (name == "sound" or seen.any()):
+        if rng.random() < share and (tracked or name == "sound"):
             window[name][:] = 0
+
+
+def _vary_keypoints(keypoints: np.ndarray, rng: np.random.Generator) -> None:
+    joints, seen = keypoints[..., :2], keypoints[..., 2] > 0
+    if seen.any(axis=(0, 2)).all():
+        means = (joints * seen[..., None]).sum(axis=0) / seen.sum(axis=0).clip(min=1)[..., None]
+        if rng.random() < _HIDDEN_ARMS_SHARE:
+            player = rng.integers(2)
+            joints[:, player] += rng.uniform(0.5, 1) * (means[player] - joints[:, player])
+        if rng.random() < _END_ON_SHARE:
+            ahead = rng.uniform((-0.15, 0.15), (0.15, 0.35)) * rng.choice([-1, 1])
+            joints[:, 1] += (means[0] - means[1]).mean(axis=0) + ahead
+    distortion = np.eye(2) + rng.normal(0, [[0.15, 0.1], [0.1, 0.1]])
+    jitter = rng.standard_normal(joints.shape, np.float32) * rng.uniform(0, _JITTER)
+    joints[:] = joints @ distortion.astype(np.float32) + jitter
     if rng.random() < _LOST_PLAYER_SHARE:
         first = rng.integers(-WINDOW // 2, WINDOW)
         keypoints[max(first, 0) : max(0, first + rng.integers(WINDOW)), rng.integers(2)] = 0
+
+
+def _pan(window: Features, most: float, rng: np.random.Generator) -> None:
+    """The camera moves, so that everything in the picture does. `most` is in picture heights a step."""
+    strength = rng.random()
+    pan = gaussian_filter1d(rng.normal(0, strength * most, (WINDOW, 2)), 8, axis=0) * (1, 0.4)
+    window["keypoints"][..., :2] += pan.cumsum(axis=0)[:, None, None]
+    texture = rng.random((2, GRID, GRID)) ** 2
+    window["motion"][:, :, 0] += 30 * np.abs(pan[:, :1, None, None]) * texture
+    window["motion"][:, :, 1:] += 60 * pan[:, None, :, None, None] * texture[:, None]
+    window["ball"] = np.maximum(window["ball"], 0.5 * strength * rng.random(window["ball"].shape))
 
 
 def labelled_steps(labelled: Sequence[LabelledStroke], features: Features) -> LabelledSteps:
