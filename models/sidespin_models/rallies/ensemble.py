@@ -21,17 +21,19 @@ from sidespin_models.rallies.networks import peaks, temporal
 from sidespin_models.rallies.networks.temporal import INPUTS, TemporalNetwork
 from sidespin_models.rallies.prediction import RALLY_PAUSE, FoundStroke, RallyPrediction
 from sidespin_models.rallies.sample import RallyCut, RallyDetails, Side
-from sidespin_models.rallies.settings import RalliesRecipe, RallyFeatures
+from sidespin_models.rallies.settings import RalliesRecipe
 
 _REACH = temporal.REACH + peaks.REACH
 _STORED_STRETCH = 60 * RATE
+_NO_KEYPOINTS = "This model was trained without keypoints, so it goes by movement and sound alone."
 _SIDES: tuple[tuple[Side, Side], ...] = (("left", "right"), ("near", "far"))
 
 
 class RallyEnsemble:
     def __init__(self, folder: Path, recipe: RalliesRecipe, device: torch.device) -> None:
         self._thresholds, self._device = (recipe.model.threshold, recipe.model.lone_threshold), device
-        self._warnings = _warnings(recipe.features)
+        tracking = recipe.features.tracking
+        self._warnings = [_NO_KEYPOINTS] if tracking and not tracking.landmarks else []
         self._networks = []
         for path in sorted(folder.glob("*.safetensors")):
             network = TemporalNetwork(recipe.model.width)
@@ -102,14 +104,6 @@ class RallyEnsemble:
         batch = {name: torch.tensor(features[name][None]).to(self._device).float() for name in INPUTS}
         answers = torch.cat([network(batch) for network in self._networks])
         return answers.sigmoid().mean(dim=0).T.cpu().numpy()
-
-
-def _warnings(settings: RallyFeatures) -> list[str]:
-    if settings.tracking is None:
-        return ["This model does not follow the players, so a side is only a half of the picture."]
-    if settings.tracking.landmarks is None:
-        return ["This model was trained without keypoints, so it goes by movement and sound alone."]
-    return []
 
 
 def _with_context(stretches: Iterable[Features]) -> Iterator[tuple[int, Features, range]]:
