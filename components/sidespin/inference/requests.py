@@ -96,7 +96,7 @@ def folder_requests(sport: Sport, folder: Path, defaults: Mapping[str, object]) 
         files = {} if row.problem else roles
         completed = Row(f"{folder}: {row.where}", default.values | row.values, row.problem or default.problem)
         request = _request(
-            sport, video, completed, {role: str(folder / file) for role, file in files.items()}
+            sport, video, completed, {role: str(folder.absolute() / file) for role, file in files.items()}
         )
         requests.append(replace(request, marks=marks.get((row.where, video))))
     return requests

@@ -90,10 +90,9 @@ def table(predicted: Sequence[PredictedVideo], brief: bool = False) -> Table:
 
 def _names_in_a_sheet(predicted: Sequence[PredictedVideo]) -> list[str]:
     """A competition's videos keep their names. Files are named from the folder that holds them all."""
-    files = [one.video for one in predicted if one.path in (None, Path(one.video))]
-    folder = os.path.commonpath(
-        [Path(os.path.normpath(Path(file).absolute())).parent for file in files] or "/"
-    )
+    files = {one.video for one in predicted if one.path == Path(one.video)}
+    parents = [Path(os.path.normpath(Path(file).absolute())).parent for file in files]
+    folder = os.path.commonpath(parents) if parents else ""
     names = [os.path.relpath(one.video, folder) if one.video in files else one.video for one in predicted]
     # The mark that keeps a spreadsheet from running such a name would also change it.
     return [f"./{name}" if name.lstrip().startswith(FORMULA_STARTS) else name for name in names]
