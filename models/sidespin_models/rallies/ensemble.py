@@ -25,15 +25,14 @@ from sidespin_models.rallies.settings import RalliesRecipe
 
 _REACH = temporal.REACH + peaks.REACH
 _STORED_STRETCH = 60 * RATE
-_NO_KEYPOINTS = "This model was trained without keypoints, so it goes by movement and sound alone."
+_SELDOM_SEEN = 0.25
 _SIDES: tuple[tuple[Side, Side], ...] = (("left", "right"), ("near", "far"))
 
 
 class RallyEnsemble:
     def __init__(self, folder: Path, recipe: RalliesRecipe, device: torch.device) -> None:
         self._thresholds, self._device = (recipe.model.threshold, recipe.model.lone_threshold), device
-        tracking = recipe.features.tracking
-        self._warnings = [_NO_KEYPOINTS] if tracking and not tracking.landmarks else []
+        self._tracking = recipe.features.tracking
         self._networks = []
         for path in sorted(folder.glob("*.safetensors")):
             network = TemporalNetwork(recipe.model.width)
@@ -83,13 +82,30 @@ class RallyEnsemble:
         self, stretches: Iterable[Features], start: float, end: float, namer: StrokeNamer | None = None
     ) -> RallyPrediction:
         strokes, rally, previous = [], 0, -np.inf
-        for peak, end_on in self._peaks(stretches):
+        both_seen: list[float] = []
+
+        def counted() -> Iterator[Features]:
+            for stretch in stretches:
+                both_seen.append(stretch["keypoints"].any(axis=(2, 3)).all(axis=1).sum() / RATE)
+                yield stretch
+
+        for peak, end_on in self._peaks(counted()):
             time = round(min(max(start + (peak.step + peak.offset) / RATE, start), end), 3)
             rally, previous = rally + (time - previous > RALLY_PAUSE), time
             side = _SIDES[end_on][peak.player]
             stroke = FoundStroke(time=time, side=side, confidence=round(peak.confidence, 3), rally=rally)
             strokes.append(namer.named(stroke, peak.step, peak.player) if namer else stroke)
-        return RallyPrediction(strokes=strokes, seconds=round(end - start, 3), warnings=self._warnings)
+        warnings = self._warnings(sum(both_seen) / max(end - start, 1 / RATE))
+        return RallyPrediction(strokes=strokes, seconds=round(end - start, 3), warnings=warnings)
+
+    def _warnings(self, both_seen: float) -> list[str]:
+        if self._tracking and not self._tracking.landmarks:
+            return ["This model was trained without keypoints, so it goes by movement and sound alone."]
+        if self._tracking and both_seen < _SELDOM_SEEN:
+            return [
+                f"Two players were seen only {both_seen:.0%} of the time, so strokes may have been missed."
+            ]
+        return []
 
     def _peaks(self, stretches: Iterable[Features]) -> Iterator[tuple[peaks.Peak, bool]]:
         """Each as soon as no later step can change it, and whether it was seen end-on."""

@@ -16,7 +16,7 @@ from sidespin_models.rallies import family
 from sidespin_models.rallies.features import extraction
 from sidespin_models.rallies.sample import RallyCut
 from sidespin_models.training.dataset import load_features
-from tests.models.rallies.sample_rallies import CPU, extract, sample_recipe, score
+from tests.models.rallies.sample_rallies import CPU, extract, fit, sample_recipe, score
 
 
 @pytest.fixture(scope="module")
@@ -137,6 +137,19 @@ def test_the_players_are_followed_at_the_tracker_s_rate_and_placed_in_between(ra
     assert asked == pytest.approx(np.arange(15) / 12.5)
     assert first.features["keypoints"][:, 0, 0, 0] == pytest.approx(np.arange(25) / 25 * 16 / 9, abs=2e-3)
     assert first.features["end_on"].all()
+
+
+def test_an_answer_says_when_keypoints_were_wanted_and_are_lacking(rally_examples, tmp_path):
+    video = load_features(rally_examples[0].features)
+    fit(rally_examples[:1], tmp_path, model={"training": {"epochs": 1}})
+
+    def warnings(features, **tracking):
+        recipe = sample_recipe(features={"tracking": Tracking(**tracking).model_dump()})
+        return " ".join(family.load(tmp_path, recipe, CPU).predict([(features, None)])[0].warnings)
+
+    assert "seen only 0% of the time" in warnings(video)
+    assert "trained without keypoints" in warnings(video, landmarks=None)
+    assert not warnings(video | {"keypoints": video["keypoints"] + 1})
 
 
 def test_a_video_of_one_frame_is_answered(rally_model, tmp_path):

@@ -7,7 +7,8 @@ from safetensors.numpy import save_file
 from sidespin_models.rallies import family
 from sidespin_models.rallies.features.extraction import RATE, blank_features
 from sidespin_models.rallies.sample import LabelledStroke, RallyTargets
-from sidespin_models.rallies.training.windows import Tape, labelled_steps
+from sidespin_models.rallies.training.augmentation import draw_window
+from sidespin_models.rallies.training.tape import Tape, labelled_steps
 from sidespin_models.training.dataset import load_features
 from tests.models.rallies.sample_rallies import fit, sample_recipe, score
 
@@ -41,7 +42,7 @@ def test_strokes_are_as_common_at_the_end_of_a_window_as_at_its_start(rally_exam
     tape = Tape([replace(rally_examples[0], features=tmp_path / "features", targets=targets)])
 
     rng = np.random.default_rng(0)
-    first, last = np.split(np.mean([tape.window(rng)["target"] for _ in range(300)], axis=0), 2)
+    first, last = np.split(np.mean([draw_window(tape, rng)["target"] for _ in range(300)], axis=0), 2)
     assert last.mean() == pytest.approx(first.mean(), rel=0.25)
 
 

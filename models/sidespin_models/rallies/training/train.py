@@ -10,12 +10,15 @@ from torch.nn import functional
 from sidespin_models.interface import Example
 from sidespin_models.rallies.networks.temporal import TemporalNetwork
 from sidespin_models.rallies.settings import RallyModel
-from sidespin_models.rallies.training.windows import WINDOW, Tape
+from sidespin_models.rallies.training.augmentation import draw_window
+from sidespin_models.rallies.training.tape import WINDOW, Tape
 from sidespin_models.training.context import TrainContext
 from sidespin_models.training.gradients import Objective, SampleRng
 from sidespin_models.training.trainer import train
 
 _PLAYER_WEIGHT = 0.3
+_MOST_RALLIES = 12
+"""In one window."""
 
 
 def train_network(
@@ -26,7 +29,7 @@ def train_network(
     network = TemporalNetwork(settings.width).to(device)
 
     def load(indices: Sequence[int], rng: SampleRng) -> dict[str, Tensor]:
-        windows = [tape.window(np.random.default_rng(seed)) for seed in rng.seeds]
+        windows = [draw_window(tape, np.random.default_rng(seed)) for seed in rng.seeds]
         stacked = {name: np.stack([window[name] for window in windows]) for name in windows[0]}
         return {name: torch.from_numpy(values).float() for name, values in stacked.items()}
 
@@ -51,7 +54,7 @@ def player_losses(logits: Tensor, batch: Mapping[str, Tensor]) -> Tensor:
 
     The one who moves more at the contacts is then the likelier, which is all that there is to go by.
     """
-    rallies = (batch["rally"][:, :, None] == torch.arange(WINDOW // 8, device=logits.device)).float()
+    rallies = (batch["rally"][:, :, None] == torch.arange(_MOST_RALLIES, device=logits.device)).float()
     movement = batch["motion"][:, :, :, 0].mean(dim=(-2, -1)) + 1e-3
     hint = (movement[..., 1] - movement[..., 0]) / movement.sum(dim=-1)
 
