@@ -29,7 +29,7 @@ from sidespin_models.training.dataset import load_features
 
 CPU = torch.device("cpu")
 CACHE = Path.home() / ".cache/sidespin/rallies-crossval"
-FOLDS = 4
+FOLDS = 3
 
 
 def matches_in(folder: Path) -> list[Path]:
