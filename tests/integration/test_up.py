@@ -34,7 +34,7 @@ def test_up_serves_on_loopback_behind_a_password_and_stops_cleanly(tmp_path, mon
     run = with_a_version(workspace, tmp_path / "model")
     monkeypatch.setenv("AIRFLOW__DATABASE__SQL_ALCHEMY_CONN", f"sqlite:///{tmp_path}/production.db")
     with up(workspace) as running:
-        assert [dag["is_paused"] for dag in running.dags()] == [False] * 4 * len(SPORTS)
+        assert [dag["is_paused"] for dag in running.dags()] == [False] * 5 * len(SPORTS)
         for sport in SPORTS.keys() - {"skating"}:
             running.pause(f"sidespin_{sport}_approve")  # Each of its looks takes time.
         assert running.ask("pools/sidespin_gpu")["slots"] == 1
