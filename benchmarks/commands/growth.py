@@ -1,5 +1,9 @@
 """How the commands' times grow with the archive. It is of small features, since no older file is read."""
 
+from pathlib import Path
+
+import yaml
+
 from benchmarks.commands.release import Release
 from benchmarks.commands.work import ONE_EPOCH, ROUTINES, tiny_archive, tiny_competition
 
@@ -30,4 +34,13 @@ def _times(release: Release, routines: int) -> dict[str, float]:
         "`report`": (*here, "report", "skating"),
         f"`predict` on {ROUTINES} files": (*here, "predict", "skating", *sorted(one.glob("*.npy"))),
     }
-    return times | {title: release.median_seconds(*command) for title, command in repeatable.items()}
+    times |= {title: release.median_seconds(*command) for title, command in repeatable.items()}
+    return times | {"`tune`, 4 trials of one epoch on 3 folds (once)": _tune(release, here[1])}
+
+
+def _tune(release: Release, workspace: Path) -> float:
+    path = workspace / "sidespin.yaml"
+    settings = yaml.safe_load(path.read_text())
+    settings["skating"]["model"]["training"]["epochs"] = 1
+    path.write_text(yaml.safe_dump(settings))
+    return release.seconds("-C", workspace, "tune", "skating", "--trials", 4, "--folds", 3)

@@ -35,7 +35,8 @@ def comparisons(device: torch.device) -> Iterator[SpeedComparison]:
             yield _extraction(settings, videos, looped(source, 10, folder / "short.mp4"), device)
         else:
             videos = [looped(source, 30, folder / "long.mp4")]
-            yield _extraction(SkatingFeatures(**CPU_FEATURES), videos, videos[0], device)
+            sample = looped(source, 10, folder / "short.mp4")
+            yield _extraction(SkatingFeatures(**CPU_FEATURES), videos, sample, device)
 
 
 def _papers_encoders(folder: Path) -> SkatingFeatures:
@@ -61,11 +62,14 @@ def _extraction(
     def extract() -> None:
         assert all(isinstance(result, Extracted) for result in extractor.extract(recordings))
 
+    stock = StockExtractor(settings, device, fast_dtype(device))
     ways: dict[str, Callable[[], object]] = {
         "plain": partial(StockExtractor(settings, device, torch.float32).clip_by_clip, [sample]),
-        "best stock": partial(StockExtractor(settings, device, fast_dtype(device)).batched, paths),
-        "sidespin": extract,
+        "stock": partial(stock.batched, paths),
     }
+    if settings.fast_decoding:
+        ways["stock, in pieces"] = partial(stock.in_pieces, paths)
+    ways["sidespin"] = extract
     video = Video(paths[0], paths[0].name)
     work = f"Skating extraction, {video.height}p {video.codec}"
     seconds = video.seconds * len(paths)

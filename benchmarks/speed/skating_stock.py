@@ -1,11 +1,12 @@
 """Skating extraction as it is written with the libraries alone: the baselines of `skating_extraction`.
 
-Both ways run the encoders that sidespin runs, on as many frames per run, with 5 s of context for Whisper.
+All ways run the encoders that sidespin runs, on as many frames per run, with 5 s of context for Whisper.
 """
 
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import av
@@ -93,7 +94,7 @@ class StockExtractor:
         return features
 
     def batched(self, paths: Sequence[Path]) -> list[list[Tensor]]:
-        """The best stock way: decode each video once on all cores beside the encoders, and share the runs."""
+        """The usual fast way: decode each video once on all cores beside the encoders, and share the runs."""
 
         def load(path: Path) -> tuple[Tensor, Tensor]:
             grid = _grid(path)
@@ -109,12 +110,29 @@ class StockExtractor:
                 for runs, spectrograms in pool.map(load, paths)
             ]
 
-    def _runs(self, path: Path, times: np.ndarray, threading: str) -> Tensor:
+    def in_pieces(self, paths: Sequence[Path]) -> list[list[Tensor]]:
+        """The same, with a piece of the video for each core, and only its reference frames, not deblocked."""
+        features, cores = [], os.cpu_count() or 1
+        with ThreadPoolExecutor(cores) as pool:
+            for path in paths:
+                grid = _grid(path)
+                pieces = np.array_split(grid.frame_times(self.settings.frames_per_run), cores)
+                runs = pool.map(partial(self._runs, path, threading="NONE", approximate=True), pieces)
+                spectrograms = self.sound.spectrograms(_sound(path), grid.starts.tolist())
+                heard = [self.sound(batch) for batch in spectrograms.split(self.batch)]
+                seen = [self.pictures(batch) for piece in runs for batch in piece.split(self.batch)]
+                features.append([torch.cat(seen), torch.cat(heard)])
+        return features
+
+    def _runs(self, path: Path, times: np.ndarray, threading: str, approximate: bool = False) -> Tensor:
         """Centre crops of landscape footage at times [runs, frames]."""
         size, scaler, crops = self.settings.size, VideoReformatter(), []
         with av.open(path) as container:
             stream = container.streams.video[0]
             stream.thread_type = threading
+            if approximate:
+                stream.thread_count = 1
+                stream.codec_context.options = {"skip_frame": "noref", "skip_loop_filter": "all"}
             width = size * stream.width // stream.height
             period = 1 / float(stream.average_rate or 25)
             container.seek(int(times[0, 0] * av.time_base))

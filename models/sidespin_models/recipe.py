@@ -109,3 +109,7 @@ class Recipe(Section):
     def for_files(self, roles: Collection[str]) -> Self:
         """Likewise for one sample with these files, such as `video` and `pose`, so that its key stays."""
         return self
+
+    def for_picture(self, short_side: int) -> Self:
+        """Likewise for one sample whose video has this size."""
+        return self

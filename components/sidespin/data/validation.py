@@ -107,6 +107,7 @@ def _validate(store: Store, sport: Sport, settings: Section, snapshot: Snapshot)
                 targets=sport.values(row, "target"),
                 details=sport.values(row, "detail"),
                 reading=max(found.reading for found in by_role.values()),
+                short_side=min(by_role["video"].size or (), default=None),
             )
         )
         if shape := by_role["video"].shape:

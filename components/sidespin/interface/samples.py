@@ -38,6 +38,8 @@ class Sample(BaseModel, frozen=True):
     details: Json
     reading: int = Field(1, exclude_if=lambda reading: reading == 1)
     """The highest of its files' `MediaInfo.reading`."""
+    short_side: int | None = Field(None, exclude_if=lambda side: side is None)
+    """Of the video's picture, in pixels."""
 
     def footage(self, span: tuple[str, str]) -> "Footage":
         """`span` names the columns at which a cut starts and ends."""

@@ -54,10 +54,15 @@ def extraction_key(recipe: Recipe) -> str:
 
 def feature_keys(recipe: Recipe, samples: Sequence[Sample]) -> list[str]:
     """Each sample's features, as this recipe extracts them."""
-    extraction = cache(lambda roles: extraction_key(recipe.for_files(roles)))
+
+    @cache
+    def extraction(roles: tuple[str, ...], short_side: int | None) -> str:
+        used = recipe.for_files(roles)
+        return extraction_key(used.for_picture(short_side) if short_side else used)
+
     return [
         digest(
-            extraction(tuple(sample.files)),
+            extraction(tuple(sample.files), sample.short_side),
             sample.files,
             sample.cut,
             *([sample.reading] if sample.reading > 1 else []),

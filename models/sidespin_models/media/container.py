@@ -7,11 +7,12 @@ import errno
 import io
 import math
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any, Self
 
 import av
 import numpy as np
@@ -19,6 +20,7 @@ from av.container import InputContainer
 from av.stream import Disposition, Stream
 from numpy.typing import ArrayLike
 
+from sidespin_models.media.frame_roles import FrameRole, RoleReader
 from sidespin_models.media.info import UnreadableFileError
 
 # Playlists and scripts (HLS, DASH, concat) are left out: they name other files and URLs.
@@ -108,6 +110,10 @@ def decode_tolerantly(stream: av.VideoStream | av.AudioStream, packet: av.Packet
         return None
 
 
+def _no_frames() -> np.ndarray:
+    return np.empty(0, np.int64)
+
+
 @dataclass(frozen=True)
 class Timeline:
     name: str
@@ -125,6 +131,20 @@ class Timeline:
     """An edit plays several pieces. Their timestamps may overlap, so frames are counted from the start."""
     reading: int = 1
     """See `MediaInfo.reading`."""
+    refreshes: np.ndarray = field(default_factory=_no_frames)
+    """The pts of the keyframes that are known to need nothing before them."""
+    disposable: np.ndarray = field(default_factory=_no_frames)
+    """The pts of the frames that are known to be needed by no other."""
+
+    def as_json(self) -> dict[str, Any]:
+        return {name: x.tolist() if isinstance(x, np.ndarray) else x for name, x in asdict(self).items()}
+
+    @classmethod
+    def from_json(cls, values: Mapping[str, Any]) -> Self:
+        fields: dict[str, Any] = {
+            name: np.array(x, np.int64) if isinstance(x, list) else x for name, x in values.items()
+        }
+        return cls(**fields)
 
     @cached_property
     def _begins(self) -> np.ndarray:
@@ -158,6 +178,29 @@ class Timeline:
                 "it is damaged, or the recording paused. Export it again, or leave that part out.",
             )
         return numbers
+
+    def nearest_references(self, numbers: np.ndarray, reach: float) -> np.ndarray:
+        """Exchange each disposable frame for the nearest that has to be decoded anyway.
+
+        It stays unless one lies within `reach` seconds, and between the first and the last of `numbers`.
+        """
+        frames = np.arange(numbers.min(), numbers.max() + 1)
+        references = frames[~np.isin(self.pts[frames], self.disposable)]
+        if not references.size:
+            return numbers
+        after = references.searchsorted(numbers)
+        earlier, later = (references.take(place, mode="clip") for place in (after - 1, after))
+        back, on = (np.abs(self.times(each) - self.times(numbers)) for each in (earlier, later))
+        nearest = np.where(back <= on + 1.5 * _ROUNDING, earlier, later)
+        return np.where((on > 0) & (np.minimum(back, on) <= reach), nearest, numbers)
+
+    def pieces(self, numbers: np.ndarray, seconds: float) -> list[np.ndarray]:
+        """Split increasing frame numbers at refreshes, into parts that begin at least `seconds` apart."""
+        wanted, starts = self.pts[numbers], [0]
+        for place in np.unique(wanted.searchsorted(self.refreshes)).tolist():
+            if place < len(wanted) and (wanted[place] - wanted[starts[-1]]) * self.tick >= seconds:
+                starts.append(place)
+        return np.split(numbers, starts[1:])
 
     def clock(self) -> list[tuple[int, float]]:
         """See `MediaInfo.clock`."""
@@ -195,6 +238,7 @@ def scan_timeline(container: InputContainer, stream: av.VideoStream, name: str) 
         raise UnreadableFileError(name, _TRUNCATED)
 
     pts, keyframes, hidden = array("q"), array("q"), array("q")
+    role_of, by_role = RoleReader(stream), {role: array("q") for role in FrameRole}
     ends: dict[int, int] = {}
     shown_end = latest_keyframe = -math.inf
     for packet in demux(container):
@@ -217,6 +261,7 @@ def scan_timeline(container: InputContainer, stream: av.VideoStream, name: str) 
         # A recording may begin between keyframes.
         if keyframes and timestamp >= keyframes[0] and _gives_picture(stream, packet):
             pts.append(timestamp)
+            by_role[role_of(packet)].append(timestamp)
             shown_end = max(shown_end, end)
     shown = np.sort(_without_strays(np.asarray(pts), MAX_GAP_SECONDS / tick))
     if not shown.size:
@@ -239,7 +284,13 @@ def scan_timeline(container: InputContainer, stream: av.VideoStream, name: str) 
     later = np.asarray(keyframes[1:], np.int64)
     later = later[:0] if decode_order or spliced else later[~np.isin(later, repeated) & (later <= shown[-1])]
     reading = 2 if repeated.size or hides_end else 1
-    return Timeline(name, shown, np.r_[keyframes[0], later], tick, seconds, decode_order, spliced, reading)
+    timeline = Timeline(
+        name, shown, np.r_[keyframes[0], later], tick, seconds, decode_order, spliced, reading
+    )
+    if decode_order or spliced or repeated.size:  # A timestamp does not name one frame.
+        return timeline
+    refreshes = np.intersect1d(by_role[FrameRole.REFRESH], later)
+    return replace(timeline, refreshes=refreshes, disposable=np.asarray(by_role[FrameRole.DISPOSABLE]))
 
 
 def _gives_picture(stream: av.VideoStream, packet: av.Packet) -> bool:

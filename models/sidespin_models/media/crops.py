@@ -18,16 +18,20 @@ from sidespin_models.media.video import Video
 _TOLERANCE = 2.0
 
 
-def centre_crops(video: Video, numbers: np.ndarray, size: int, device: torch.device) -> Generator[Tensor]:
+def centre_crops(
+    video: Video, numbers: np.ndarray, size: int, device: torch.device, deblock: bool = True
+) -> Generator[Tensor]:
     """For each row of frame numbers [groups, frames], RGB uint8 [frames, size, size, 3] on the device.
 
     Each video's first group is decoded both on the GPU and on the CPU, which goes on if they differ.
+    NVDEC always deblocks, so beside it the CPU does too, whatever `deblock` says.
     """
+    on_gpu = device.type == "cuda" and nvdec.suits_gpu(video)
     with (
-        closing(_Groups(partial(_on_cpu, video, size, device), numbers)) as cpu,
+        closing(_Groups(partial(_on_cpu, video, size, device, deblock or on_gpu), numbers)) as cpu,
         closing(_Groups(partial(_on_gpu, video, size, device), numbers)) as gpu,
     ):
-        ways = {"NVDEC": gpu} if device.type == "cuda" and nvdec.suits_gpu(video) else {}
+        ways = {"NVDEC": gpu} if on_gpu else {}
         decode = FastPath("video decoding", cpu, ways, _mean_difference, _TOLERANCE)
         for index in range(len(numbers)):
             yield decode(index)
@@ -60,10 +64,12 @@ def _on_gpu(video: Video, size: int, device: torch.device, numbers: np.ndarray) 
         raise InfrastructureError(f"The GPU has too little free memory to decode {video.name}.") from error
 
 
-def _on_cpu(video: Video, size: int, device: torch.device, numbers: np.ndarray) -> Generator[Tensor]:
+def _on_cpu(
+    video: Video, size: int, device: torch.device, deblock: bool, numbers: np.ndarray
+) -> Generator[Tensor]:
     # Many videos are read at once to feed a GPU, so each gets few threads.
     threads = 2 if device.type == "cuda" else 0
-    with closing(video.frames(numbers.ravel(), size, threads)) as frames:
+    with closing(video.frames(numbers.ravel(), size, threads, deblock)) as frames:
         while arrays := list(islice(frames, numbers.shape[1])):
             yield _centre(torch.from_numpy(np.stack(arrays)), size).to(device)
 

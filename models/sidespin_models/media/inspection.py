@@ -79,10 +79,10 @@ class DecoderPool:
         return VideoScan(**reply["scan"])
 
     def pictures(
-        self, path: Path, name: str, numbers: list[int], short_side: int | None
+        self, path: Path, name: str, numbers: list[int], short_side: int | None, deblock: bool = True
     ) -> Generator[tuple[np.ndarray, bool]]:
         """What `Video.frames` gives, and whether each frame is damaged."""
-        task = {"task": "pictures", "numbers": numbers, "short_side": short_side}
+        task = {"task": "pictures", "numbers": numbers, "short_side": short_side, "deblock": deblock}
         if numbers:
             with closing(self._ask(path, name, task)) as replies:
                 for reply, pixels in replies:

@@ -52,13 +52,12 @@ def video_info(path: Path, try_pictures: bool = True) -> MediaInfo:
 
 
 def _scan(video: Video) -> VideoScan:
-    arrays = {"pts": video.timeline.pts.tolist(), "keyframes": video.timeline.keyframes.tolist()}
     return VideoScan(
         sound=video.sound,
         codec=video.codec,
         declared_seconds=video.declared_seconds,
         geometry=asdict(video.geometry),
-        timeline=asdict(video.timeline) | arrays,
+        timeline=video.timeline.as_json(),
     )
 
 
@@ -73,7 +72,8 @@ def _replies(request: dict[str, Any]) -> Iterator[tuple[dict[str, object], bytes
             yield {"share": damaged_share(_video(path), request["start"], request["end"])}, b""
         else:
             video, numbers = _video(path), request["numbers"]
-            for number, picture in zip(numbers, video.frames(numbers, request["short_side"]), strict=False):
+            pictures = video.frames(numbers, request["short_side"], deblock=request["deblock"])
+            for number, picture in zip(numbers, pictures, strict=False):
                 damaged = video.timeline.pts[number] in video.damaged
                 yield (
                     {"shape": picture.shape, "damaged": damaged, "last": number == numbers[-1]},

@@ -10,11 +10,14 @@ from typing import TypeVar
 Item = TypeVar("Item")
 
 
-def interleave(readers: Iterable[Generator[Item]], threads: int, ahead: int) -> Generator[Item]:
+def interleave(
+    readers: Iterable[Generator[Item]], threads: int, ahead: int, reading: threading.Event | None = None
+) -> Generator[Item]:
     """Each reader's items in order, mixed with those of the others that are running.
 
     At most `threads` readers run, and at most `ahead` items wait. `readers` is advanced in the caller's
-    thread, when a place is free. A reader's error is raised here; closing stops them all.
+    thread, when a place is free. A reader's error is raised here; closing stops them all. With each item,
+    `reading` says whether a reader is still at work, and not held up by the items that wait.
     """
     arrivals: SimpleQueue[tuple[Item] | Future[None]] = SimpleQueue()
     room = threading.Semaphore(ahead)
@@ -28,20 +31,23 @@ def interleave(readers: Iterable[Generator[Item]], threads: int, ahead: int) -> 
                     return
                 arrivals.put((item,))
 
-    waiting, running = iter(readers), 0
+    waiting, running = iter(readers), set[Future[None]]()
     with ThreadPoolExecutor(threads, thread_name_prefix="reader") as pool:
         try:
             while True:
-                while running < threads and (reader := next(waiting, None)) is not None:
-                    pool.submit(drain, reader).add_done_callback(arrivals.put)
-                    running += 1
+                while len(running) < threads and (reader := next(waiting, None)) is not None:
+                    running.add(future := pool.submit(drain, reader))
+                    future.add_done_callback(arrivals.put)
                 if not running:
                     return
                 arrival = arrivals.get()
                 if isinstance(arrival, Future):
                     arrival.result()
-                    running -= 1
+                    running.remove(arrival)
                 else:
+                    if reading:
+                        at_work = arrivals.qsize() < ahead / 2 and not all(one.done() for one in running)
+                        (reading.set if at_work else reading.clear)()
                     room.release()
                     yield arrival[0]
         finally:

@@ -57,17 +57,18 @@ class ScreenedVideo(Video):
         self.path, self.name = path, name
         self.sound, self.codec, self.declared_seconds = scan.sound, scan.codec, scan.declared_seconds
         self.geometry = TypeAdapter(Geometry).validate_python(scan.geometry)
-        pts, keyframes = (np.array(scan.timeline[key], np.int64) for key in ("pts", "keyframes"))
-        self.timeline = replace(Timeline(**scan.timeline), name=name, pts=pts, keyframes=keyframes)
+        self.timeline = replace(Timeline.from_json(scan.timeline), name=name)
         self._rules, self._decoders = rules, decoders
-        self._decoded, self._faulty = np.zeros((2, len(pts)), bool)
+        self._decoded, self._faulty = np.zeros((2, self.frame_count), bool)
         self._thumbnails: dict[int, Thumbnail] = {}
 
     def frames(
-        self, numbers: ArrayLike, short_side: int | None = None, threads: int = 0
+        self, numbers: ArrayLike, short_side: int | None = None, threads: int = 0, deblock: bool = True
     ) -> Generator[np.ndarray]:
         distinct, repeats = (each.tolist() for each in np.unique(numbers, return_counts=True))
-        with closing(self._decoders.pictures(self.path, self.name, distinct, short_side)) as pictures:
+        with closing(
+            self._decoders.pictures(self.path, self.name, distinct, short_side, deblock)
+        ) as pictures:
             for number, count, (picture, damaged) in zip(distinct, repeats, pictures, strict=True):
                 self._decoded[number], self._faulty[number] = True, damaged
                 if not self._rules.untrimmed:

@@ -1,10 +1,12 @@
 """Streams a video's frames, chosen by time or by number, as a player would show them."""
 
+import copy
+import math
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Self, TypeAlias, TypeVar
 
@@ -27,6 +29,7 @@ from sidespin_models.media.container import (
     sound_stream,
 )
 from sidespin_models.media.info import UnreadableFileError
+from sidespin_models.media.pieces import side_by_side, usable_cores
 
 MAX_SIDE = 8192
 MAX_ASPECT = 8
@@ -34,6 +37,10 @@ MAX_DAMAGED_SECONDS = 2.0
 
 # These decoders can be told, packet by packet, to leave out a frame that no other depends on.
 _SKIPPING_CODECS = ("h264", "hevc")
+
+# A shorter piece would not repay its seek. Pieces wait in memory, so large pictures come from one decoder.
+_PIECE_SECONDS, _PIECE_BYTES = 4.0, 16 * 2**20
+_MOST_THREADS = 8
 
 Frame = TypeVar("Frame")
 Decoder: TypeAlias = Callable[[av.VideoStream, Iterator[av.Packet], np.ndarray], Iterator[tuple[int, Frame]]]
@@ -184,20 +191,51 @@ class Video:
         return self.frames(self.timeline.numbers(times), short_side)
 
     def frames(
-        self, numbers: ArrayLike, short_side: int | None = None, threads: int = 0
+        self, numbers: ArrayLike, short_side: int | None = None, threads: int = 0, deblock: bool = True
     ) -> Generator[np.ndarray]:
-        """One [height, width, 3] RGB uint8 picture per frame number, in one pass that seeks over gaps.
+        """One [height, width, 3] RGB uint8 picture per frame number, seeking over gaps.
 
         Numbers may repeat, which yields one array again, but not decrease. A damaged frame is replaced by
-        a neighbour. `threads` is the decoder's; 0 is one per core.
+        a neighbour. `threads` is for all decoders together; 0 is one per core. Without `deblock`, H.264 skips
+        its deblocking filter, which leaves faults that only a much smaller picture hides.
         """
+        wanted, cores = _increasing(numbers), min(threads or usable_cores(), _MOST_THREADS)
+        pieces = self.timeline.pieces(wanted, _PIECE_SECONDS)
+        picture_bytes = 3 * math.prod(self.geometry.stored_size(short_side))
+        lanes, done = min(cores, len(pieces)), 0
+        if lanes > 1 and max(map(len, pieces)) * picture_bytes <= _PIECE_BYTES:
+            intact = partial(self._intact_pictures, short_side, cores // lanes, deblock)
+            with suppress(UnreadableFileError), closing(side_by_side(intact, pieces, lanes)) as finished:
+                for pictures in finished:
+                    yield from pictures
+                    done += 1
+                return
+        # A decoder hides damage with what it has seen before, so it goes over the last good piece again.
+        again = len(pieces[done - 1]) if done else 0
+        rest = np.concatenate(pieces[max(done - 1, 0) :])
+        with closing(self._pictures(short_side, threads, deblock, rest)) as remaining:
+            yield from islice(remaining, again, None)
+
+    def _intact_pictures(
+        self, short_side: int | None, threads: int, deblock: bool, numbers: np.ndarray
+    ) -> Generator[np.ndarray]:
+        video = copy.copy(self)
+        video.damaged = set()
+        with closing(video._pictures(short_side, threads, deblock, numbers)) as pictures:
+            for picture in pictures:
+                if video.damaged:
+                    raise UnreadableFileError(self.name, "The picture is damaged.")
+                yield picture
+
+    def _pictures(
+        self, short_side: int | None, threads: int, deblock: bool, numbers: np.ndarray
+    ) -> Generator[np.ndarray]:
         convert = PictureConverter(self.geometry, short_side)
         skipping = self.codec in _SKIPPING_CODECS and not (
             self.timeline.decode_order or self.timeline.spliced or self.first_frame.interlaced_frame
         )
-        with closing(
-            self.choose(numbers, partial(self._decode, threads=threads, skipping=skipping))
-        ) as frames:
+        decoder = partial(self._decode, threads=threads, skipping=skipping, deblock=deblock)
+        with closing(self.choose(numbers, decoder)) as frames:
             previous = None
             for frame in frames:
                 if frame is not previous:
@@ -206,9 +244,7 @@ class Video:
 
     def choose(self, numbers: ArrayLike, decoder: Decoder[Frame]) -> Generator[Frame]:
         """One of the decoder's frames per number. Every decoder goes through here, and so picks alike."""
-        wanted, timeline = np.asarray(numbers, dtype=np.int64), self.timeline
-        if np.any(np.diff(wanted) < 0):
-            raise ValueError("Frames must be asked for in increasing order.")
+        wanted, timeline = _increasing(numbers), self.timeline
         if not wanted.size:
             return
         with open_container(self.path, self.name) as container:
@@ -229,10 +265,13 @@ class Video:
         needed: np.ndarray,
         threads: int = 1,
         skipping: bool = False,
+        deblock: bool = True,
     ) -> Iterator[tuple[int, av.VideoFrame]]:
         if not stream.codec_context.is_open:
             stream.thread_type = "AUTO"
             stream.thread_count = threads
+            if not deblock and self.codec == "h264":
+                stream.codec_context.options = {"skip_loop_filter": "all"}
         counted, spreading, older = iter(self.timeline.pts), False, 0
         for packet in packets:
             if skipping and packet.pts is not None:
@@ -273,6 +312,13 @@ class Video:
         except av.FFmpegError as error:
             problem = "The video's colours cannot be converted to RGB. Export it as H.264."
             raise UnreadableFileError(self.name, problem) from error
+
+
+def _increasing(numbers: ArrayLike) -> np.ndarray:
+    wanted = np.asarray(numbers, dtype=np.int64)
+    if np.any(np.diff(wanted) < 0):
+        raise ValueError("Frames must be asked for in increasing order.")
+    return wanted
 
 
 def _numbered(decoded: Iterator[tuple[int, Frame]], timeline: Timeline) -> Iterator[tuple[int, Frame]]:

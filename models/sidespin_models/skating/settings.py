@@ -1,10 +1,10 @@
 """The skating recipe. The defaults are the paper's sizes."""
 
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
-from sidespin_models.recipe import VIDEO, Pretrained, Recipe, Section
+from sidespin_models.recipe import VIDEO, Added, Pretrained, Recipe, Section
 from sidespin_models.training.settings import TrainerSettings
 
 
@@ -24,6 +24,14 @@ class SkatingFeatures(Section):
     frames_per_run: Literal[1, 2, 4, 8] = Field(
         8, description="How many of a run's 8 frames are encoded, evenly spaced. TimeSformer takes all 8."
     )
+    fast_decoding: Annotated[bool, Added(before=False)] = Field(
+        False,
+        description="From 720p on, take the nearest reference frames, and skip deblocking if it is unseen.",
+    )
+
+    def decodes_fast(self, short_side: int) -> bool:
+        """Smaller video takes little time to decode exactly."""
+        return self.fast_decoding and short_side >= 720
 
 
 CPU_FEATURES: dict[str, Any] = {
@@ -31,6 +39,7 @@ CPU_FEATURES: dict[str, Any] = {
     "sound_encoder": {"name": "openai/whisper-tiny"},
     "size": 112,
     "frames_per_run": 2,
+    "fast_decoding": True,
 }
 """The `cpu` profile's overrides."""
 
@@ -100,6 +109,11 @@ class SkatingRecipe(Recipe):
 
     features: SkatingFeatures | None = Field(SkatingFeatures(), description="The frozen encoders.")
     model: SkatingModel = Field(SkatingModel(), description="What is trained on the features.")
+
+    def for_picture(self, short_side: int) -> Self:
+        if not self.features or self.features.decodes_fast(short_side):
+            return self
+        return self.model_copy(update={"features": self.features.model_copy(update={"fast_decoding": False})})
 
     def for_kind(self, kind: str) -> Self:
         return self if kind == VIDEO else self.model_copy(update={"features": None})

@@ -7,7 +7,7 @@ import pytest
 from pydantic import create_model
 
 from sidespin.interface.samples import Sample
-from sidespin.settings.load import described
+from sidespin.settings.load import described, with_overrides
 from sidespin.sports import SPORTS
 from sidespin.storage import keys
 from sidespin.workspace import Workspace
@@ -27,6 +27,11 @@ SAMPLE = Sample(
     details={},
 )
 STORED = SkatingRecipe().model_dump(mode="json")
+AS_IN_0_1_0 = {
+    ("cpu", "skating"): ["features.fast_decoding=false"],
+    ("cpu", "strokes"): ["features.frames=32", "features.encoder_frames=16", "features.landmarks=null"],
+}
+"""What undoes the changes to a profile that the changelog lists."""
 
 
 def all_keys(recipe):
@@ -49,7 +54,18 @@ def recipe_with(annotation, default):
     ],
 )
 def test_the_features_of_each_profile_keep_the_key_that_0_1_0_gave_them(tmp_path, profile, sport, extraction):
-    assert keys.extraction_key(Workspace.create(tmp_path, profile).settings.of(sport)) == extraction
+    settings = with_overrides(
+        Workspace.create(tmp_path, profile).settings, sport, AS_IN_0_1_0.get((profile, sport), [])
+    )
+    assert keys.extraction_key(settings.of(sport)) == extraction
+
+
+def test_fast_decoding_moves_the_keys_of_large_video_only():
+    exact, fast = (SkatingRecipe(features={"fast_decoding": on}) for on in (False, True))
+    samples = [SAMPLE.model_copy(update={"short_side": side}) for side in (576, 720)]
+    [before] = keys.feature_keys(exact, [SAMPLE])
+    assert keys.feature_keys(exact, samples) == [before, before]
+    assert [key == before for key in keys.feature_keys(fast, samples)] == [True, False]
 
 
 def test_a_new_setting_moves_no_key_until_it_is_used():

@@ -12,7 +12,7 @@ from sidespin_models.media import nvdec
 from sidespin_models.media.crops import centre_crops
 from sidespin_models.media.video import Video
 from tests.models.encoders.small import CPU
-from tests.models.media.footage import film, number_of, numbered, times_at_rate
+from tests.models.media.footage import film, noise, number_of, numbered, times_at_rate
 
 REAL = [
     "awkward/bbb_800x640_768kbps_30fps_avc_2b_firstpts_10_sec.mp4",
@@ -143,3 +143,13 @@ def test_the_gpu_starts_at_a_keyframe_that_is_no_idr_frame(tmp_path, cuda):
     video, numbers = Video(film(tmp_path / "a.mp4", pictures, options=options), "a.mp4"), np.arange(100, 104)
     [pictures] = nvdec.gpu_pictures(video, numbers, 96, 4, cuda)
     assert list(map(number_of, pictures.cpu())) == numbers.tolist()
+
+
+def test_nvdec_is_checked_against_a_cpu_that_deblocks_as_it_does(tmp_path, cuda):
+    pictures = [picture.repeat(3, 0).repeat(2, 1) for picture in noise(8)]
+    video = Video(film(tmp_path / "a.mp4", pictures, options={"qp": "40"}), "a.mp4")
+    numbers = np.arange(8).reshape(2, 4)
+    for mode in ("on", "off"):
+        start_checks(mode)
+        exact, rough = (list(centre_crops(video, numbers, 64, cuda, deblock)) for deblock in (True, False))
+        assert torch.equal(torch.cat(exact), torch.cat(rough))

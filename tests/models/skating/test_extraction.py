@@ -1,5 +1,7 @@
 import subprocess
 import sys
+from concurrent.futures import Future
+from contextlib import closing
 from pathlib import Path
 
 import av
@@ -8,15 +10,18 @@ import pytest
 import torch
 import transformers
 
+from sidespin.sports.skating import SKATING
 from sidespin_models.interface import ExtractionFailure, Recording
 from sidespin_models.media.audio import sound_blocks
+from sidespin_models.media.inspection import DecoderPool
+from sidespin_models.media.screening import ScreenedVideo
 from sidespin_models.media.video import Video
 from sidespin_models.skating.features.extraction import SkatingExtractor
 from sidespin_models.skating.sample import RoutineCut
 from sidespin_models.skating.settings import CPU_FEATURES, SkatingFeatures
 from tests.models.encoders import small
 from tests.models.encoders.small import CPU, error
-from tests.models.media.footage import beep, damage, film
+from tests.models.media.footage import beep, damage, film, noise, numbered
 from tests.models.threads import at_once
 
 pytestmark = pytest.mark.filterwarnings("ignore:At least one mel filter")
@@ -210,3 +215,25 @@ def test_precomputed_features_need_no_encoder_library():
         "sys.exit(bool({'timm', 'transformers'} & {*sys.modules}))"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_fast_decoding_takes_other_pictures_only_from_large_video_and_alike_in_predict(tmp_path, settings):
+    def pictures(video, fast):
+        chosen = settings.model_copy(
+            update={"fast_decoding": fast, "frames_per_run": 2, "sound_encoder": None}
+        )
+        opened = Future()
+        opened.set_result(video)
+        *runs, _ = SkatingExtractor(None, CPU)._read_video("a", opened, RoutineCut(), chosen)
+        return torch.cat([run.item for run in runs])
+
+    options = {"x264-params": "scenecut=0:bframes=3:b-adapt=0:b-pyramid=none:qp=40", "preset": "superfast"}
+    frames = [numbered(number) // 2 + noise(1)[0] // 2 for number in range(16)]
+    small_video = Video(film(tmp_path / "small.mp4", frames, options=options), "small.mp4")
+    assert torch.equal(pictures(small_video, True), pictures(small_video, False))
+
+    path = film(tmp_path / "large.mp4", [one.repeat(12, 0).repeat(8, 1) for one in frames], options=options)
+    exact, fast = (pictures(Video(path, path.name), fast) for fast in (False, True))
+    assert 0 < (exact.float() - fast).abs().mean() < 2
+    with closing(DecoderPool()) as decoders:
+        assert torch.equal(pictures(ScreenedVideo(path, path.name, SKATING.footage, decoders), True), fast)

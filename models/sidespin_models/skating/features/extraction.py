@@ -8,7 +8,7 @@ indices into `runs`; `starts` float32 [clips], in seconds from the cut's start; 
 import math
 import os
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ import torch
 from torch import Tensor
 
 from sidespin_models.encoders.batching import Batcher, TokenBuffer
-from sidespin_models.encoders.precision import fastest_encoder
+from sidespin_models.encoders.precision import Encoder, fastest_encoder
 from sidespin_models.encoders.sound import sound_encoder
 from sidespin_models.encoders.video import run_encoder
 from sidespin_models.interface import Extracted, ExtractionFailure, Recording
@@ -43,6 +43,11 @@ CLIP_SECONDS = CLIP_FRAMES / FRAME_RATE
 # An H100 has seven decoding engines, and two videos keep each of them busy.
 _GPU_READERS = 14
 _CPU_READERS = 2
+
+_LARGEST_SHIFT = 0.3
+"""How far fast decoding may move a frame, as a share of the time between two that are encoded."""
+_SHRINKING_THAT_HIDES_BLOCKS = 6
+_LONGEST_DRIFT_SECONDS = 11
 
 # One such value in precomputed features would drown all others in training.
 _LARGEST_VALUE, _OUTLIER_FACTOR = 1e12, 1e5
@@ -120,7 +125,8 @@ class SkatingExtractor:
         self._device = device
         gpu = device.type == "cuda"
         self._threads = min(_GPU_READERS, os.cpu_count() or 1) if gpu else _CPU_READERS
-        self._new_batchers: dict[str, Callable[[], Batcher]] = {}
+        self._encoders: dict[str, tuple[Encoder, int, bool]] = {}
+        """By feature: the encoder, its batch size, and whether short batches are padded."""
         # Concurrent calls take turns at the encoders, which may be compiling, and fill the device's memory.
         self._encoding = threading.Lock()
         if settings is None:
@@ -128,18 +134,22 @@ class SkatingExtractor:
         frames = settings.frames_per_run
         build = partial(run_encoder, settings.video_encoder, frames, settings.size, device)
         encode = fastest_encoder("video encoder", build, device)
-        self._new_batchers["runs"] = partial(Batcher, encode, 32 if gpu else 32 // frames, padded=gpu)
+        self._encoders["runs"] = encode, 32 if gpu else 32 // frames, gpu
         if settings.sound_encoder:
             build = partial(sound_encoder, settings.sound_encoder, CLIP_SECONDS, device)
             encode = fastest_encoder("sound encoder", build, device)
-            self._new_batchers["audio"] = partial(Batcher, encode, 64 if gpu else 4, padded=False)
+            self._encoders["audio"] = encode, 64 if gpu else 4, False
 
     def extract(self, recordings: Iterable[Recording[RoutineCut]]) -> Iterator[Extracted | ExtractionFailure]:
         """Results come in the order they finish. A file must stay in place until its last one."""
-        batchers = {feature: new() for feature, new in self._new_batchers.items()}
+        decoding = threading.Event()
+        batchers = {
+            feature: Batcher(partial(_beside_decoders, encode, decoding), size, padded)
+            for feature, (encode, size, padded) in self._encoders.items()
+        }
         with (
             ThreadPoolExecutor(self._threads) as opener,
-            closing(interleave(self._readers(recordings, opener), self._threads, ahead=64)) as arrivals,
+            closing(interleave(self._readers(recordings, opener), self._threads, 64, decoding)) as arrivals,
         ):
             for arrival in arrivals:
                 if isinstance(arrival, _EncoderInput):
@@ -175,16 +185,42 @@ class SkatingExtractor:
         start, end = cut.start, min(cut.end or video.seconds, video.seconds)
         grid = ClipGrid.covering(end - start)
         numbers = video.timeline.numbers(start + grid.frame_times(settings.frames_per_run))
+        deblock = True
+        if settings.decodes_fast(min(video.width, video.height)):
+            spacing = RUN_FRAMES / settings.frames_per_run / FRAME_RATE
+            numbers = video.timeline.nearest_references(numbers, _LARGEST_SHIFT * spacing)
+            deblock = _needs_deblocking(video, settings.size)
         routine = _RoutineTokens(key, grid, TokenBuffer(len(numbers)), TokenBuffer(len(grid.clips)))
-        with closing(centre_crops(video, numbers, settings.size, self._device)) as runs:
-            for run in runs:
-                yield _EncoderInput("runs", run, routine.runs)
+        # The sound comes first, which keeps the encoders busy until the first pictures are decoded.
         if video.sound and settings.sound_encoder:
             with closing(sound_windows(video, start + grid.starts, CLIP_SECONDS, end)) as clips:
                 for clip in clips:
                     routine.audible |= bool(clip.any())
                     yield _EncoderInput("audio", torch.from_numpy(clip), routine.audio)
+        with closing(centre_crops(video, numbers, settings.size, self._device, deblock)) as runs:
+            for run in runs:
+                yield _EncoderInput("runs", run, routine.runs)
         yield routine
+
+
+def _needs_deblocking(video: Video, size: int) -> bool:
+    """Without it, faults add up from one keyframe to the next."""
+    timeline = video.timeline
+    drift = np.diff(timeline.keyframes, append=timeline.pts[-1]).max() * timeline.tick
+    shrinking = min(video.width, video.height) / size
+    return bool(shrinking < _SHRINKING_THAT_HIDES_BLOCKS or drift > _LONGEST_DRIFT_SECONDS)
+
+
+def _beside_decoders(encode: Encoder, decoding: threading.Event, inputs: Tensor) -> Tensor:
+    """While decoders take the cores, PyTorch's threads would spend their turns waiting for each other."""
+    threads = torch.get_num_threads()
+    if threads == 1 or not decoding.is_set():
+        return encode(inputs)
+    torch.set_num_threads(threads // 2)
+    try:
+        return encode(inputs)
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _open(recording: Recording) -> Video:
