@@ -59,6 +59,8 @@ from sidespin_models.strokes.settings import StrokeFeatures
 
 _NOBODY_FOUND = "No player was found, so the whole picture was used."
 _SCENE_SIZE = (18, 32)
+_POSE_MARGIN = 1.1
+"""Tighter than MediaPipe's, which shows the arms of a small player better."""
 _GPU_READERS = 12
 _MIN_CLIPS_PER_READER = 4
 
@@ -85,7 +87,7 @@ class StrokeExtractor:
     @cached_property
     def _blazepose(self) -> BlazePose | None:
         file = None if self._settings.pose else self._settings.landmarks
-        return BlazePose(file) if file else None
+        return BlazePose(file, _POSE_MARGIN) if file else None
 
     def extract(self, recordings: Iterable[Recording]) -> Iterator[Extracted | ExtractionFailure]:
         """Results come in the order they finish. A file must stay in place until its last one."""
@@ -158,7 +160,7 @@ class StrokeExtractor:
         if boxes is None:
             return None
         # The player may be hidden at this moment, and only the opponent in view.
-        if len(people) == 1 and clip.side not in (None, *sides_of(boxes.reshape(-1, 2, 2), width, height)):
+        if clip.side not in (None, *sides_of(boxes.reshape(-1, 2, 2), width, height)):
             return None
         return self._estimate(clip, boxes)
 
