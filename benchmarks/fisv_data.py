@@ -1,28 +1,32 @@
 """Fis-V's competition folders, and fits on them without the pipeline around."""
 
 import argparse
+import itertools
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import yaml
 from safetensors.numpy import save_file
 
 from sidespin.hashing import digest
 from sidespin.inference.bundle import local_device
-from sidespin.interface.samples import Sample, Scored
+from sidespin.interface.samples import Sample, Scored, grouped
+from sidespin.settings.load import merged
 from sidespin.sports.skating import SKATING, ScoreLimits, labels, metrics
-from sidespin_models.interface import Features, TrainingData
-from sidespin_models.skating import family
+from sidespin.tuning.cross_validation import CrossValidation
+from sidespin.tuning.folds import fold_of
+from sidespin_models.interface import Features
 from sidespin_models.skating.ensemble import CONFIG, SkatingEnsemble
+from sidespin_models.skating.sample import RoutineDetails
 from sidespin_models.skating.settings import PROFILES, SkatingRecipe
-from sidespin_models.training.context import TrainContext
 from sidespin_models.training.dataset import load_features
 
-RECIPE = SkatingRecipe(**PROFILES["cpu"]).for_kind("features[1024]")
+KIND = "features[1024]"
 
 
 @dataclass(frozen=True)
@@ -34,8 +38,11 @@ class TrainedFolder:
 class FisV:
     """The routines in date order, less those whose totals do not add up where the sheets give totals."""
 
-    def __init__(self, folder: Path, work: Path) -> None:
-        self.work, self.device = work, local_device("auto")
+    def __init__(self, folder: Path, work: Path, recipe: SkatingRecipe) -> None:
+        self.work, self.recipe = work, recipe
+        self.cross_validation = CrossValidation(
+            SKATING, self._features, work / "members", local_device("auto")
+        )
         self.samples: list[Sample] = []
         (work / "features").mkdir(parents=True, exist_ok=True)
         for sheet in folder.glob("*/labels.csv"):
@@ -54,10 +61,10 @@ class FisV:
             where=f"labels.csv line {line}",
             content=row["video"],
             files={"video": row["video"]},
-            kind="features[1024]",
+            kind=KIND,
             cut={},
             targets={name: row[name] for name in ("tes", "pcs")},
-            details={name: row[name] for name in ("skater", "discipline", "segment", "split") if name in row},
+            details={name: row[name] for name in RoutineDetails.model_fields if name in row},
         )
         self.samples.append(sample)
         if not self._features(sample).exists():
@@ -70,36 +77,42 @@ class FisV:
         return load_features(self._features(sample))
 
     def fit(
-        self,
-        recipe: SkatingRecipe,
-        train: Sequence[Sample],
-        validation: Sequence[Sample] = (),
-        measured: TrainedFolder | None = None,
+        self, train: Sequence[Sample], validation: Sequence[Sample] = (), refit: bool = False
     ) -> TrainedFolder:
         """Train as the pipeline does, unless the work folder already holds this fit."""
         seen = [[(sample.content, sample.targets) for sample in part] for part in (train, validation)]
-        folder = self.work / digest(recipe, recipe.TRAINING_REVISION, seen)
+        folder = self.work / digest(self.recipe, self.recipe.TRAINING_REVISION, seen, refit)
         if not (folder / CONFIG).exists():
-            examples = [
-                [SKATING.example(sample, self._features(sample)) for sample in part]
-                for part in (train, validation)
-            ]
-            data = TrainingData(train=examples[0], validation=examples[1])
-            members = {member: folder / member for member in family.members(recipe, data)}
-            for member, out in members.items():
-                earlier = measured.folder / member if measured else None
-                family.train(member, recipe, replace(data, measured=earlier), TrainContext(self.device), out)
-            family.assemble(members, recipe, data, self.device, folder)
+            with self.cross_validation.fit(self.recipe, train, validation, refit) as model:
+                assert isinstance(model, SkatingEnsemble)
+                model.save(folder)
         return TrainedFolder(folder, frozenset(sample.content for sample in [*train, *validation]))
 
+    def rolling_fits(self, count: int) -> Iterator[tuple[TrainedFolder, list[Sample]]]:
+        """For each of the last `count` competitions, a fit on all those before it, and its routines."""
+        competitions = list(grouped(self.samples, lambda sample: sample.competition).values())
+        for index in range(len(competitions) - count, len(competitions)):
+            fold = fold_of(SKATING, list(itertools.chain(*competitions[:index])), competitions[index])
+            yield self.fit(fold.train, fold.validation), fold.test
+
     def scored(
-        self, model: TrainedFolder, samples: Sequence[Sample], ridge_share: float | None = None
+        self,
+        model: TrainedFolder,
+        samples: Sequence[Sample],
+        ridge_share: float | None = None,
+        form: bool = False,
     ) -> list[Scored]:
-        fit = SkatingEnsemble.load(model.folder, self.device)
+        fit = self.load(model, form)
         if ridge_share is not None:
             fit.ridge_share = ridge_share
-        inputs = ((load_features(self._features(s)), SKATING.parse(s).details) for s in samples)
-        return SKATING.scored(samples, fit.predict(inputs))
+        return self.cross_validation.answer(fit, samples)
+
+    def load(self, model: TrainedFolder, form: bool = False) -> SkatingEnsemble:
+        """Every fit has the skaters' form, which changes nothing else in it. It is used only if asked for."""
+        fit = SkatingEnsemble.load(model.folder, self.cross_validation.device)
+        if not form:
+            fit.config.form = None
+        return fit
 
 
 @contextmanager
@@ -107,9 +120,12 @@ def from_command_line(description: str | None) -> Iterator[FisV]:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("folder", type=Path, help="Fis-V as competition folders")
     parser.add_argument("--keep", type=Path, help="keep the fits here, and reuse those that it holds")
+    parser.add_argument("--model", default="{}", help="changes to the cpu profile: '{ridge: {share: 1}}'")
     arguments = parser.parse_args()
+    changes = {"model": yaml.safe_load(arguments.model) | {"form": True}}
+    recipe = SkatingRecipe(**merged(PROFILES["cpu"], changes)).for_kind(KIND)
     with tempfile.TemporaryDirectory() as scratch:
-        yield FisV(arguments.folder, arguments.keep or Path(scratch))
+        yield FisV(arguments.folder, arguments.keep or Path(scratch), recipe)
 
 
 def figures(scored: Sequence[Scored]) -> dict[str, str]:
@@ -119,6 +135,7 @@ def figures(scored: Sequence[Scored]) -> dict[str, str]:
         "Spearman TES / PCS": "{tes_spearman:.3f} / {pcs_spearman:.3f}",
         "MSE TES / PCS": "{tes_mse:.2f} / {pcs_mse:.2f}",
         "Absolute error": "{loss:.2f}",
+        "Bias": "{bias:+.2f}",
         "Spearman within events": "{within_event_spearman:.2f}",
     }
     return {

@@ -3,34 +3,32 @@
 Choose settings with `fisv_crossval`, never with this.
 """
 
-from benchmarks.fisv_data import RECIPE, figures, from_command_line, print_table
+from benchmarks.fisv_data import figures, from_command_line, print_table
 from sidespin.evaluation.splits import split
 from sidespin.interface.settings import SplitSettings
 from sidespin.sports.skating import SKATING, metrics
-from sidespin_models.skating.settings import RidgeSettings
-
-OFFICIAL_RIDGE = RidgeSettings(share=0.9, components=256)
-"""All that the recipe for the official split changes in the `cpu` profile."""
 
 
 def main() -> None:
     with from_command_line(__doc__) as fisv:
-        train, test = ([s for s in fisv.samples if s.details["split"] == part] for part in ("train", "test"))
-        window = split(fisv.samples, SplitSettings(use_column=False), "skater")
-        model = RECIPE.model.model_copy(update={"ridge": OFFICIAL_RIDGE})
-        trials = {
-            "official": (RECIPE.model_copy(update={"model": model}), train, [], test),
-            "newest competitions": (RECIPE, window.train, window.validation, window.test),
+        splits = {
+            "official": split(fisv.samples, SplitSettings(), "skater"),
+            "newest competitions": split(fisv.samples, SplitSettings(use_column=False), "skater"),
         }
         rows = []
-        for name, (recipe, train, validation, test) in trials.items():
-            scored = fisv.scored(fisv.fit(recipe, train, validation), test)
+        for name, parts in splits.items():
+            train, validation, test = parts.train, parts.validation, parts.test
+            model = fisv.fit(train, validation)
+            scored = fisv.scored(model, test)
             baseline = SKATING.scored(test, SKATING.baseline(train + validation, test))
             others = {
                 blind: SKATING.scored(test, answers)
                 for blind, answers in SKATING.other_baselines(train + validation, test).items()
             }
-            for title, each in (others | {"recent mean": baseline, "sidespin": scored}).items():
+            ours = {"Mixer alone": fisv.scored(model, test, ridge_share=0), "sidespin": scored}
+            if name != "official":
+                ours["sidespin with form"] = fisv.scored(model, test, form=True)
+            for title, each in (others | {"recent mean": baseline} | ours).items():
                 rows.append({"Test set": name, "Routines": len(test), "Model": title} | figures(each))
             skill = metrics.skill(scored, baseline, others)
             print(f"Skill on the {name} test set: {skill.verdict}. {skill.sentence}")

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from rich.progress import track
 
-from benchmarks.fisv_data import RECIPE, FisV, TrainedFolder, from_command_line, print_table
+from benchmarks.fisv_data import FisV, TrainedFolder, from_command_line, print_table
 from sidespin.evaluation.gate import judge, served_fit
 from sidespin.evaluation.label_review import Question, review
 from sidespin.evaluation.results import ChampionResults, EvaluationResults, LabelResults
@@ -53,11 +53,9 @@ def questions(scored: Sequence[Scored], record: Sequence[Sequence[Scored]]) -> l
 
 def review_labels(fisv: FisV) -> list[dict]:
     """A row per competition, answered by a fit on all those before it."""
-    competitions = grouped(fisv.samples, lambda sample: sample.competition)
-    names, history = list(competitions), []
-    for count in track(range(FIRST_FIT, len(names)), "Answering", transient=True):
-        model = fisv.fit(RECIPE, [sample for name in names[:count] for sample in competitions[name]])
-        history.append(answered(fisv, model, competitions[names[count]]))
+    names = list(grouped(fisv.samples, lambda sample: sample.competition))
+    fits = track(fisv.rolling_fits(count := len(names) - FIRST_FIT), "Answering", count, transient=True)
+    history = [answered(fisv, model, samples) for model, samples in fits]
     rows = []
     for each in list(reviewed(SKATING, history, approved=names))[-ROUNDS:]:
         true, wrong = questions(each.answered.scored, [other.scored for other in each.record])
@@ -109,7 +107,8 @@ def checks_for(
 
 
 def promoted(fisv: FisV, measured: TrainedFolder, parts: Split) -> Champion:
-    refit, shared = fisv.fit(RECIPE, parts.samples, measured=measured), parts.train[-SHARED_SAMPLES:]
+    refit = fisv.fit(parts.train, parts.validation + parts.test, refit=True)
+    shared = parts.train[-SHARED_SAMPLES:]
     blind = metrics.losses(SKATING.scored(shared, SKATING.baseline(parts.train, shared))).mean()
     served, _ = served_fit(error(fisv, measured, shared), error(fisv, refit, shared), blind)
     return Champion(measured, refit if served == "refit" else measured)
@@ -123,7 +122,7 @@ def on_shuffled_labels(fisv: FisV, parts: Split, seed: int) -> TrainedFolder:
     seen = parts.train + parts.validation
     order = np.random.default_rng(seed).permutation(len(seen))
     shuffled = [s.model_copy(update={"targets": seen[i].targets}) for s, i in zip(seen, order, strict=True)]
-    return fisv.fit(RECIPE, shuffled[: len(parts.train)], shuffled[len(parts.train) :])
+    return fisv.fit(shuffled[: len(parts.train)], shuffled[len(parts.train) :])
 
 
 def replay(fisv: FisV, shuffle: bool = True) -> list[dict]:
@@ -137,7 +136,7 @@ def replay(fisv: FisV, shuffle: bool = True) -> list[dict]:
     rows = []
     for count in track(range(len(names) - ROUNDS + 1, len(names) + 1), "Replaying", transient=True):
         parts = split([s for s in fisv.samples if s.competition in names[:count]], SplitSettings(), "skater")
-        challenger = fisv.fit(RECIPE, parts.train, parts.validation)
+        challenger = fisv.fit(parts.train, parts.validation)
         *earlier, newest = grouped(parts.test, lambda sample: sample.competition).values()
         if not champions:
             record = {samples[0].competition: fisv.scored(challenger, samples) for samples in earlier}

@@ -1,9 +1,10 @@
-"""Skating-Mixer's training, beside a plain eager loop over the same network."""
+"""Skating-Mixer's training, beside a plain loop over the same network, eager and compiled."""
 
 import copy
 import datetime
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +15,21 @@ from torch.nn.utils.rnn import pad_sequence
 
 from benchmarks.speed.timing import EPOCHS, SpeedComparison, time_epochs, time_ways
 from sidespin_models.interface import Example, Features
-from sidespin_models.skating.features.dataset import COMPONENTS, TOTALS, RoutineBatch, RoutineDataset
+from sidespin_models.skating.features.dataset import COMPONENTS, TOTALS, RoutineDataset
 from sidespin_models.skating.features.extraction import RUNS_PER_CLIP
-from sidespin_models.skating.networks.mixer import MemoryUnit, Scan, StandardisedMixer
+from sidespin_models.skating.networks.mixer import MemoryUnit, Scan
+from sidespin_models.skating.networks.standardised import StandardisedMixer
 from sidespin_models.skating.sample import RoutineDetails, RoutineScores
 from sidespin_models.skating.settings import PROFILES, SkatingModel
 from sidespin_models.skating.training.scan import graphed_scans
-from sidespin_models.skating.training.train import mixer_objective, without_onednn
+from sidespin_models.skating.training.train import (
+    CropLoader,
+    Crops,
+    crop_losses,
+    mixer_objective,
+    prepare,
+    without_onednn,
+)
 from sidespin_models.training.context import TrainContext
 from sidespin_models.training.gradients import SampleRng
 from sidespin_models.training.trainer import train
@@ -40,7 +49,9 @@ class PlainLoop(nn.Module):
         for backward in (False, True):
             memory, cls = self.unit.first_memory.repeat(audio.shape[1], 1, 1), {}
             for clip in sorted(range(len(video)), reverse=backward):
-                with torch.autocast(audio.device.type, torch.bfloat16, self.tuned, cache_enabled=False):
+                with torch.autocast(
+                    audio.device.type, torch.bfloat16, self.tuned and audio.is_cuda, cache_enabled=False
+                ):
                     new_memory, cls[clip] = self.call(memory, sounds[clip], pictures[clip], backward)
                 memory = new_memory.where(present[clip, :, None, None], memory)
             all_cls.append(torch.cat([cls[clip] for clip in sorted(cls)], 1))
@@ -49,10 +60,10 @@ class PlainLoop(nn.Module):
 
 
 class PlainScan:
-    """`tuned` adds what stock PyTorch offers for batches of one shape: bfloat16, compile, a CUDA graph."""
+    """`tuned` adds what stock PyTorch offers for one shape: compile, and on a GPU bfloat16 and a graph."""
 
     def __init__(self, unit: MemoryUnit, tuned: bool = False) -> None:
-        self.loop, self.to_capture = PlainLoop(unit, tuned), tuned
+        self.loop, self.to_capture = PlainLoop(unit, tuned), tuned and unit.cls.is_cuda
 
     def __call__(
         self, audio: Tensor, runs: Tensor, clips: Tensor, lengths: Sequence[int]
@@ -79,7 +90,14 @@ def comparisons(device: torch.device) -> Iterator[SpeedComparison]:
     vectors = random.choice([133, 135, 137, 161], 160, p=[0.3, 0.35, 0.25, 0.1])
     routines = [{"video": random.standard_normal((count, 1024), np.float32)} for count in vectors]
     yield _epoch("features like Fis-V's", routines, settings, device)
-    routines = [random_routine(clips, 512, 384, random) for clips in random.choice([82, 85, 118, 122], 48)]
+    paper = settings.model_copy(
+        update={
+            "mixer": settings.mixer.model_copy(update={"movement": False}),
+            "training": settings.training.model_copy(update={"crop": 1, "distillation": 0}),
+        }
+    )
+    yield _epoch("the same in the paper's form", routines, paper, device)
+    routines = [random_routine(clips, 512, 384, random) for clips in random.choice([82, 85, 118, 122], 64)]
     yield _epoch("short and free programmes from video", routines, settings, device)
 
 
@@ -93,9 +111,7 @@ def random_routine(clips: int, video_width: int, audio_width: int, random: np.ra
     }
 
 
-def _prepared(
-    routines: Sequence[Features], settings: SkatingModel
-) -> tuple[RoutineDataset, StandardisedMixer]:
+def _prepared(routines: Sequence[Features], settings: SkatingModel) -> tuple[StandardisedMixer, CropLoader]:
     """The dataset keeps this few routines in memory, so their files can go."""
     with tempfile.TemporaryDirectory() as folder:
         examples = []
@@ -108,37 +124,33 @@ def _prepared(
                 )
             )
         dataset = RoutineDataset(examples, settings)
-    mixer = StandardisedMixer(dataset.domain, settings.mixer)
-    mixer.measure(dataset)
-    return dataset, mixer
+    return prepare(dataset, settings, seed=0)
 
 
 def _stepper(
-    mixer: StandardisedMixer, scan_of: Callable[[MemoryUnit], Scan], dropout: float, fused: bool
-) -> Callable[[RoutineBatch, Tensor], None]:
+    mixer: StandardisedMixer, scan_of: Callable[[MemoryUnit], Scan], settings: SkatingModel, fused: bool
+) -> Callable[[Crops], None]:
     mixer = copy.deepcopy(mixer)
     scan, optimizer = scan_of(mixer.network.unit), torch.optim.AdamW(mixer.parameters(), 1e-4, fused=fused)
 
-    def step(batch: RoutineBatch, scores: Tensor) -> None:
+    def step(crops: Crops) -> None:
         optimizer.zero_grad()
-        mixer.losses(mixer(batch, scan, SampleRng(range(len(scores))), dropout), scores).mean().backward()
+        crop_losses(mixer, settings, scan, crops, SampleRng(range(len(crops.scores)))).mean().backward()
         optimizer.step()
 
     return step
 
 
 def _step(routines: Sequence[Features], settings: SkatingModel, device: torch.device) -> SpeedComparison:
-    dataset, mixer = _prepared(routines, settings)
-    batch = RoutineBatch.of(list(dataset), dataset.domain.layout.audio_width).to(device)
-    mixer, dropout = mixer.to(device), settings.training.dropout
-    plain = _stepper(mixer, PlainScan, dropout, fused=False)
-    stock = _stepper(mixer, lambda unit: PlainScan(unit, tuned=True), dropout, fused=True)
-    ours = _stepper(mixer, lambda unit: next(iter(graphed_scans(unit).values())), dropout, fused=True)
-    ways = {
-        "plain": lambda: plain(batch, dataset.scores),
-        "best stock": lambda: stock(batch, dataset.scores),
-        "sidespin": lambda: ours(batch, dataset.scores),
+    mixer, load = _prepared(routines, settings)
+    crops = load(range(len(routines)), SampleRng(range(len(routines))))
+    mixer, crops = mixer.to(device), crops._replace(batch=crops.batch.to(device))
+    steps = {
+        "plain": _stepper(mixer, PlainScan, settings, fused=False),
+        "best stock": _stepper(mixer, partial(PlainScan, tuned=True), settings, fused=True),
+        "sidespin": _stepper(mixer, lambda unit: next(iter(graphed_scans(unit).values())), settings, True),
     }
+    ways = {name: partial(step, crops) for name, step in steps.items()}
     return SpeedComparison(
         "Skating-Mixer step, 16 routines of 120 clips", 1, "steps", time_ways(ways, device, 9)
     )
@@ -147,19 +159,21 @@ def _step(routines: Sequence[Features], settings: SkatingModel, device: torch.de
 def _epoch(
     what: str, routines: Sequence[Features], settings: SkatingModel, device: torch.device
 ) -> SpeedComparison:
-    dataset, mixer = _prepared(routines, settings)
+    mixer, load = _prepared(routines, settings)
     mixer, training = mixer.to(device), settings.training
-    step = _stepper(mixer, PlainScan, training.dropout, fused=False)
-    objective = mixer_objective(mixer, dataset, RoutineDataset([], settings, dataset.domain), settings)
+    steps = {"plain": _stepper(mixer, PlainScan, settings, fused=False)}
+    if device.type == "cpu":  # A stock CUDA graph takes one length only, so `_step` has it.
+        steps["best stock"] = _stepper(mixer, partial(PlainScan, tuned=True), settings, fused=True)
+    objective = mixer_objective(mixer, load, RoutineDataset([], settings, load.dataset.domain), settings)
 
-    def plain() -> None:
-        for indices in torch.randperm(len(dataset)).split(training.batch):
-            chosen = [dataset[index] for index in indices.tolist()]
-            step(RoutineBatch.of(chosen, dataset.domain.layout.audio_width), dataset.scores[indices])
+    def epoch(step: Callable[[Crops], None]) -> None:
+        for rows in torch.randperm(len(routines)).split(training.batch):
+            step(load(rows.tolist(), SampleRng(rows.tolist())))
 
     def ours(context: TrainContext) -> None:
         with without_onednn():
             train(mixer, objective, training, context, seed=0, stop_after=EPOCHS)
 
-    timings = time_ways({"plain": plain}, device, repeats=2) | {"sidespin": time_epochs(ours, device)}
-    return SpeedComparison(f"Skating-Mixer epoch, {what}", len(dataset), "routines", timings)
+    timings = time_ways({name: partial(epoch, step) for name, step in steps.items()}, device, repeats=2)
+    timings["sidespin"] = time_epochs(ours, device)
+    return SpeedComparison(f"Skating-Mixer epoch, {what}", len(routines), "routines", timings)

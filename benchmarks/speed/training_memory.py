@@ -1,11 +1,13 @@
-"""Peak memory of a skating training as its features grow past the gigabyte that is kept in memory.
+"""CPU time and peak memory of a whole skating fit on 1,000 routines like Fis-V's, and on 10,000.
 
-Run with `python -m benchmarks.speed.training_memory`. All routines read one file, which saves only disk.
+Run with `python -m benchmarks.speed.training_memory`. The Mixer trains for one epoch, so that the ridge's two
+solutions are most of the work. Routines differ by their features, so the larger set takes 2.8 GB of disk.
 """
 
 import datetime
 import multiprocessing
 import resource
+import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,34 +18,48 @@ from safetensors.numpy import save_file
 from sidespin_models.interface import Example, TrainingData
 from sidespin_models.skating import family
 from sidespin_models.skating.sample import RoutineDetails, RoutineScores
-from sidespin_models.skating.settings import SkatingRecipe
+from sidespin_models.skating.settings import PROFILES, SkatingRecipe
 from sidespin_models.training.context import TrainContext
 
-MODEL = {"mixer": {"width": 32, "knots": 8}, "training": {"epochs": 1}}
+SIZES = (1_000, 10_000)
+STEPS, WIDTH, COMPETITION = 135, 1024, 25
 
 
-def peak_megabytes(features: Path, routines: int) -> float:
-    recipe, device = SkatingRecipe.model_validate({"model": MODEL}), torch.device("cpu")
-    scores = np.random.default_rng(0).uniform(20, 40, routines).tolist()
-    examples = [
-        Example(features, RoutineScores(tes=x, pcs=x), RoutineDetails(), "cup", datetime.date.min)
-        for x in scores
-    ]
-    data, folder = TrainingData(examples, []), features.parent / str(routines)
+def write_routines(folder: Path) -> list[Example]:
+    random, examples = np.random.default_rng(0), []
+    pool = random.standard_normal((100 * STEPS, WIDTH)).astype(np.float16)
+    for number in range(max(SIZES)):
+        save_file({"video": pool[random.integers(len(pool), size=STEPS)]}, path := folder / str(number))
+        tes, pcs = random.uniform(20, 40, 2)
+        date = datetime.date(2015, 1, 1) + datetime.timedelta(weeks=number // COMPETITION)
+        examples.append(Example(path, RoutineScores(tes=tes, pcs=pcs), RoutineDetails(), str(date), date))
+    return examples
+
+
+def fit(examples: list[Example], folder: Path) -> tuple[float, float, float]:
+    """CPU seconds for the Mixer with its teacher and for the assembly, and the peak in megabytes."""
+    model = PROFILES["cpu"]["model"]
+    recipe = SkatingRecipe.model_validate({"model": model | {"training": model["training"] | {"epochs": 1}}})
+    data, device = TrainingData(examples, []), torch.device("cpu")
     [member] = family.members(recipe, data)
+    torch.optim.AdamW([torch.zeros(1)])  # Its first use imports much of PyTorch.
+    start = time.process_time()
     family.train(member, recipe, data, TrainContext(device), folder / member)
+    trained = time.process_time()
     family.assemble({member: folder / member}, recipe, data, device, folder)
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+    return trained - start, time.process_time() - trained, peak
 
 
 def main() -> None:
     with TemporaryDirectory() as scratch:
-        features = Path(scratch, "features")
-        save_file({"video": np.random.default_rng(0).standard_normal((60, 15, 2048), np.float32)}, features)
-        for routines in (250, 750):
+        examples = write_routines(Path(scratch))
+        for size in SIZES:
             with multiprocessing.get_context("spawn").Pool(1) as fresh:
-                peak = fresh.apply(peak_megabytes, [features, routines])
-            print(f"{routines * features.stat().st_size / 1e9:.1f} GB of features: {peak:.0f} MB")
+                mixer, assembly, peak = fresh.apply(fit, [examples[:size], Path(scratch, f"fit-{size}")])
+            print(
+                f"{size:,} routines: {mixer:.1f} s to train and {assembly:.1f} s to assemble, {peak:,.0f} MB"
+            )
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ _USUAL = (0.02, 0.5, 0.98)
 # A statistic is unusual, and then refused, at these multiples of the usual range's end.
 _UNUSUAL, _FOREIGN, _FOREIGN_IF_SUSPECT = 1.25, 2.5, 2.0
 _OTHER_SCALE, _OTHER_MOVEMENT = 1.4, 2.5
-_DISORDERED = 1.5
+_DISORDERED, _TOO_JUMPY_TO_TELL = 1.5, 0.9
 # Data from one venue have so narrow a range that a second venue lies far outside it. So foreign input must
 # also be far in terms of the training data's own variance, which is about 1.
 _FAR_UNEXPLAINED, _FAR_DISTANCE = 0.5, 5.0
@@ -47,6 +47,19 @@ class _Statistics(NamedTuple):
 
 
 @dataclass(frozen=True)
+class _Moments:
+    count: int
+    mean: Tensor
+    scatter: Tensor
+    """`[width, width]`: the sum of the centred steps' outer products."""
+
+    @classmethod
+    def of(cls, steps: Tensor) -> Self:
+        centred = steps - steps.mean(0)
+        return cls(len(steps), steps.mean(0), centred.T @ centred)
+
+
+@dataclass(frozen=True)
 class _Subspace:
     """The principal components of standardised steps."""
 
@@ -60,16 +73,19 @@ class _Subspace:
     """`[components]`."""
 
     @classmethod
-    def fit(cls, steps: Tensor) -> Self:
-        """From `[steps, width]`."""
-        mean, variance = steps.mean(0), steps.var(0, correction=0)
+    def fit(cls, parts: Sequence[_Moments]) -> Self:
+        """To the steps of all these parts together."""
+        count = sum(part.count for part in parts)
+        mean = torch.stack([part.count * part.mean for part in parts]).sum(0) / count
+        offsets = torch.stack([part.count**0.5 * (part.mean - mean) for part in parts])
+        covariance = sum((part.scatter for part in parts), offsets.T @ offsets) / count
+        variance = covariance.diagonal()
         deviation = (variance + 0.1 * variance.mean() + 1e-12).sqrt()
-        standardised = (steps - mean) / deviation
-        covariance = standardised.T @ standardised / len(steps)
+        covariance = covariance / deviation / deviation[:, None]
         # Dead channels, which small pictures leave, keep this from converging unless the diagonal is raised.
         raised, axes = torch.linalg.eigh(covariance.double() + torch.eye(len(mean), device=mean.device))
-        variances, axes = (raised - 1).to(steps.dtype), axes.to(steps.dtype)
-        kept = max(1, min(COMPONENTS, steps.shape[1] // 2, len(steps) // 4))
+        variances, axes = (raised - 1).to(mean.dtype), axes.to(mean.dtype)
+        kept = max(1, min(COMPONENTS, len(mean) // 2, count // 4))
         return cls(mean, deviation, axes[:, -kept:].contiguous(), variances[-kept:].clamp(min=1e-6))
 
     def statistics(self, steps: Tensor) -> Tensor:
@@ -79,11 +95,9 @@ class _Subspace:
         rest = standardised - along @ self.axes.T
         distance = (along.square() / self.variances).mean()
         scale = steps.square().mean().sqrt()
-        disorder = steps.new_tensor(torch.nan)
-        if len(steps) >= _STEPS_TO_JUDGE_ORDER:
-            disorder = standardised.diff(dim=0).square().mean() / (2 * standardised.var(0).mean() + 1e-12)
+        disorder = _disorder(standardised)
         return torch.stack(
-            [rest.square().mean(), distance, rest.var(0, correction=0).mean(), scale, disorder]
+            [rest.square().mean(), distance, (rest - rest.mean(0)).square().mean(), scale, disorder]
         )
 
 
@@ -105,16 +119,21 @@ class NoveltyDetector:
             for place, row in enumerate(rows)
         ]
         kept = [steps[_evenly(len(steps), _MOST_STEPS // len(rows))] for steps in map(steps_of, rows)]
-        held_out = []
-        for fold in set(folds):
-            others = _Subspace.fit(
-                torch.cat([steps for steps, its in zip(kept, folds, strict=True) if its != fold])
+        parts = {
+            fold: _Moments.of(
+                torch.cat([steps for steps, its in zip(kept, folds, strict=True) if its == fold])
             )
+            for fold in set(folds)
+        }
+        held_out = []
+        for fold in parts:
+            others = _Subspace.fit([part for its, part in parts.items() if its != fold])
             held_out += [
                 others.statistics(steps_of(row)) for row, its in zip(rows, folds, strict=True) if its == fold
             ]
         return cls(
-            _Subspace.fit(torch.cat(kept)), torch.stack(held_out).nanquantile(torch.tensor(_USUAL), dim=0)
+            _Subspace.fit(list(parts.values())),
+            torch.stack(held_out).nanquantile(torch.tensor(_USUAL), dim=0),
         )
 
     def save(self, folder: Path) -> None:
@@ -128,6 +147,14 @@ class NoveltyDetector:
         tensors = load_file(folder / FILE)
         usual = tensors.pop("usual")
         return cls(_Subspace(**tensors), usual)
+
+    def disorder(self, steps: Tensor) -> float:
+        """0 for `[steps, width]` that follow each other as in training, rising to 1 for a random order."""
+        usual = _UNUSUAL * _Statistics(*self.usual[-1].tolist()).disorder
+        if not usual < _TOO_JUMPY_TO_TELL:
+            return 0.0
+        found = _disorder(steps / self.subspace.deviation)
+        return float(((found - usual) / (1 - usual)).nan_to_num().clamp(0, 1))
 
     def concerns(self, steps: Tensor, *, precomputed: bool = False, suspect: bool = False) -> list[Concern]:
         """For one sample's `[steps, width]`.
@@ -159,6 +186,13 @@ class NoveltyDetector:
             message = "It looks unusual beside the training data, as a new venue may. Trust the answer less."
             return [Concern(message=message, refuses=False)]
         return []
+
+
+def _disorder(standardised: Tensor) -> Tensor:
+    if len(standardised) < _STEPS_TO_JUDGE_ORDER:
+        return standardised.new_tensor(torch.nan)
+    variance = (standardised - standardised.mean(0)).square().sum() / (len(standardised) - 1)
+    return standardised.diff(dim=0).square().sum(1).mean() / (2 * variance + 1e-12)
 
 
 def _evenly(count: int, most: int) -> Tensor:

@@ -35,7 +35,7 @@ def train_on_ray(run: RunContext, members: Sequence[str], report_progress: Calla
     connect(run.settings)
     compute = run.plan.compute
     capacity = Capacity.usable(run.settings, compute, compute.workers)
-    count = len(members)
+    count = max(len(members), 1)  # A model without members is still assembled.
     placement = capacity.place(run.settings, compute, count, compute.workers, cpus=1, grow_to=count)
     one_worker = {"num_cpus": placement.cpus, "num_gpus": placement.gpus}
     # A task that only waits for Ray Train's workers must leave the devices to them.

@@ -233,6 +233,10 @@ class Sport:
         details = self.details(**sample.details)
         return Labelled(sample.competition, sample.video, sample.where, cut, targets, details)
 
+    def dated_details(self, sample: Sample) -> SparseModel:
+        """What a model is told of a stored sample. A row without a date has its competition's."""
+        return self.details(**{"date": sample.date.isoformat()} | sample.details)
+
     def example(self, sample: Sample, features: Path) -> Example:
         parsed = self.parse(sample)
         return Example(features, parsed.targets, parsed.details, sample.competition, sample.date)

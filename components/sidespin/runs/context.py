@@ -93,7 +93,7 @@ class RunContext:
     def predict(self, model: Model, recipe: Recipe, samples: Sequence[Sample]) -> list[Scored]:
         """A model's answers for samples whose features are cached."""
         features = (read_features(self.store, key) for key in keys.feature_keys(recipe, samples))
-        details = (self.sport.parse(sample).details for sample in samples)
+        details = map(self.sport.dated_details, samples)
         try:
             return self.sport.scored(samples, model.predict(zip(features, details, strict=True)))
         except InputError as error:

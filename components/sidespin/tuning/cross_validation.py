@@ -38,7 +38,7 @@ class CrossValidation:
         return scored
 
     def answer(self, model: Model, samples: Sequence[Sample]) -> list[Scored]:
-        inputs = ((load_features(self.features(one)), self.sport.parse(one).details) for one in samples)
+        inputs = ((load_features(self.features(one)), self.sport.dated_details(one)) for one in samples)
         return self.sport.scored(samples, model.predict(inputs))
 
     @contextmanager

@@ -1,10 +1,12 @@
 """A trained skating model: its members, the folder it is kept in, and its predictions."""
 
+import datetime
 import itertools
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
+import numpy as np
 import torch
 from pydantic import BaseModel, Field, ValidationError
 from safetensors.torch import load_file, save_file
@@ -16,9 +18,11 @@ from sidespin_models.interface import Features
 from sidespin_models.novelty import NoveltyDetector
 from sidespin_models.recipe import STORED
 from sidespin_models.skating.features.dataset import COMPONENTS, TOTALS, Routine, RoutineBatch, TrainingDomain
+from sidespin_models.skating.form import Form
 from sidespin_models.skating.intervals import HalfWidths, intervals
-from sidespin_models.skating.networks.mixer import StandardisedMixer
 from sidespin_models.skating.networks.ridge import Ridge
+from sidespin_models.skating.networks.seasons import Seasons
+from sidespin_models.skating.networks.standardised import StandardisedMixer
 from sidespin_models.skating.prediction import ClipScores, RoutinePrediction
 from sidespin_models.skating.sample import RoutineDetails, RoutineScores
 from sidespin_models.skating.settings import SkatingModel
@@ -29,15 +33,21 @@ CONFIG = "model.json"
 WEIGHTS = "weights.safetensors"
 BATCH = 16
 HIGHEST_COMPONENT = 10.0
+_DISORDER_PENALTY = 0.5
+"""The share of its score that a routine loses when its steps are in random order."""
 
 
 class SkatingConfig(BaseModel, validate_by_name=True, serialize_by_alias=True):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
+    """Release 0.1.0 wrote 1."""
     settings: SkatingModel
     domain: TrainingDomain = Field(alias="experience")
     competitions: list[str] = []
     """Those that the Mixers were trained on."""
     half_widths: list[HalfWidths] = []
+    fitted_share: float = 1.0
+    """The ridge regression's, where the settings leave it open."""
+    form: Form | None = None
 
 
 class SkatingEnsemble(nn.Module):
@@ -46,10 +56,10 @@ class SkatingEnsemble(nn.Module):
     def __init__(self, config: SkatingConfig) -> None:
         super().__init__()
         self.config, settings = config, config.settings
-        self.mixers = [StandardisedMixer(config.domain, settings.mixer) for _ in range(settings.seeds)]
+        self.mixers = [StandardisedMixer(config.domain, settings) for _ in range(settings.mixers)]
         self.members = nn.ModuleList(self.mixers)
-        self.ridge = Ridge(config.domain, settings.ridge) if settings.ridge.share else None
-        self.ridge_share = settings.ridge.share
+        self.ridge = None if settings.ridge.share == 0 else Ridge(config.domain, settings, config.format == 1)
+        self.ridge_share = config.fitted_share if settings.ridge.share is None else settings.ridge.share
         self.novelty: NoveltyDetector | None = None
 
     def save(self, folder: Path) -> None:
@@ -77,7 +87,8 @@ class SkatingEnsemble(nn.Module):
         answers: list[RoutinePrediction] = []
         while batch := list(itertools.islice(conformed, BATCH)):
             routines, details = zip(*batch, strict=True)
-            answers += map(self._answer, self._timelines(routines), routines, details)
+            timelines = self._timelines(routines, [each.day for each in details], self.ridge_share)
+            answers += map(self._answer, timelines, routines, details)
         return answers
 
     def concerns(self, features: Features) -> list[Concern]:
@@ -93,42 +104,71 @@ class SkatingEnsemble(nn.Module):
             concerns += self.novelty.concerns(steps, precomputed=precomputed)
         return concerns
 
-    @torch.no_grad()
-    def mixer_scores(self, routines: Iterable[Routine]) -> Tensor:
+    def mixer_scores(self, routines: Iterable[tuple[Routine, datetime.date]]) -> Tensor:
         """The Mixers' TES and PCS, without the ridge regression: `[routines, 2]`."""
         scores, remaining = [], iter(routines)
         while batch := list(itertools.islice(remaining, BATCH)):
-            scores += [timeline.sum(0)[: len(TOTALS)] for timeline in self._mixer_timelines(batch)]
+            own, dates = zip(*batch, strict=True)
+            scores += [timeline.sum(0)[: len(TOTALS)] for timeline in self._timelines(own, dates, 0)]
         return torch.stack(scores)
 
-    def _mixer_timelines(self, routines: Sequence[Routine]) -> list[Tensor]:
-        batch = RoutineBatch.of(routines, self.config.domain.layout.audio_width)
-        by_mixer = (mixer.timelines(batch, EagerScan(mixer.network.unit)) for mixer in self.mixers)
-        return [torch.stack(each).mean(0).cpu().double() for each in zip(*by_mixer, strict=True)]
-
     @torch.no_grad()
-    def _timelines(self, routines: Sequence[Routine]) -> list[Tensor]:
-        timelines = self._mixer_timelines(routines)
-        if self.ridge:
-            for timeline, routine in zip(timelines, routines, strict=True):
-                timeline.lerp_(self.ridge.timeline(routine), self.ridge_share)
+    def _timelines(
+        self, routines: Sequence[Routine], dates: Sequence[datetime.date | None], ridge_share: float
+    ) -> list[Tensor]:
+        """`[clips, scores]` each. A part that has no share is not run."""
+        parts: list[tuple[float, list[Tensor], Seasons | None]] = []
+        if self.ridge and ridge_share > 0:
+            parts.append((ridge_share, list(map(self.ridge.timeline, routines)), self.ridge.seasons))
+        if ridge_share < 1:
+            batch = RoutineBatch.of(routines, self.config.domain.layout.audio_width)
+            for mixer in self.mixers:
+                own = mixer.timelines(batch, EagerScan(mixer.network.unit))
+                parts.append(((1 - ridge_share) / len(self.mixers), own, mixer.seasons))
+
+        scores = len(self.config.domain.scores)
+        timelines = [torch.zeros(len(routine.clips), scores, dtype=torch.float64) for routine in routines]
+        for share, own, seasons in parts:
+            levels = seasons(dates) if seasons else torch.zeros(len(routines))
+            for timeline, points, level in zip(timelines, own, levels, strict=True):
+                timeline += share * (points.cpu().double() + level / len(points))
         return timelines
 
     def _answer(self, timeline: Tensor, routine: Routine, details: RoutineDetails) -> RoutinePrediction:
         if not timeline.isfinite().all():
             raise InputError("The features hold values too large to score. Make them again.")
-        names, sums = self.config.domain.scores, timeline.sum(0)
-        highest = sums.new_tensor([HIGHEST_COMPONENT if name in COMPONENTS else torch.inf for name in names])
-        scores = sums.clamp(min=0).minimum(highest)
-        timeline = timeline + (scores - sums) / len(timeline)
+        if self.novelty:
+            # Quick change earns points, and nothing changes as quickly as steps in random order.
+            timeline = timeline * (1 - _DISORDER_PENALTY * self.novelty.disorder(routine.steps()))
+        scores, widths = self._possible(timeline.sum(0).numpy()), self.config.half_widths
+        warnings, shown = self.config.domain.warnings(routine, details), dict[str, Any]()
+        if form := self.config.form:
+            blind = np.array([scores.tes, scores.pcs])
+            earlier = form.earlier(details, details.day, blind.sum())
+            shown = {"blind_scores": scores, "earlier_marks": len(earlier)}
+            if earlier:
+                tes, pcs = form.forecast(earlier, details.day, blind)
+                components = timeline.sum(0)[len(TOTALS) :].numpy() * pcs / max(scores.pcs, 1)
+                scores, widths = self._possible(np.array([tes, pcs, *components])), form.half_widths or widths
+            else:
+                warnings.append(form.why_blind(details))
+
+        totals = timeline[:, : len(TOTALS)]
+        totals = totals + (totals.new_tensor([scores.tes, scores.pcs]) - totals.sum(0)) / len(totals)
         clips = [
             ClipScores(clip=clip, start=routine.starts[clip] if routine.starts else None, tes=tes, pcs=pcs)
-            for clip, (tes, pcs) in enumerate(timeline[:, : len(TOTALS)].tolist())
+            for clip, (tes, pcs) in enumerate(totals.tolist())
         ]
-        predicted = RoutineScores(**dict(zip(names, scores.tolist(), strict=True)))
         return RoutinePrediction(
-            scores=predicted,
+            scores=scores,
             timeline=clips,
-            intervals=intervals(self.config.half_widths, predicted, details),
-            warnings=self.config.domain.warnings(routine, details),
+            intervals=intervals(widths, scores, details),
+            warnings=warnings,
+            **shown,
         )
+
+    def _possible(self, scores: np.ndarray) -> RoutineScores:
+        """Within what judges can give."""
+        names = self.config.domain.scores
+        highest = [HIGHEST_COMPONENT if name in COMPONENTS else np.inf for name in names]
+        return RoutineScores(**dict(zip(names, scores.clip(0, highest).tolist(), strict=True)))

@@ -11,9 +11,11 @@ from safetensors.torch import load_file, save_file
 from sidespin_models.interface import Extractor, Features, TrainingData
 from sidespin_models.near_duplicates import find_near_duplicates
 from sidespin_models.novelty import NoveltyDetector
+from sidespin_models.skating.blend import blended_errors, ridge_share
 from sidespin_models.skating.ensemble import WEIGHTS, SkatingConfig, SkatingEnsemble
 from sidespin_models.skating.features.dataset import TOTALS, Routine, RoutineDataset
-from sidespin_models.skating.intervals import blended_errors, half_widths
+from sidespin_models.skating.form import Form
+from sidespin_models.skating.intervals import half_widths
 from sidespin_models.skating.settings import SkatingRecipe
 from sidespin_models.skating.training.train import train_mixer
 from sidespin_models.training.context import TrainContext
@@ -48,7 +50,7 @@ def summary(features: Features) -> np.ndarray:
 
 
 def members(recipe: SkatingRecipe, data: TrainingData) -> list[str]:
-    return [f"mixer-{number + 1}" for number in range(recipe.model.seeds)]
+    return [f"mixer-{number + 1}" for number in range(recipe.model.mixers)]
 
 
 def train(member: str, recipe: SkatingRecipe, data: TrainingData, context: TrainContext, out: Path) -> None:
@@ -78,7 +80,13 @@ def assemble(
         SkatingEnsemble.load(data.measured, device) if data.measured else ensemble, dataset
     )
     if ensemble.ridge:
-        errors = blended_errors(ensemble.ridge.fit(dataset).numpy(), errors, ensemble.ridge_share)
+        ridge, share = ensemble.ridge.fit(dataset)[:, : len(TOTALS)].numpy(), recipe.model.ridge.share
+        if share is None:
+            share = ridge_share(ridge, errors, [example.competition for example in dataset.examples])
+            ensemble.config.fitted_share = share
+        errors = blended_errors(ridge, errors, share)
+    if recipe.model.form:
+        ensemble.config.form = Form.fit(dataset.examples, errors)
     ensemble.config.half_widths = half_widths(dataset.examples, errors)
     ensemble.novelty = NoveltyDetector.fit(dataset.examples, lambda row: dataset[row].steps())
     ensemble.save(out)
@@ -87,8 +95,10 @@ def assemble(
 def _mixer_errors(ensemble: SkatingEnsemble, dataset: RoutineDataset) -> np.ndarray:
     """`[routines, 2]`, NaN for the competitions that this ensemble's Mixers were trained on."""
     errors, learnt = np.full((len(dataset), len(TOTALS)), np.nan), set(ensemble.config.competitions)
-    if rows := [row for row, example in enumerate(dataset.examples) if example.competition not in learnt]:
-        scores = ensemble.mixer_scores(ensemble.config.domain.layout.conform(dataset[row]) for row in rows)
+    rows = [row for row, example in enumerate(dataset.examples) if example.competition not in learnt]
+    if rows and ensemble.mixers:
+        conform = ensemble.config.domain.layout.conform
+        scores = ensemble.mixer_scores((conform(dataset[row]), dataset.dates[row]) for row in rows)
         errors[rows] = (scores - dataset.scores[rows, : len(TOTALS)]).numpy()
     return errors
 

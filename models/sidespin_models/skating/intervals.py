@@ -28,18 +28,6 @@ class HalfWidths(BaseModel, frozen=True):
     total: float
 
 
-def blended_errors(ridge: np.ndarray, mixer: np.ndarray, ridge_share: float) -> np.ndarray:
-    """The whole fit's errors, from its parts': each `[routines, 2]`, NaN where a part had learnt a routine.
-
-    The Mixers have few held-out errors. So the ridge's are kept, and scaled by what blending does to them.
-    """
-    blended = ridge_share * ridge + (1 - ridge_share) * mixer
-    both = np.isfinite(blended).all(axis=1)
-    if both.sum() < _FEWEST_ERRORS:
-        return ridge
-    return ridge * np.linalg.norm(blended[both], axis=0) / (np.linalg.norm(ridge[both], axis=0) + 1e-9)
-
-
 def half_widths(
     examples: Sequence[Example[RoutineScores, RoutineDetails]], errors: np.ndarray
 ) -> list[HalfWidths]:

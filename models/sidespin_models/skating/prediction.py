@@ -27,6 +27,11 @@ class ScoreIntervals(BaseModel, frozen=True):
 
 class RoutinePrediction(Prediction, frozen=True):
     scores: RoutineScores
+    """With `model.form`, the forecast."""
+    blind_scores: RoutineScores | None = None
+    """Only with `model.form`: the scores without the skater's earlier marks."""
+    earlier_marks: int | None = None
+    """Only with `model.form`: how many marks the forecast has used."""
     timeline: list[ClipScores] = []
     """Adds up to `scores`. The baseline has none."""
     intervals: ScoreIntervals | None = None

@@ -1,11 +1,16 @@
 """A routine as a label sheet describes it."""
 
+import datetime
+import re
+import unicodedata
+
 from sidespin_models.interface import SparseModel
 
 END_SLACK = 1.0
 """Sheets give times to the second, so a routine may end this many seconds after its video."""
 SOUND_SLACK = 3
 """Extractors treat a video's end differently, so sound features may be this many rows off, or 5%."""
+_PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "æ": "ae", "œ": "oe", "\u0131": "i"})
 
 
 class RoutineCut(SparseModel, frozen=True):
@@ -59,3 +64,22 @@ class RoutineDetails(SparseModel, frozen=True):
     deductions: float | None = None
     total: float | None = None
     split: str | None = None
+
+    @property
+    def day(self) -> datetime.date | None:
+        return datetime.date.fromisoformat(self.date) if self.date else None
+
+
+def skater_key(name: str) -> str:
+    """The same for "Yu-Na Kim", "KIM, Yuna" and "yuna kim (KOR)". Empty if it has no letter or digit.
+
+    Each partner's letters are taken as a ring, which forgets both spaces and which name came first.
+    """
+    name = unicodedata.normalize("NFKD", name).casefold().translate(_PLAIN_LETTERS)
+    rings = []
+    for partner in re.split(r"[/&]|\sand\s", re.sub(r"\([a-z]{3}\)", "", name)):
+        letters = "".join(filter(str.isalnum, partner))
+        # A number is no ring: 12 is not 21.
+        turns = [turn for turn in range(len(letters)) if not letters[turn - 1 : turn + 1].isdigit()]
+        rings += [min(letters[turn:] + letters[:turn] for turn in turns)] if letters else []
+    return "/".join(sorted(rings))

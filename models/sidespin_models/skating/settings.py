@@ -52,6 +52,11 @@ class MixerSize(Section):
     knots: int = Field(
         32, ge=2, description="Points at which the CLS Mixer learns weights, interpolated to any length."
     )
+    movement: Annotated[bool, Added(before=False)] = Field(
+        True,
+        description="Tokens are whitened, and joined by their changes and their place in the routine. "
+        "false gives the paper's plain features.",
+    )
 
 
 class MixerTraining(TrainerSettings):
@@ -68,16 +73,21 @@ class MixerTraining(TrainerSettings):
     dropout: float = Field(
         0.1, ge=0, lt=1, description="Dropout rate of the feature channels, per routine and step."
     )
+    crop: Annotated[float, Added(before=1.0)] = Field(
+        1.0, gt=0, le=1, description="The share of a routine that a step sees, from a random start."
+    )
+    distillation: Annotated[float, Added(before=0.0)] = Field(
+        1.0, ge=0, description="The weight of the ridge regression's points for each clip in the loss."
+    )
 
 
 class RidgeSettings(Section):
     """The ridge regression on statistics of a whole routine, which stands beside the Mixer."""
 
-    share: float = Field(
-        0.85,
-        ge=0,
-        lt=1,
-        description="The ridge regression's weight in each score. 0 gives the Mixer's alone.",
+    share: Annotated[float, Field(ge=0, le=1)] | None = Field(
+        None,
+        description="The ridge regression's weight in each score. null fits it on held-out competitions. "
+        "0 gives the Mixer alone, and with 1 no Mixer is trained.",
     )
     penalty: float = Field(0.05, gt=0, description="The L2 penalty, with statistics of about unit variance.")
     components: int = Field(128, ge=1, description="Principal components whose products are statistics.")
@@ -93,18 +103,29 @@ class SkatingModel(Section):
     half_life_years: float | None = Field(
         3.0, ge=0.1, description="A routine this much older counts half. null counts all alike."
     )
+    seasons: Annotated[bool, Added(before=False)] = Field(
+        True, description="Scores follow the level of the marks at a routine's date, or else the newest."
+    )
+    form: Annotated[bool, Added(before=False)] = Field(
+        False, description="Also use the skater's earlier marks, for a forecast beside the blind score."
+    )
     vectors_per_clip: int = Field(
         4, ge=1, description="Consecutive vectors that form a clip, for features of shape `[vectors, dim]`."
     )
 
+    @property
+    def mixers(self) -> int:
+        return 0 if self.ridge.share == 1 else self.seeds
+
 
 class SkatingRecipe(Recipe):
-    TRAINING_REVISION: ClassVar[int] = 2
+    TRAINING_REVISION: ClassVar[int] = 3
     SEARCH_SPACE: ClassVar[dict[str, Any]] = {
-        "model.training.rate": {"times": 4},
-        "model.training.dropout": {"low": 0, "high": 0.5},
-        "model.ridge.penalty": {"times": 10},
-        "model.half_life_years": {"times": 4},
+        "model.ridge.penalty": {"times": 5},
+        "model.ridge.components": [64, 128, 192],
+        "model.training.rate": {"times": 3},
+        "model.training.crop": [0.2, 0.5, 1.0],
+        "model.training.distillation": [0.0, 0.3, 1.0, 3.0],
     }
 
     features: SkatingFeatures | None = Field(SkatingFeatures(), description="The frozen encoders.")
@@ -118,13 +139,24 @@ class SkatingRecipe(Recipe):
     def for_kind(self, kind: str) -> Self:
         return self if kind == VIDEO else self.model_copy(update={"features": None})
 
+    def for_member(self, member: str) -> object:
+        return self.seed, self.model.model_dump(exclude={"seeds": True, "form": True, "ridge": {"share"}})
+
 
 PROFILES: dict[str, dict[str, Any]] = {
     "cpu": {
         "features": CPU_FEATURES,
         "model": {
             "mixer": {"width": 32, "knots": 8},
-            "training": {"epochs": 12, "rate": 2e-3, "weight_decay": 0.05, "keep": "last"},
+            "training": {
+                "epochs": 12,
+                "batch": 32,
+                "rate": 2e-3,
+                "weight_decay": 0.05,
+                "keep": "last",
+                "dropout": 0,
+                "crop": 0.2,
+            },
             "vectors_per_clip": 8,
         },
     },
@@ -133,6 +165,6 @@ PROFILES: dict[str, dict[str, Any]] = {
 
 DEMO_MODEL: dict[str, Any] = {
     "mixer": {"width": 16, "knots": 4},
-    "training": {"epochs": 30, "rate": 5e-3, "weight_decay": 0.05, "keep": "last"},
+    "training": {"epochs": 30, "batch": 16, "rate": 5e-3, "weight_decay": 0.05, "keep": "last"},
 }
 """Learns the synthetic competitions in seconds."""

@@ -16,10 +16,10 @@ CPU = torch.device("cpu")
 DETAILS = RoutineDetails(discipline="women", segment="short")
 
 
-def recipe_of(epochs=3, share=0.5, seeds=1, **training):
+def recipe_of(epochs=3, share=0.5, seeds=1, model=None, **training):
     training = {"epochs": epochs, "rate": 1e-2, "dropout": 0.1, "keep": "last"} | training
-    model = {"mixer": {"width": 16, "knots": 4}, "training": training, "ridge": {"share": share}}
-    return SkatingRecipe(model=model | {"seeds": seeds})
+    usual = {"mixer": {"width": 16, "knots": 4}, "training": training, "ridge": {"share": share}}
+    return SkatingRecipe(model=usual | {"seeds": seeds} | (model or {}))
 
 
 def from_video(random, clips=5, width=12, sound=True):

@@ -1,3 +1,4 @@
+import copy
 import datetime
 import functools
 import json
@@ -13,6 +14,7 @@ from safetensors.torch import load_file
 from sidespin_models.errors import InputError
 from sidespin_models.interface import TrainingData
 from sidespin_models.skating import family
+from sidespin_models.skating.features.dataset import Routine, RoutineBatch
 from sidespin_models.skating.sample import RoutineDetails
 from sidespin_models.skating.settings import PROFILES, SkatingRecipe
 from sidespin_models.skating.training.train import train_mixer
@@ -30,6 +32,8 @@ from tests.models.skating.sample_routines import (
 )
 from tests.models.threads import at_once
 from tests.models.training.workers import keeping, run_in_subgroup
+
+PAPER_FORM = {"mixer": {"width": 16, "knots": 4, "movement": False}, "seasons": False}
 
 
 def mixed_routines(count, seed=0):
@@ -83,6 +87,8 @@ def test_the_saved_config_keeps_its_keys(fit, tmp_path):
         "experience",
         "competitions",
         "half_widths",
+        "fitted_share",
+        "form",
     ]
 
 
@@ -188,16 +194,49 @@ def test_both_models_learn_from_a_fall_far_back_in_a_long_routine_which_shows_as
         assert min(answer.timeline, key=lambda row: row.tes).clip in (3, 4, 5)
 
 
-def test_recent_seasons_count_more(tmp_path):
-    features = from_video(np.random.default_rng(0), clips=1)
-    old, new = (
-        examples_of(
-            tmp_path / str(year), [(features, {"tes": tes, "pcs": 20})] * 2, datetime.date(year, 1, 1)
-        )
-        for year, tes in ((2018, 20), (2024, 30))
-    )
-    fit = fit_on(tmp_path, TrainingData(old + new, []), recipe_of(epochs=60, dropout=0))
-    assert predicted(fit, [(features, RoutineDetails())], "tes")[0] == pytest.approx(28, abs=0.3)
+def two_seasons(folder):
+    """The same routine, marked 20 in 2018 and 30 in 2024."""
+    features, examples = from_video(np.random.default_rng(0), clips=1), []
+    for year, tes in ((2018, 20), (2024, 30)):
+        routines = [(features, {"tes": tes, "pcs": 20})] * 2
+        examples += examples_of(folder / str(year), routines, datetime.date(year, 1, 1))
+    return features, TrainingData(examples, [])
+
+
+def test_recent_seasons_count_more_also_in_the_papers_form(tmp_path):
+    features, data = two_seasons(tmp_path)
+    fit = fit_on(tmp_path, data, recipe_of(epochs=60, dropout=0, distillation=0, model=PAPER_FORM))
+    assert fit.mixers[0].network.video_projection.in_features == 12
+    assert predicted(fit, [(features, None)], "tes")[0] == pytest.approx(28, abs=0.3)
+
+
+def test_both_parts_score_at_the_level_of_the_routines_season_and_follow_the_trend_for_a_year(tmp_path):
+    features, data = two_seasons(tmp_path)
+    fit = fit_on(tmp_path, data, recipe_of())
+    dates = ("2018-01-01", "2024-01-01", None, "2025-01-02", "2040-01-01")
+    for fit.ridge_share in (0, 1):
+        answers = fit.predict((features, RoutineDetails(date=date)) for date in dates)
+        old, newest, undated, coming, distant = (answer.scores.tes for answer in answers)
+        assert (old, newest) == pytest.approx((20, 30), abs=1)
+        assert undated == pytest.approx(newest, abs=1e-4) and distant == pytest.approx(coming, abs=1e-4)
+        assert 0.5 < coming - newest < 2
+
+
+def test_the_ridge_alone_trains_no_mixer_and_answers_as_beside_one(tmp_path, fit):
+    alone, routines = fitted(tmp_path, mixed_routines(4), recipe_of(share=1)), mixed_routines(3, seed=1)
+    assert family.members(recipe_of(share=1), None) == alone.mixers == []
+    beside = copy.copy(fit)
+    beside.ridge_share = 1
+    np.testing.assert_allclose(predicted(alone, routines, "tes"), predicted(beside, routines, "tes"))
+
+
+def test_a_crop_gives_the_mixer_what_the_whole_routine_gives_it(fit):
+    routine = Routine.of(from_video(np.random.default_rng(0), clips=20), 1)
+    whole = fit.mixers[0].movement(RoutineBatch.of([routine], 0))[routine.clips]
+    parts = (slice(0, 3), slice(8, 12), slice(17, 20))
+    crops = RoutineBatch.of([routine.crop(part) for part in parts], 0)
+    expected = torch.cat([whole[part] for part in parts])
+    torch.testing.assert_close(fit.mixers[0].movement(crops)[crops.clips], expected, atol=1e-3, rtol=0)
 
 
 def weights_after(data, context):

@@ -12,10 +12,9 @@ from sidespin_models.input_checks import check_features
 from sidespin_models.interface import TrainingData
 from sidespin_models.novelty import NoveltyDetector
 from sidespin_models.skating import family
-from sidespin_models.skating.intervals import blended_errors, half_widths, intervals
-from sidespin_models.skating.networks.ridge import _forecasts
+from sidespin_models.skating.intervals import half_widths, intervals
 from sidespin_models.skating.sample import RoutineDetails, RoutineScores
-from tests.models.skating.sample_routines import CPU, DETAILS, examples_of, fit_on, recipe_of
+from tests.models.skating.sample_routines import CPU, DETAILS, examples_of, fit_on, predicted, recipe_of
 
 WIDTH = 24
 LOOKS = np.random.default_rng(0).normal(size=(7, WIDTH))
@@ -78,25 +77,6 @@ def test_the_mixer_alone_has_intervals_from_what_the_measured_fit_did_not_learn(
     )
 
 
-def test_forecasts_are_those_of_a_ridge_on_the_earlier_competitions():
-    generator = torch.Generator().manual_seed(0)
-    design, scores = torch.randn(20, 5, generator=generator).double(), torch.randn(20, generator=generator)
-    system, numbers = design @ design.T + torch.eye(20), torch.randperm(20, generator=generator) % 5
-    found = _forecasts(system, scores.double(), numbers)
-    assert found[numbers < 2].isnan().all()
-    for number in range(2, 5):
-        before, own = numbers < number, numbers == number
-        duals = torch.linalg.solve(system[before][:, before], scores[before].double())
-        torch.testing.assert_close(found[own], system[own][:, before] @ duals)
-
-
-def test_a_poor_mixer_widens_the_ridges_errors():
-    ridge, mixer = np.ones((8, 2)), np.full((8, 2), np.nan)
-    np.testing.assert_array_equal(blended_errors(ridge, mixer, 0.75), ridge)
-    mixer[4:] = 5
-    np.testing.assert_allclose(blended_errors(ridge, mixer, 0.75), 2 * ridge)
-
-
 @pytest.mark.parametrize(("free_skates", "half_width"), [(30, 9), (2, 6)])
 def test_each_segment_has_its_own_width_or_borrows_one_in_proportion(examples, free_skates, half_width):
     def skated(segment, score):
@@ -135,6 +115,14 @@ def test_junk_is_refused_and_is_still_scored_for_evaluation(fit, unseen, kind):
         junk = {"video": FEATURES[kind](features["video"], random).astype(np.float32)}
         assert any(concern.refuses for concern in fit.concerns(junk))
     assert fit.predict([(junk, DETAILS)])[0].scores.tes >= 0
+
+
+def test_a_routine_shuffled_in_time_scores_lower_and_a_real_one_loses_nothing(fit, unseen):
+    random = np.random.default_rng(0)
+    shuffled = [({"video": random.permutation(features["video"])}, None) for features, _ in unseen[:20]]
+    for score in ("tes", "pcs"):
+        assert (predicted(fit, shuffled, score) < predicted(fit, unseen[:20], score)).all()
+    assert np.mean([fit.novelty.disorder(torch.tensor(features["video"])) for features, _ in unseen]) < 0.001
 
 
 def test_a_little_padding_is_only_warned_of(unseen):

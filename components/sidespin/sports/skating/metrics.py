@@ -10,7 +10,7 @@ from sidespin.interface.checks import NO_SKILL, Check, Verdict
 from sidespin.interface.samples import Labelled, Scored, grouped
 from sidespin.interface.sport import Explanation, Metric
 from sidespin_models.skating.prediction import RoutinePrediction
-from sidespin_models.skating.sample import RoutineCut, RoutineDetails, RoutineScores
+from sidespin_models.skating.sample import RoutineCut, RoutineDetails, RoutineScores, skater_key
 
 LabelledRoutine: TypeAlias = Labelled[RoutineCut, RoutineScores, RoutineDetails]
 ScoredRoutine: TypeAlias = Scored[RoutineCut, RoutineScores, RoutineDetails, RoutinePrediction]
@@ -81,7 +81,7 @@ def other_baselines(
     train: Iterable[LabelledRoutine], samples: Iterable[LabelledRoutine]
 ) -> dict[str, list[RoutinePrediction]]:
     def skater(one: LabelledRoutine) -> tuple[str, tuple[str, str]]:
-        return (one.details.skater or "").casefold(), event_of(one.details)
+        return skater_key(one.details.skater or ""), event_of(one.details)
 
     train, samples = list(train), list(samples)
     earlier = grouped((one for one in train if one.details.skater), skater)
@@ -120,7 +120,7 @@ def skill(
     """Whether routines are ranked within events better than by chance, and scored better than blind.
 
     The overall mean must be beaten too, as one odd competition makes the recent mean easy to beat. The
-    skater's form need not be: it knows who skates, which the model is not told.
+    skater's form need not be: it knows who skates, which by default the model is not told.
     """
     spearman, freedom = _within_events(scored)
     loss, recent, bias = losses(scored).mean(), losses(baseline).mean(), errors(scored).mean()

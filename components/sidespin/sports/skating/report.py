@@ -20,6 +20,7 @@ PredictedRoutine: TypeAlias = Predicted[RoutineCut, RoutineScores, RoutineDetail
 COLUMNS = ("discipline", "segment", "place", "skater", "video", "start", "tes", "pcs", "deductions", "total")
 TOTAL_INTERVAL = ("total_low", "total_high")
 PART_INTERVALS = ("tes_low", "tes_high", "pcs_low", "pcs_high")
+BLIND_COLUMNS = ("blind_total", "earlier_marks")
 MARK_COLUMNS = ("judged_tes", "judged_pcs", "total_error")
 SCORE_NAMES = {"total": "Total", "tes": "Technical (TES)", "pcs": "Components (PCS)"}
 FORMATS: Mapping[str, str] = {".csv": "standings", ".png": "timelines", ".svg": "timelines"}
@@ -126,7 +127,7 @@ def table(predicted: Sequence[PredictedRoutine], brief: bool = False) -> Table:
             _row(one) for one in event if not one.answer
         ]
     rest = MARK_COLUMNS if brief else (*PART_INTERVALS, *MARK_COLUMNS, *REMARK_COLUMNS)
-    return Table.of((*COLUMNS, *TOTAL_INTERVAL, *rest), rows, "Predicted standings")
+    return Table.of((*COLUMNS, *TOTAL_INTERVAL, *BLIND_COLUMNS, *rest), rows, "Predicted standings")
 
 
 def _row(one: PredictedRoutine) -> Json:
@@ -138,6 +139,8 @@ def _row(one: PredictedRoutine) -> Json:
         return row
     scores, intervals = one.answer.scores, one.answer.intervals
     row |= {"tes": scores.tes, "pcs": scores.pcs, "total": _total(scores, one.details)}
+    if blind := one.answer.blind_scores:
+        row |= zip(BLIND_COLUMNS, (_total(blind, one.details), one.answer.earlier_marks), strict=True)
     if one.marks:
         row["total_error"] = row["total"] - _total(one.marks, one.details)
     if intervals:
@@ -154,6 +157,11 @@ def summary(predicted: PredictedRoutine) -> AnswerSummary:
         low, high = row.get(f"{score}_low"), row.get(f"{score}_high")
         interval = "" if low is None else f"80% interval: {low:.1f} to {high:.1f}"
         figures.append(KeyFigure(name, f"{row[score]:.1f}", interval))
+    if marks := row.get("earlier_marks"):
+        note = (
+            f"The other figures also use {marks} earlier {'mark' if marks == 1 else 'marks'} of this skater."
+        )
+        figures.append(KeyFigure("Blind total", f"{row['blind_total']:.1f}", note))
     if predicted.answer.intervals:
         caption = "For about 8 routines in 10, the judges' score lies within the interval."
     else:

@@ -1,9 +1,11 @@
 """Routines' stored features as the networks read them: one, a batch, or a labelled dataset."""
 
+import datetime
 import functools
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import torch
 from pydantic import BaseModel
@@ -22,6 +24,18 @@ COMPONENTS = ("skating_skills", "transitions", "performance", "composition", "in
 CATEGORIES = ("discipline", "segment")
 LENGTH_TOLERANCE = 1.25
 LENGTH_LIMIT = 5
+CROP_MARGIN = 4
+"""A crop keeps this many steps on either side, to tell how its own steps change."""
+_MEMORY = 2**29
+"""Bytes of features that are kept in memory."""
+
+
+class Place(NamedTuple):
+    """Where a crop lies in its whole routine."""
+
+    first_run: int
+    runs: int
+    clips: int
 
 
 @dataclass(frozen=True)
@@ -37,6 +51,7 @@ class Routine:
     runs_per_step: int
     form: str
     """What the features were made from, in words."""
+    cropped_from: Place | None = None
 
     @classmethod
     def of(cls, features: Features, vectors_per_clip: int) -> Self:
@@ -59,8 +74,21 @@ class Routine:
 
     def steps(self, stride: int | None = None) -> Tensor:
         """The picture as `[steps, video width]`. A step of raw video is 1.28 s, and may overlap the next."""
-        window = min(self.runs_per_step, len(self.runs))
+        if (window := min(self.runs_per_step, len(self.runs))) == 1:
+            return self.runs.float()
         return self.runs.float().unfold(0, window, stride or window).mean(-1)
+
+    def crop(self, clips: slice) -> Self:
+        indices, margin = self.clips[clips], CROP_MARGIN * self.runs_per_step
+        first = max(int(indices[0, 0]) - margin, 0)
+        return replace(
+            self,
+            runs=self.runs[first : int(indices[-1, -1]) + margin + 1],
+            clips=indices - first,
+            audio=None if self.audio is None else self.audio[clips],
+            starts=self.starts and self.starts[clips],
+            cropped_from=Place(first, len(self.runs), len(self.clips)),
+        )
 
 
 class FeatureLayout(BaseModel, frozen=True):
@@ -139,6 +167,8 @@ class RoutineBatch:
     run_counts: list[int]
     lengths: list[int]
     """Each routine's number of clips."""
+    places: list[Place]
+    runs_per_step: int
 
     @classmethod
     def of(cls, routines: Sequence[Routine], audio_width: int) -> Self:
@@ -154,6 +184,8 @@ class RoutineBatch:
             torch.cat(audio),
             [len(routine.runs) for routine in routines],
             [len(routine.clips) for routine in routines],
+            [each.cropped_from or Place(0, len(each.runs), len(each.clips)) for each in routines],
+            routines[0].runs_per_step,
         )
 
     def to(self, device: torch.device) -> Self:
@@ -172,6 +204,10 @@ class TrainingDomain(BaseModel, frozen=True):
     longest: int
     """In clips."""
     knows_silence: bool
+
+    def log_length(self, clips: int) -> float:
+        """Held within the training range."""
+        return math.log(min(max(clips, self.shortest), self.longest))
 
     def check_length(self, routine: Routine) -> list[Concern]:
         """Whether precomputed features are too few or too many to be one routine."""
@@ -215,7 +251,7 @@ class RoutineDataset:
         self.examples = examples
         self.half_life_years = settings.half_life_years
         prepare = functools.partial(Routine.of, vectors_per_clip=settings.vectors_per_clip)
-        self.routines = FeatureDataset([example.features for example in examples], prepare)
+        self.routines = FeatureDataset([example.features for example in examples], prepare, _MEMORY)
         self.domain = domain or self._find_domain()
 
     def __len__(self) -> int:
@@ -226,6 +262,22 @@ class RoutineDataset:
 
     def __iter__(self) -> Iterator[Routine]:
         return map(self.domain.layout.conform, self.routines)
+
+    def spread_rows(self, most: int) -> list[int]:
+        """All rows, or the `most` that are evenly spread over them."""
+        return torch.linspace(0, len(self) - 1, min(len(self), most)).round().long().tolist()
+
+    @functools.cached_property
+    def dates(self) -> list[datetime.date]:
+        return [example.details.day or example.date for example in self.examples]
+
+    @functools.cached_property
+    def competitions(self) -> list[Tensor]:
+        """The rows of each, in date order."""
+        rows: dict[tuple[datetime.date, str], list[int]] = {}
+        for row, example in enumerate(self.examples):
+            rows.setdefault((example.date, example.competition), []).append(row)
+        return [torch.tensor(rows[key]) for key in sorted(rows)]
 
     @functools.cached_property
     def scores(self) -> Tensor:

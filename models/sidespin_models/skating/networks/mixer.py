@@ -12,14 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from sidespin_models.skating.features.dataset import (
-    RoutineBatch,
-    RoutineDataset,
-    Standardiser,
-    TrainingDomain,
-)
 from sidespin_models.skating.settings import MixerSize
-from sidespin_models.training.gradients import SampleRng
 
 BOTTLENECK = 4
 """A bottleneck MLP is this many times narrower than the memory."""
@@ -161,57 +154,3 @@ class SkatingMixer(nn.Module):
         cls = self.cls_mixer(cls, present)
         memory = self.memory_norm(memory)[:, None].expand_as(cls)
         return self.head(torch.cat([cls, memory], 2)) * present / counts
-
-
-class StandardisedMixer(nn.Module):
-    """The network sees features and scores standardised; this holds the means and deviations."""
-
-    score_mean: Tensor
-    score_deviation: Tensor
-
-    def __init__(self, domain: TrainingDomain, size: MixerSize) -> None:
-        super().__init__()
-        layout, scores = domain.layout, len(domain.scores)
-        audio_width = max(layout.audio_width, 1)
-        self.video = Standardiser(layout.video_width)
-        self.audio = Standardiser(audio_width)
-        self.network = SkatingMixer(layout.video_width, audio_width, layout.tokens, scores, size)
-        self.register_buffer("score_mean", torch.zeros(scores))
-        self.register_buffer("score_deviation", torch.ones(scores))
-
-    def measure(self, dataset: RoutineDataset) -> None:
-        self.video.measure(routine.runs for routine in dataset)
-        self.audio.measure(routine.audio for routine in dataset if routine.audio is not None)
-        self.score_mean = dataset.scores.nanmean(0)
-        self.score_deviation = (dataset.scores - self.score_mean).square().nanmean(0).sqrt().clamp(min=0.1)
-
-    def forward(
-        self, batch: RoutineBatch, scan: Scan, rng: SampleRng | None = None, dropout: float = 0
-    ) -> Tensor:
-        """Standardised contributions: `[routines, longest, scores]`. Silence is the average sound."""
-        batch = batch.to(self.score_mean.device)
-        runs, audio = self.video(batch.runs), self.audio(batch.audio).nan_to_num()
-        if rng and dropout:
-            _drop_channels(runs, batch.run_counts, rng, dropout)
-            _drop_channels(audio, batch.lengths, rng, dropout)
-        return self.network(audio, runs, batch.clips, batch.lengths, scan)
-
-    def losses(self, contributions: Tensor, scores: Tensor) -> Tensor:
-        """Each routine's mean squared error over the scores that it has: `[routines]`."""
-        truth = (scores.to(contributions.device, non_blocking=True) - self.score_mean) / self.score_deviation
-        errors = (contributions.sum(1) - truth.nan_to_num()) * truth.isfinite()
-        return errors.square().sum(1) / truth.isfinite().sum(1)
-
-    def timelines(self, batch: RoutineBatch, scan: Scan) -> list[Tensor]:
-        """For each routine, the points that each clip adds to each score: `[clips, scores]`."""
-        points = self(batch, scan) * self.score_deviation
-        return [
-            rows[:clips] + self.score_mean / clips for rows, clips in zip(points, batch.lengths, strict=True)
-        ]
-
-
-def _drop_channels(rows: Tensor, counts: list[int], rng: SampleRng, rate: float) -> None:
-    """Hide the same channels for a whole routine: noise drawn clip by clip would average out."""
-    masks = rng.dropout(torch.ones(len(counts), rows.shape[1]), rate).to(rows.device, non_blocking=True)
-    for routine, mask in zip(rows.split(counts), masks, strict=True):
-        routine.mul_(mask)

@@ -1,196 +1,195 @@
 """A ridge regression on statistics of a whole routine.
 
-With a few hundred routines it generalises to new competitions better than a network does, so a score
-is a blend of both.
+With a few hundred routines it generalises to new competitions better than a network does. So it teaches the
+Mixer, and a score is a blend of both.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from sidespin_models.skating.features.dataset import (
-    TOTALS,
-    Routine,
-    RoutineDataset,
-    Standardiser,
-    TrainingDomain,
-)
-from sidespin_models.skating.settings import RidgeSettings
+from sidespin_models.skating.features.dataset import Routine, RoutineDataset, Standardiser, TrainingDomain
+from sidespin_models.skating.features.whitening import CHANGE_LAGS, WAVES, Whitening, change, waves
+from sidespin_models.skating.networks.regression import CHUNK, Landmarks, solve
+from sidespin_models.skating.networks.seasons import Seasons
+from sidespin_models.skating.settings import SkatingModel
 
-VARIANCES = {"look": 1.0, "pairs": 0.4, "change": 0.3, "order": 0.2, "course": 0.15, "sound": 0.5}
+VARIANCES = {
+    "look": 1.0,
+    "pairs": 0.3,
+    "change": 0.3,
+    "order": 0.2,
+    "course": 0.15,
+    "sound": 0.5,
+    "slow change": 0.4,
+    "changing pairs": 0.3,
+}
 """The total variance that each statistic is scaled to, and so its say.
 
 Cross-validated on Fis-V, except for sound, of which Fis-V's features have none.
 """
-LENGTH_SCALE = 2.0
+LENGTH_SCALE = 3.0
 """Log length keeps a fixed scale: it tells a short programme from a free one, and little within either."""
-CHANGE_LAG = 3
-WAVES = 3
-MAX_STRETCH = 1.2
-LEAST_HISTORY = 0.25
-"""The share of the routines that must precede a competition for its errors to speak for the whole fit."""
+MIRRORED = ("pairs", "order", "changing pairs")
+"""These are squares whose lower triangle repeats the upper, so only that is learnt."""
+LANDMARKS = 2048
 
 
-class Ridge(nn.Module):
-    axes: Tensor
-    """`[width, width]`: the directions in which steps vary within a routine, the strongest first."""
-    spread: Tensor
-    """`[width]`: the deviation along each axis."""
+class Ridge(Whitening):
     coefficients: Tensor
     """`[statistics, scores]`."""
     intercept: Tensor
 
-    def __init__(self, domain: TrainingDomain, settings: RidgeSettings) -> None:
-        super().__init__()
-        self.domain, self.settings = domain, settings
+    def __init__(self, domain: TrainingDomain, settings: SkatingModel, first_format: bool = False) -> None:
+        """Release 0.1.0 wrote the `first_format`, which has every axis and lacks two statistics."""
         width, audio_width = domain.layout.video_width, domain.layout.audio_width
-        pairs = min(settings.components, width) ** 2
-        self.sizes = {
-            "look": width,
-            "pairs": pairs,
-            "change": width,
-            "order": pairs,
-            "course": WAVES * width,
-            "sound": audio_width,
-            "length": 1,
+        leading = min(settings.ridge.components, width)
+        super().__init__(width, width if first_format else leading)
+        self.domain, self.settings = domain, settings.ridge
+        self.shapes = {
+            "look": (1, width),
+            "pairs": (leading, leading),
+            "change": (1, width),
+            "order": (leading, leading),
+            "course": (WAVES, width),
+            "sound": (1, audio_width),
+            "length": (1, 1),
         }
-        self.video, self.audio = Standardiser(width), Standardiser(audio_width)
-        self.register_buffer("axes", torch.eye(width))
-        self.register_buffer("spread", torch.ones(width))
-        self.register_buffer("coefficients", torch.zeros(sum(self.sizes.values()), len(domain.scores)))
+        if not first_format:
+            self.shapes |= {"slow change": (1, width), "changing pairs": (leading, leading)}
+        self.sizes = [math.prod(shape) for shape in self.shapes.values()]
+        self.audio = Standardiser(audio_width)
+        self.seasons = Seasons(len(domain.scores)) if settings.seasons else None
+        self.register_buffer("coefficients", torch.zeros(sum(self.sizes), len(domain.scores)))
         self.register_buffer("intercept", torch.zeros(len(domain.scores)))
 
-    def terms(self, routine: Routine) -> dict[str, tuple[Tensor, Tensor]]:
-        """Each statistic is the mean over time of an outer product, of `[time, p]` and `[time, q]`.
+    def terms(self, routine: Routine) -> list[tuple[Tensor, Tensor]]:
+        """Each statistic in `shapes` is the mean over time of an outer product of `[time, p]`, `[time, q]`.
 
         Being a mean over time is what lets a score be shared out among the clips.
         """
-        steps = self.video(routine.steps().to(self.axes))
-        ones = steps.new_ones(len(steps), 1)
-        turned, first = steps @ self.axes, slice(self.settings.components)
-        softened = turned / self.spread.sqrt()
-        leading = normalize(softened[:, first])
-
-        movement = (turned - turned.mean(0))[:, first] / self.spread[first] ** 0.2
+        steps, turned, softened = self.whiten(routine.steps())
+        turned, spread = turned[:, : self.settings.components], self.spread[: self.settings.components]
+        ones, leading, last = steps.new_ones(len(steps), 1), turned / spread.sqrt(), len(steps) - 1
+        movement = (turned - turned.mean(0)) / spread**0.2
         heading = pad(movement[1:], (0, 0, 0, 1)) - pad(movement[:-1], (0, 0, 1, 0))
-        time = torch.arange(len(steps), device=steps.device)
-        before = (time - CHANGE_LAG // 2).clamp(min=0)
-        change = steps[(before + CHANGE_LAG).clamp(max=len(steps) - 1)] - steps[before]
-        waves = (math.pi * (time[:, None] + 0.5) / len(steps) * time.new_tensor(range(1, WAVES + 1))).cos()
+        quick, slow = (change(steps, lag, 0, last).abs_().sqrt_() for lag in CHANGE_LAGS)
+        seen, changing = normalize(leading), normalize(change(leading, CHANGE_LAGS[0], 0, last))
 
-        silence = steps.new_zeros(1, self.sizes["sound"])
+        silence = steps.new_zeros(1, self.domain.layout.audio_width)
         sound = silence if routine.audio is None else self.audio(routine.audio.to(steps))
-        clips = min(max(len(routine.clips), self.domain.shortest), self.domain.longest)
-        return {
+        terms = {
             "look": (ones, normalize(softened)),  # What is seen on average.
-            "pairs": (leading, leading),  # What is seen together.
-            "change": (ones, change.abs().sqrt()),  # How much each channel moves in about four seconds.
+            "pairs": (seen, seen),  # What is seen together.
+            "change": (ones, quick),  # How much each channel moves.
+            "slow change": (ones, slow),
+            "changing pairs": (changing, changing),  # What moves together.
             "order": (heading, movement),  # What follows what.
-            "course": (waves, softened),  # What comes early, in the middle and late.
+            "course": (waves((ones.cumsum(0)[:, 0] - 0.5) / len(steps)), softened),  # What comes when.
             "sound": (sound.new_ones(len(sound), 1), sound),
-            "length": (ones, ones * math.log(clips)),
+            "length": (ones, ones * self.domain.log_length(len(routine.clips))),
         }
+        return [terms[name] for name in self.shapes]
 
     def timeline(self, routine: Routine) -> Tensor:
-        """The points that each clip adds to each score: `[clips, scores]`."""
-        clips = len(routine.clips)
-        points = (self.intercept / clips).cpu().double().repeat(clips, 1)
-        parts = self.coefficients.split(list(self.sizes.values()))
-        for (left, right), part in zip(self.terms(routine).values(), parts, strict=True):
-            grid = part.view(left.shape[1], right.shape[1], len(self.intercept))
-            points += _share_out(torch.einsum("tp,pqs,tq->ts", left, grid, right) / len(left), clips)
-        return points
+        """The points that each clip adds to each score, in the newest season: `[clips, scores]`."""
+        clips, scores = len(routine.clips), len(self.intercept)
+        by_length: dict[int, Tensor] = {}
+        for (left, right), part in zip(self.terms(routine), self.coefficients.split(self.sizes), strict=True):
+            grid = part.view(left.shape[1], right.shape[1], scores).transpose(0, 1).flatten(1)
+            points = (left[:, None] @ (right @ grid).view(len(left), -1, scores))[:, 0]
+            by_length[len(left)] = points + by_length.get(len(left), 0)
+        shared = sum(_share_out(points / length, clips) for length, points in by_length.items())
+        return self.intercept.cpu().double() / clips + shared
 
     def fit(self, dataset: RoutineDataset) -> Tensor:
-        """Returns each routine's errors when only earlier competitions are learnt: `[routines, 2]`, of TES
-        and PCS. They are NaN for the first competitions.
+        """Returns each routine's errors when only earlier competitions are learnt: `[routines, scores]`.
+
+        They are NaN for the first competitions.
         """
-        self._find_axes(dataset)
-        design = torch.empty(len(dataset), len(self.coefficients))
-        for row, routine in zip(design, dataset, strict=True):
-            means = [(left.T @ right / len(left)).flatten() for left, right in self.terms(routine).values()]
-            row.copy_(torch.cat(means))
-        centre = design.mean(0)
-        scale = self._scales(design.sub_(centre))
-        design.mul_(scale)
-
-        kernel = (design @ design.T).double()
-        errors, order = [], _competition_numbers(dataset)
-        for column, scores in enumerate(dataset.scores.double().T):
-            known, duals = scores.isfinite(), torch.zeros_like(scores)
-            weights = dataset.weights[known].double() / dataset.weights[known].mean()
-            mean = (weights * scores[known]).mean()
-            # The 1 is a constant statistic, which lets the intercept leave the mean.
-            system = kernel[known][:, known] + 1 + (self.settings.penalty / weights).diag()
-            duals[known], stretch = _duals(system, scores[known] - mean)
-            if column < len(TOTALS):
-                errors.append(stretch * _forecasts(system, scores - mean, order) + mean - scores)
-            coefficients = duals.float() @ design * scale
-            self.coefficients[:, column] = coefficients
-            self.intercept[column] = mean + duals.sum() - centre @ coefficients
-        return torch.stack(errors, dim=1)
-
-    def _find_axes(self, dataset: RoutineDataset) -> None:
-        self.video.measure(routine.steps() for routine in dataset)
+        self.measure(dataset)
         self.audio.measure(routine.audio for routine in dataset if routine.audio is not None)
-        covariance, count = torch.zeros_like(self.axes), 0
-        for routine in dataset:
-            steps = self.video(routine.steps().to(self.axes))
-            steps -= steps.mean(0)
-            covariance.addmm_(steps.T, steps)
-            count += len(steps)
-        covariance = covariance.double() / count
-        covariance.diagonal().add_(0.1)  # Beforehand, as dead channels would keep it from converging.
-        variances, axes = torch.linalg.eigh(covariance)
-        self.axes.copy_(axes.flip(1))
-        self.spread.copy_(variances.flip(0).sqrt())
+        columns = self._learnt_columns()
+        chosen = dataset.spread_rows(LANDMARKS)
+        statistics = self._statistics(dataset, chosen, columns)
+        centre = statistics.mean(0)
+        scale = self._scales(statistics.sub_(centre), columns)
+        landmarks = Landmarks(statistics.mul_(scale))
 
-    def _scales(self, centred: Tensor) -> Tensor:
-        """A factor for each column of `[routines, statistics]`."""
-        scales = []
-        variances = (centred.norm(dim=0) ** 2 / len(centred)).split(list(self.sizes.values()))
-        for name, variance in zip(self.sizes, variances, strict=True):
-            scale = LENGTH_SCALE if name == "length" else math.sqrt(VARIANCES[name] / (variance.sum() + 1e-6))
-            scales.append(torch.full_like(variance, scale))
-        return torch.cat(scales)
+        # Beside the statistics stand a constant, which lets the intercept leave the mean, and the seasons.
+        others = torch.ones(len(dataset), 1)
+        if self.seasons:
+            self.seasons.newest.fill_(max(dataset.dates).toordinal())
+            others = torch.cat([others, self.seasons.design(dataset.dates)], 1)
+        rank = landmarks.coordinates.shape[1]
+        design = pad(others, (rank, 0))
+        design[chosen, :rank] = landmarks.coordinates
+        noise = self.settings.penalty * dataset.weights.mean() / dataset.weights
+        remaining = sorted(set(range(len(dataset))) - set(chosen))
+        for start in range(0, len(remaining), CHUNK):
+            rows = remaining[start : start + CHUNK]
+            statistics = self._statistics(dataset, rows, columns).sub_(centre).mul_(scale)
+            design[rows, :rank], missed = landmarks.project(statistics)
+            noise[rows] += missed
+
+        means, weights, errors = _solve_marks(design, dataset, noise)
+        coefficients = landmarks.coefficients(weights[:rank]) * scale[:, None]
+        self.coefficients[columns] = coefficients.to(self.coefficients)
+        self.intercept.copy_(means + weights[rank] - centre @ coefficients)
+        if self.seasons:
+            self.seasons.coefficients.copy_(weights[rank + 1 :])
+        return errors
+
+    def _learnt_columns(self) -> Tensor:
+        masks = [
+            torch.ones(shape).triu() if name in MIRRORED else torch.ones(shape)
+            for name, shape in self.shapes.items()
+        ]
+        return torch.cat([mask.flatten() for mask in masks]).nonzero()[:, 0]
+
+    def _statistics(self, dataset: RoutineDataset, rows: Sequence[int], columns: Tensor) -> Tensor:
+        """`[rows, columns]`."""
+        statistics = torch.empty(len(rows), len(columns))
+        for out, row in zip(statistics, rows, strict=True):
+            means = [(left.T @ right).flatten() / len(left) for left, right in self.terms(dataset[row])]
+            torch.index_select(torch.cat(means).cpu(), 0, columns, out=out)
+        return statistics
+
+    def _scales(self, centred: Tensor, columns: Tensor) -> Tensor:
+        """A factor for each column of `[routines, columns]`."""
+        statistic = torch.repeat_interleave(torch.tensor(self.sizes))[columns]
+        found = torch.zeros(len(self.sizes)).index_add(0, statistic, centred.norm(dim=0) ** 2 / len(centred))
+        scales = [
+            LENGTH_SCALE if name == "length" else math.sqrt(VARIANCES[name] / (variance + 1e-6))
+            for name, variance in zip(self.shapes, found.tolist(), strict=True)
+        ]
+        return torch.tensor(scales)[statistic]
 
 
-def _duals(system: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
-    """Each routine's dual coefficient, and the stretch in it: as far as leaving one out shows shrinkage."""
-    inverse = torch.linalg.inv(system)
-    duals = inverse @ scores
-    left_out = scores - duals / inverse.diag()
-    stretch = (left_out @ scores / (left_out @ left_out + 1e-9)).clamp(1, MAX_STRETCH)
-    return duals * stretch, stretch
+def _solve_marks(design: Tensor, dataset: RoutineDataset, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Each score's mean, its weights `[columns, scores]`, and the errors of its forecasts.
 
-
-def _competition_numbers(dataset: RoutineDataset) -> Tensor:
-    """`[routines]`: 0 for those of the oldest competition, and so on."""
-    by_date = sorted(dataset.examples, key=lambda example: (example.date, example.competition))
-    numbers = {name: number for number, name in enumerate(dict.fromkeys(e.competition for e in by_date))}
-    return torch.tensor([numbers[example.competition] for example in dataset.examples])
-
-
-def _forecasts(system: Tensor, scores: Tensor, competitions: Tensor) -> Tensor:
-    """Each routine's score as predicted from the competitions before its own.
-
-    In date order, the Cholesky factor's leading rows are the factor of the earlier routines alone, so one
-    factorisation gives the forecasts of every competition.
+    Scores that the same routines have, such as TES and PCS, share one solution.
     """
-    competitions, order = competitions.sort(stable=True)
-    factor = torch.linalg.cholesky_ex(system[order][:, order]).L
-    innovations = torch.linalg.solve_triangular(factor, scores[order, None], upper=False)[:, 0]
-    earlier = competitions[:, None] > competitions
-    forecasts = factor.mul_(earlier) @ innovations
-    forecasts[earlier.sum(1) < LEAST_HISTORY * len(order)] = torch.nan
-    return forecasts[order.argsort()]
+    scores, given = dataset.scores, dataset.scores.isfinite()
+    counted = dataset.weights[:, None] * given
+    means = (counted * scores.nan_to_num()).sum(0) / counted.sum(0)
+    weights, errors = torch.zeros(design.shape[1], len(means)), torch.full_like(scores, torch.nan)
+    for known in given.unique(dim=1).T:
+        rows, columns = known.nonzero(), (given == known[:, None]).all(0).nonzero()[:, 0]
+        centred, places = (scores - means)[rows, columns], known.cumsum(0) - 1
+        competitions = [places[each[known[each]]] for each in dataset.competitions if known[each].any()]
+        solution = solve(design[known], centred, noise[known], competitions)
+        weights[:, columns], errors[rows, columns] = solution.weights, solution.forecasts - centred
+    return means, weights, errors
 
 
 def _share_out(points: Tensor, clips: int) -> Tensor:
     """From `[time, scores]` to `[clips, scores]`, with the same sums."""
     totals = pad(points.cpu().double().cumsum(0), (0, 0, 1, 0)).numpy()
-    edges = np.linspace(0, len(points), clips + 1)
-    return torch.tensor(np.stack([np.diff(np.interp(edges, range(len(totals)), t)) for t in totals.T], 1))
+    edges, times = np.linspace(0, len(points), clips + 1), np.arange(len(totals))
+    return torch.tensor(np.diff([np.interp(edges, times, total) for total in totals.T]).T)

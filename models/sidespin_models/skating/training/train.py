@@ -1,14 +1,20 @@
 """Trains one Skating-Mixer."""
 
+import math
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from sidespin_models.interface import TrainingData
 from sidespin_models.skating.features.dataset import RoutineBatch, RoutineDataset
-from sidespin_models.skating.networks.mixer import Scan, StandardisedMixer
+from sidespin_models.skating.networks.mixer import Scan
+from sidespin_models.skating.networks.ridge import Ridge
+from sidespin_models.skating.networks.standardised import StandardisedMixer
 from sidespin_models.skating.settings import SkatingModel
 from sidespin_models.skating.training.scan import EagerScan, graphed_scans
 from sidespin_models.training.context import TrainContext
@@ -18,25 +24,62 @@ from sidespin_models.training.trainer import train
 _GRADIENT_TOLERANCE = 0.2
 
 
+class Crops(NamedTuple):
+    batch: RoutineBatch
+    scores: Tensor
+    """`[routines, scores]`."""
+    taught: Tensor | None
+    """`[routines, longest, scores]`: the ridge's score for each clip alone. NaN for padding."""
+
+
+class CropLoader:
+    """Cuts a random part from each routine. A ridge regression tells how much better or worse it is."""
+
+    def __init__(
+        self, mixer: StandardisedMixer, dataset: RoutineDataset, settings: SkatingModel, ridge: Ridge | None
+    ) -> None:
+        self.dataset, self.share, self.scores = dataset, settings.training.crop, mixer.targets(dataset)
+        timelines = map(ridge.timeline, dataset) if ridge and settings.training.distillation else ()
+        self.taught = [len(timeline) * timeline.float() for timeline in timelines]
+
+    def __call__(self, indices: Sequence[int], rng: SampleRng) -> Crops:
+        routines, taught, scores = [], [], self.scores[list(indices)]
+        for row, (index, place) in enumerate(zip(indices, rng.rand().tolist(), strict=True)):
+            routine = self.dataset[index]
+            count = math.ceil(self.share * len(routine.clips))
+            first = int(place * (len(routine.clips) - count + 1))
+            routines.append(routine.crop(slice(first, first + count)))
+            if self.taught:
+                taught.append(self.taught[index][first : first + count])
+                scores[row] += taught[-1].mean(0) - self.taught[index].mean(0)
+        batch = RoutineBatch.of(routines, self.dataset.domain.layout.audio_width)
+        return Crops(batch, scores, pad_sequence(taught, True, torch.nan) if taught else None)
+
+
+def crop_losses(
+    mixer: StandardisedMixer, settings: SkatingModel, scan: Scan, crops: Crops, rng: SampleRng
+) -> Tensor:
+    contributions = mixer(crops.batch, scan, rng, settings.training.dropout)
+    losses = mixer.losses(contributions, crops.scores)
+    if crops.taught is None:
+        return losses
+    return losses + settings.training.distillation * mixer.clip_losses(contributions, crops.taught)
+
+
 def mixer_objective(
-    mixer: StandardisedMixer, dataset: RoutineDataset, validation: RoutineDataset, settings: SkatingModel
+    mixer: StandardisedMixer, crops: CropLoader, validation: RoutineDataset, settings: SkatingModel
 ) -> Objective:
-    audio_width = dataset.domain.layout.audio_width
     gpu, eager = mixer.score_mean.is_cuda, EagerScan(mixer.network.unit)
     scans = graphed_scans(mixer.network.unit) if gpu else {}
-
-    def load(source: RoutineDataset, indices: list[int]) -> tuple[RoutineBatch, Tensor]:
-        return RoutineBatch.of([source[index] for index in indices], audio_width), source.scores[indices]
-
-    def losses(scan: Scan, loaded: tuple[RoutineBatch, Tensor], rng: SampleRng) -> Tensor:
-        return mixer.losses(mixer(loaded[0], scan, rng, settings.training.dropout), loaded[1])
+    losses = partial(crop_losses, mixer, settings)
 
     def validate() -> float:
-        parts = torch.arange(len(validation)).split(settings.training.batch)
-        loaded = (load(validation, part.tolist()) for part in parts)
-        return (
-            torch.cat([mixer.losses(mixer(batch, eager), scores) for batch, scores in loaded]).mean().item()
-        )
+        found, scores = [], mixer.targets(validation)
+        for rows in torch.arange(len(validation)).split(settings.training.batch):
+            routines = [validation[row] for row in rows.tolist()]
+            batch = RoutineBatch.of(routines, validation.domain.layout.audio_width)
+            found.append(mixer.losses(mixer(batch, eager), scores[rows]))
+        return torch.cat(found).mean().item()
 
     def free_graphs() -> None:
         for scan in scans.values():
@@ -44,11 +87,11 @@ def mixer_objective(
 
     ways = {name: partial(losses, scan) for name, scan in scans.items()}
     return Objective(
-        samples=len(dataset),
-        load=lambda indices, _: load(dataset, list(indices)),
+        samples=len(crops.dataset),
+        load=crops,
         losses=partial(losses, eager),
         validate=validate if len(validation) else None,
-        weights=dataset.weights.tolist(),
+        weights=crops.dataset.weights.tolist(),
         prefetch=gpu,
         fast=FastLosses("Skating-Mixer training", ways, _GRADIENT_TOLERANCE, free_graphs),
     )
@@ -57,6 +100,20 @@ def mixer_objective(
 def without_onednn() -> AbstractContextManager:
     """On tensors as small as a clip's, oneDNN's GELU spends longer setting up than PyTorch's own takes."""
     return torch.backends.mkldnn.flags(enabled=False, allow_tf32=None)
+
+
+def prepare(
+    dataset: RoutineDataset, settings: SkatingModel, seed: int
+) -> tuple[StandardisedMixer, CropLoader]:
+    """An untrained Mixer, and its batches. The paper's form of both needs no ridge regression."""
+    ridge = None
+    if settings.training.distillation or settings.mixer.movement or settings.seasons:
+        ridge = Ridge(dataset.domain, settings)
+        ridge.fit(dataset)
+    torch.manual_seed(seed)
+    mixer = StandardisedMixer(dataset.domain, settings)
+    mixer.measure(dataset, ridge)
+    return mixer, CropLoader(mixer, dataset, settings, ridge)
 
 
 def train_mixer(
@@ -69,9 +126,7 @@ def train_mixer(
     """The trained Mixer, and the epoch that its weights are from."""
     dataset = RoutineDataset(data.train, settings)
     validation = RoutineDataset(data.validation, settings, dataset.domain)
-    torch.manual_seed(seed)
-    mixer = StandardisedMixer(dataset.domain, settings.mixer)
-    mixer.measure(dataset)
-    objective = mixer_objective(mixer.to(context.device), dataset, validation, settings)
+    mixer, crops = prepare(dataset, settings, seed)
+    objective = mixer_objective(mixer.to(context.device), crops, validation, settings)
     with without_onednn():
         return mixer, train(mixer, objective, settings.training, context, seed, stop_after)
