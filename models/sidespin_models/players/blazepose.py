@@ -24,6 +24,8 @@ _COCO = [0, 2, 5, 7, 8, 11, 12, 13, 14, 15, 16, 23, 24, 25, 26, 27, 28]
 _CENTRE, _RIM = 33, 34
 """The landmarks at the middle of the hips, and above the head on a circle about the whole body."""
 _NEIGHBOURS = np.arange(-3, 4)
+_MARGIN = 1.25
+"""A window is this many times the size of the body, as in MediaPipe."""
 _MIN_PRESENCE = 0.5
 _TRUNK = [5, 6, 11, 12]
 
@@ -76,9 +78,7 @@ class Pose:
 
 
 class BlazePose:
-    def __init__(self, file: ModelFile, margin: float = 1.25) -> None:
-        """A window is `margin` times the size of the body. The default is MediaPipe's."""
-        self._margin = margin
+    def __init__(self, file: ModelFile) -> None:
         # Left out are the segmentation mask, which is a third of the work, and the landmarks in metres.
         self._network = LiteNetwork(model_bytes(file), outputs=(0, 1, 3))
 
@@ -91,7 +91,7 @@ class BlazePose:
         points = landmarks[:, :2] @ turn.T + corner
         across, down = (points[_RIM] - points[_CENTRE]).tolist()
         x, y = points[_CENTRE].tolist()
-        following = Window(x, y, 2 * self._margin * math.hypot(across, down), math.atan2(across, -down))
+        following = Window(x, y, 2 * _MARGIN * math.hypot(across, down), math.atan2(across, -down))
         keypoints = np.column_stack([points[_COCO], expit(landmarks[_COCO, 3])])
         return Pose(keypoints.astype(np.float32), presence, following)
 

@@ -59,8 +59,6 @@ from sidespin_models.strokes.settings import StrokeFeatures
 
 _NOBODY_FOUND = "No player was found, so the whole picture was used."
 _SCENE_SIZE = (18, 32)
-_POSE_MARGIN = 1.1
-"""Tighter than MediaPipe's, which shows the arms of a small player better."""
 _GPU_READERS = 12
 _MIN_CLIPS_PER_READER = 4
 
@@ -87,7 +85,7 @@ class StrokeExtractor:
     @cached_property
     def _blazepose(self) -> BlazePose | None:
         file = None if self._settings.pose else self._settings.landmarks
-        return BlazePose(file, _POSE_MARGIN) if file else None
+        return BlazePose(file) if file else None
 
     def extract(self, recordings: Iterable[Recording]) -> Iterator[Extracted | ExtractionFailure]:
         """Results come in the order they finish. A file must stay in place until its last one."""
