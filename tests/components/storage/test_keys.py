@@ -29,7 +29,13 @@ SAMPLE = Sample(
 STORED = SkatingRecipe().model_dump(mode="json")
 AS_IN_0_1_0 = {
     ("cpu", "skating"): ["features.fast_decoding=false"],
-    ("cpu", "strokes"): ["features.frames=32", "features.encoder_frames=16", "features.landmarks=null"],
+    ("cpu", "strokes"): [
+        "features.frames=32",
+        "features.encoder_frames=16",
+        "features.encoder_size=154",
+        "features.detector_size=384",
+        "features.landmarks=null",
+    ],
 }
 """What undoes the changes to a profile that the changelog lists."""
 

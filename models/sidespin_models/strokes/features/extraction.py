@@ -119,11 +119,10 @@ class StrokeExtractor:
         return self._extract_clip(clip, followed=True)
 
     def _extract_clip(self, clip: DecodedClip, followed: bool = False) -> Extracted:
+        # The halves of the picture say less about a side than the tracker, which sees both players.
+        trusted = followed and clip.pose is not None
         with self._encoding:
-            # The halves of the picture say less about a side than the tracker, which sees both players.
-            boxes, pose = self.locate(
-                replace(clip, side=None) if followed and clip.pose is not None else clip
-            )
+            boxes, pose = self.locate(replace(clip, side=None) if trusted else clip)
             features = self._features(clip, boxes, pose)
         warning = _NOBODY_FOUND if features["nobody_found"].item() else None
         return Extracted(clip.key, features, _judged_player(clip, boxes), warning)
