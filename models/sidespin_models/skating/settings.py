@@ -104,7 +104,7 @@ class SkatingModel(Section):
         3.0, ge=0.1, description="A routine this much older counts half. null counts all alike."
     )
     seasons: Annotated[bool, Added(before=False)] = Field(
-        True, description="Scores follow the level of the marks at a routine's date, or else the newest."
+        True, description="Scores follow the level of the marks, which moves from season to season."
     )
     form: Annotated[bool, Added(before=False)] = Field(
         False, description="Also use the skater's earlier marks, for a forecast beside the blind score."

@@ -210,16 +210,16 @@ def test_recent_seasons_count_more_also_in_the_papers_form(tmp_path):
     assert predicted(fit, [(features, None)], "tes")[0] == pytest.approx(28, abs=0.3)
 
 
-def test_both_parts_score_at_the_level_of_the_routines_season_and_follow_the_trend_for_a_year(tmp_path):
+def test_both_parts_score_at_the_level_of_the_routines_season_and_all_new_routines_at_one_level(tmp_path):
     features, data = two_seasons(tmp_path)
     fit = fit_on(tmp_path, data, recipe_of())
-    dates = ("2018-01-01", "2024-01-01", None, "2025-01-02", "2040-01-01")
+    dates = ("2018-01-01", "2024-01-01", None, "2024-01-02", "2040-01-01")
     for fit.ridge_share in (0, 1):
         answers = fit.predict((features, RoutineDetails(date=date)) for date in dates)
         old, newest, undated, coming, distant = (answer.scores.tes for answer in answers)
         assert (old, newest) == pytest.approx((20, 30), abs=1)
-        assert undated == pytest.approx(newest, abs=1e-4) and distant == pytest.approx(coming, abs=1e-4)
-        assert 0.5 < coming - newest < 2
+        assert (undated, distant) == pytest.approx((coming, coming), abs=1e-4)
+        assert 0.1 < coming - newest < 0.5
 
 
 def test_the_ridge_alone_trains_no_mixer_and_answers_as_beside_one(tmp_path, fit):

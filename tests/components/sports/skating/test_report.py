@@ -73,3 +73,16 @@ def test_bias_is_shown_by_score_band():
     scored = SKATING.scored([sample(tes=mark, pcs=mark) for mark in marks], [routine_answer(30, 30)] * 3)
     [bands] = report.panels(scored)[1].tables
     assert [row[-1] for row in bands.rows] == ["+20.00", "+0.00", "-20.00"]
+
+
+def test_a_forecast_stands_beside_its_blind_total():
+    plain = scored("a", 30.0, deductions=1.0)
+    shown = {"blind_scores": SKATING.targets(tes=27, pcs=19), "earlier_marks": 2}
+    forecast = replace(plain, answer=plain.answer.model_copy(update=shown))
+    table = report.table([forecast], brief=True)
+    assert list(zip(table.header, table.rows[0], strict=True))[-3:] == [
+        ("total", 49),
+        ("blind_total", 45),
+        ("earlier_marks", 2),
+    ]
+    assert len(report.summary(forecast).figures) == len(report.summary(plain).figures) + 1
