@@ -1,4 +1,4 @@
-"""Cross-validates the stroke ensemble over whole events: `python benchmarks/strokes_crossval.py FOLDER`.
+"""Cross-validates the stroke ensemble over whole events: `python -m benchmarks.strokes_crossval FOLDER`.
 
 FOLDER holds one folder per event, each with a labels.csv. In every fold the model is made as the pipeline
 makes the one that it serves: fitted with some training events as validation, then refitted on them all.
@@ -8,31 +8,29 @@ import argparse
 import csv
 import datetime
 import hashlib
-import tempfile
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 from safetensors.numpy import save_file
-from sklearn.model_selection import GroupKFold
+from sklearn.metrics import balanced_accuracy_score
 
-from sidespin.sports.strokes.metrics import Classifications
-from sidespin_models.interface import (
-    Example,
-    ExtractionFailure,
-    Extractor,
-    Json,
-    Recording,
-    TrainingData,
-)
+from benchmarks.fisv_data import print_table
+from sidespin.interface.samples import Sample, grouped
+from sidespin.sports.strokes import STROKES
+from sidespin.sports.strokes.metrics import Classifications, ScoredStroke
+from sidespin.sports.strokes.times import AROUND_CONTACT
+from sidespin.tuning.cross_validation import CrossValidation
+from sidespin.tuning.folds import competition_folds, fold_of
+from sidespin_models.interface import Example, ExtractionFailure, Extractor, Features, Json, Recording
+from sidespin_models.media.video import Video
 from sidespin_models.strokes import family
-from sidespin_models.strokes.ensemble import StrokeEnsemble
-from sidespin_models.strokes.prediction import StrokePrediction
+from sidespin_models.strokes.features.augmentation import mirrored, part_of
 from sidespin_models.strokes.sample import StrokeCut, StrokeDetails, StrokeTargets
 from sidespin_models.strokes.settings import PROFILES, StrokesRecipe
-from sidespin_models.training.context import TrainContext
+from sidespin_models.strokes.taxonomy import split
 from sidespin_models.training.dataset import load_features
 
 ROWS = {
@@ -46,17 +44,25 @@ ROWS = {
     "arms": "arms probe",
     "default": "default ensemble",
 }
+CHANGES: dict[str, Callable[[str, torch.Tensor], torch.Tensor]] = {
+    "As filmed": lambda name, values: values,
+    "Mirrored": mirrored,
+    "First 70%": lambda name, values: part_of({name: values}, 0, 0.7)[name],
+    "Last 70%": lambda name, values: part_of({name: values}, 0.3, 1)[name],
+}
+"""What may differ at a new event: the playing hand, and where the clips are cut."""
+_BY_FRAME = ("body", "hands", "pose", "appearance", "arms")
 
 
 def extract_event(event: Path, extractor: Extractor, cache: Path, pose_files: bool = True) -> list[Example]:
-    """Features that are in the cache already are not extracted again."""
+    """The labelled rows. Features that are in the cache already are not extracted again."""
     examples, recordings = [], []
-    for row in csv.DictReader((event / "labels.csv").read_text(encoding="utf-8").splitlines()):
+    rows = csv.DictReader((event / "labels.csv").read_text(encoding="utf-8").splitlines())
+    for row in (row for row in rows if row["label"]):
         video = event / row["video"]
         pose = video.with_suffix(".pose.npy")
         sidecars = {"pose": pose} if pose_files and pose.exists() else {}
-        cut: Json = {name: int(row[name]) for name in ("begin", "end") if row.get(name)}
-        cut["side"] = row.get("side") or None
+        cut = _cut(row, video)
         key = hashlib.sha256(repr(cut).encode() + b"".join(map(Path.read_bytes, [video, *sidecars.values()])))
         features = cache / key.hexdigest()
         examples.append(
@@ -74,61 +80,109 @@ def extract_event(event: Path, extractor: Extractor, cache: Path, pose_files: bo
     return examples
 
 
-def fit(recipe: StrokesRecipe, data: TrainingData, device: torch.device, folder: Path) -> StrokeEnsemble:
-    """Train every member and assemble them. For a refit, `data.measured` is an earlier call's folder."""
-
-    def training_data(part: str) -> TrainingData:
-        (folder / part).mkdir(parents=True)
-        return replace(data, measured=data.measured and data.measured / part)
-
-    members = {name: folder / name for name in family.members(recipe, data)}
-    for name, out in members.items():
-        family.train(name, recipe, training_data(name), TrainContext(device), out)
-    family.assemble(members, recipe, training_data("fit"), device, folder / "fit")
-    return family.load(folder / "fit", recipe, device)
+def _cut(row: dict[str, str], path: Path) -> Json:
+    """From `begin` and `end` in frames, or about the contact's `time`."""
+    cut: Json = {name: int(row[name]) for name in ("begin", "end") if row.get(name)}
+    if row.get("time"):
+        video = Video(path, path.name)
+        times = float(row["time"]) + np.array([-AROUND_CONTACT, AROUND_CONTACT])
+        cut["begin"], cut["end"] = video.timeline.numbers(times).tolist()
+    return cut | {"side": row.get("side") or None}
 
 
-def predict(model: StrokeEnsemble, examples: Sequence[Example]) -> list[StrokePrediction]:
-    return model.predict((load_features(example.features), example.details) for example in examples)
-
-
-def answer_fold(
-    recipe: StrokesRecipe, seen: Sequence[Example], unseen: Sequence[Example], device: torch.device
-) -> list[StrokePrediction]:
-    events = sorted({example.competition for example in seen})
-    latest = events[len(events) - len(events) // 4 :]
-    train = [example for example in seen if example.competition not in latest]
-    validation = [example for example in seen if example.competition in latest]
-    with tempfile.TemporaryDirectory() as scratch:
-        fit(recipe, TrainingData(train, validation), device, Path(scratch, "measured"))
-        served = fit(
-            recipe, TrainingData(seen, [], Path(scratch, "measured")), device, Path(scratch, "served")
+def read_events(folder: Path, extract: Callable[[Path], list[Example]]) -> list[Sample]:
+    """A sample's `content` is the name of its feature file."""
+    return [
+        Sample(
+            competition=example.competition,
+            date=example.date,
+            video=example.features.name,
+            where=str(sheet),
+            content=example.features.name,
+            files={},
+            kind="video",
+            cut={},
+            targets=example.targets.model_dump(),
+            details={},
         )
-        return predict(served, unseen)
+        for sheet in sorted(folder.glob("*/labels.csv"))
+        for example in extract(sheet.parent)
+    ]
 
 
-def table(examples: Sequence[Example], answers: Sequence[StrokePrediction]) -> str:
-    lines = ["| Run | Clips | Accuracy | Macro-F1 | Calibration error |", "|---|---|---|---|---|"]
-    opinions = [answer.members | {"default": answer.probabilities} for answer in answers]
-    for name, title in ROWS.items():
-        judged = [
-            (example, each[name]) for example, each in zip(examples, opinions, strict=True) if name in each
+def changed(features: Features, change: str) -> Features:
+    return features | {
+        name: CHANGES[change](name, torch.from_numpy(features[name])[None])[0].numpy()
+        for name in features.keys() & _BY_FRAME
+    }
+
+
+def by_run(scored: Sequence[ScoredStroke]) -> dict[str, Classifications]:
+    found = Classifications.of_members(scored) | {"default": Classifications.of(scored)}
+    return {title: found[name] for name, title in ROWS.items() if name in found}
+
+
+def over_cuts(cuts: Sequence[Sequence[ScoredStroke]]) -> Iterable[dict[str, str]]:
+    """An event's accuracy is its mean over the cuts."""
+    runs = [by_run(scored) for scored in cuts]
+    events = grouped((one for scored in cuts for one in scored), lambda one: one.competition)
+    by_event = [by_run(scored) for scored in events.values()]
+    for title in runs[0]:
+        metrics = [run[title].metrics() for run in runs]
+        accuracies = [found["accuracy"] for found in metrics]
+        yield {
+            "Run": title,
+            "Clips": str(len(runs[0][title].y_true)),
+            "Accuracy": f"{np.mean(accuracies):.1%}",
+            "Over cuts": f"{min(accuracies):.1%} to {max(accuracies):.1%}",
+            "Worst event": f"{min(event[title].hits.mean() for event in by_event if title in event):.0%}",
+            "Macro-F1": f"{np.mean([found['macro_f1'] for found in metrics]):.2f}",
+            "Calibration error": f"{np.mean([found['calibration_error'] for found in metrics]):.2f}",
+        }
+
+
+def by_hand(scored: Sequence[ScoredStroke]) -> Iterable[dict[str, str]]:
+    """Another source has other classes, but a stroke is a forehand or a backhand everywhere."""
+    for title, run in by_run(scored).items():
+        y_true, y_pred = ([split(label).hand for label in labels] for labels in (run.y_true, run.y_pred))
+        yield {
+            "Run": title,
+            "Clips": str(len(y_true)),
+            "Accuracy by hand": f"{np.mean(np.array(y_true) == y_pred):.1%}",
+            "Mean of both hands": f"{balanced_accuracy_score(y_true, y_pred):.1%}",
+        }
+
+
+def cross_validate(
+    validation: CrossValidation, recipe: StrokesRecipe, samples: Sequence[Sample], folds: int, cuts: int
+) -> None:
+    """The first cut's models also answer for the changed clips."""
+    by_change: dict[str, list[ScoredStroke]] = {change: [] for change in CHANGES}
+    for fold in competition_folds(STROKES, samples, folds):
+        with validation.fit(recipe, fold.train, fold.validation, refit=True) as model:
+            clips = [load_features(validation.features(sample)) for sample in fold.test]
+            for change, scored in by_change.items():
+                answers = model.predict((changed(clip, change), StrokeDetails()) for clip in clips)
+                scored += STROKES.scored(fold.test, answers)
+    further = (competition_folds(STROKES, samples, folds, cut) for cut in range(1, cuts))
+    others = [validation.score(recipe, each, refit=True) for each in further]
+    print_table(list(over_cuts([by_change["As filmed"], *others])))
+    print_table(
+        [
+            {"Clips": change} | {title: f"{run.hits.mean():.1%}" for title, run in by_run(scored).items()}
+            for change, scored in by_change.items()
         ]
-        if judged:
-            y_true = [example.targets.label for example, _ in judged]
-            y_pred = [max(opinion, key=opinion.__getitem__) for _, opinion in judged]
-            found = Classifications(
-                y_true, y_pred, [max(opinion.values()) for _, opinion in judged]
-            ).metrics()
-            figures = f"{found['accuracy']:.1%} | {found['macro_f1']:.2f} | {found['calibration_error']:.2f}"
-            lines.append(f"| {title} | {len(judged)} | {figures} |")
-    return "\n".join(lines)
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--folds", type=int, default=5)
+    parser.add_argument("--cuts", type=int, default=3, help="Ways of dealing the events into folds.")
+    parser.add_argument(
+        "--test-on", type=Path, help="In place of folds: learn all events, and test on these."
+    )
     parser.add_argument("--profile", choices=list(PROFILES), default="cpu")
     parser.add_argument("--without-pose-files", action="store_true")
     parser.add_argument("--cache", type=Path, default=Path.home() / ".cache/sidespin/strokes-crossval")
@@ -136,22 +190,18 @@ def main() -> None:
 
     recipe = StrokesRecipe.model_validate(PROFILES[arguments.profile])
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    settings = recipe.features.model_dump_json()
-    cache = arguments.cache / hashlib.sha256(settings.encode()).hexdigest()[:16]
+    cache = arguments.cache / hashlib.sha256(recipe.features.model_dump_json().encode()).hexdigest()[:16]
     extractor = family.extractor(recipe, device)
-    examples = [
-        example
-        for sheet in sorted(arguments.folder.glob("*/labels.csv"))
-        for example in extract_event(sheet.parent, extractor, cache, not arguments.without_pose_files)
-    ]
-
-    events = np.array([example.competition for example in examples])
-    tested, answers = [], []
-    for seen, unseen in GroupKFold(arguments.folds).split(events, groups=events):
-        held_out = [examples[index] for index in unseen]
-        answers += answer_fold(recipe, [examples[index] for index in seen], held_out, device)
-        tested += held_out
-    print(table(tested, answers))
+    extract = partial(
+        extract_event, extractor=extractor, cache=cache, pose_files=not arguments.without_pose_files
+    )
+    samples = read_events(arguments.folder, extract)
+    validation = CrossValidation(STROKES, lambda sample: cache / sample.content, cache / "members", device)
+    if arguments.test_on:
+        fold = fold_of(STROKES, samples, read_events(arguments.test_on, extract))
+        print_table(list(by_hand(validation.score(recipe, [fold], refit=True))))
+    else:
+        cross_validate(validation, recipe, samples, arguments.folds, arguments.cuts)
 
 
 if __name__ == "__main__":

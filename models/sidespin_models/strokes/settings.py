@@ -41,6 +41,10 @@ class StrokeFeatures(Section):
 
 
 class SuperImageSettings(Section):
+    design: Annotated[Literal["adapted", "paper"], Added(before="paper")] = Field(
+        "adapted",
+        description="`adapted` tiles the skeleton over what moves, and `paper` the frames as filmed.",
+    )
     backbone: Pretrained = Field(Pretrained(name="timm/resnet50.a1_in1k"), description="A timm ResNet.")
     stages: int = Field(4, ge=1, le=4, description="How many of its four stages are used.")
     frozen_stages: int = Field(
@@ -58,6 +62,10 @@ class SuperImageSettings(Section):
 
 
 class MultiTaskSettings(Section):
+    design: Annotated[Literal["adapted", "paper"], Added(before="paper")] = Field(
+        "adapted",
+        description="`adapted` shows every head the pose, and `paper` shows the hand's head only the hands.",
+    )
     # With fewer, the last block is two frames deep, where oneDNN's bf16 weight gradients are wrong.
     frames: int = Field(30, ge=16, description="Frames that it sees.")
     size: int = Field(120, ge=8, description="Side of the player's crop, in pixels.")
@@ -118,15 +126,22 @@ class StrokeModel(Section):
 
 
 class StrokesRecipe(Recipe):
-    TRAINING_REVISION: ClassVar[int] = 2
+    TRAINING_REVISION: ClassVar[int] = 3
     SEARCH_SPACE: ClassVar[dict[str, Any]] = {
-        "model.super_image.training.rate": {"times": 4},
-        "model.multi_task.training.rate": {"times": 4},
-        "model.three_classifiers.training.rate": {"times": 4},
+        "model.super_image.training.rate": {"times": 3},
+        "model.super_image.magnitude": [0, 5, 9],
+        "model.multi_task.training.rate": {"times": 3},
+        "model.multi_task.lstm": [64, 128, 256],
+        "model.three_classifiers.training.rate": {"times": 3},
     }
 
     features: StrokeFeatures = Field(StrokeFeatures(), description="What is extracted from each clip.")
     model: StrokeModel = Field(StrokeModel(), description="The members, and how they are joined.")
+
+    def for_member(self, member: str) -> object:
+        if member in StrokeModel.model_fields:
+            return self.seed, getattr(self.model, member), self.model.refit_share
+        return self.seed, self.model.pose_filters, self.model.probe_clips
 
     def for_files(self, roles: Collection[str]) -> Self:
         """BlazePose never sees a video that has a pose file."""
@@ -162,22 +177,25 @@ PROFILES: dict[str, dict[str, Any]] = {
         "model": {
             "super_image": {
                 "backbone": {"name": "timm/resnet18.a1_in1k"},
-                "stages": 3,
+                "stages": 1,
                 "frozen_stages": 1,
                 "grid": 3,
-                "tile": 48,
-                "training": _briefly(epochs=12, rate=3e-4),
+                "tile": 32,
+                "operations": 1,
+                "magnitude": 5,
+                "training": _briefly(epochs=10, rate=2e-2),
             },
             "multi_task": {
                 "frames": 16,
-                "size": 32,
+                "size": 16,
                 "channels": [8, 16, 16],
                 "units": 32,
                 "lstm": 128,
-                "heads": [128],
+                "heads": [],
                 "training": _briefly(epochs=30, rate=2e-3),
             },
             "three_classifiers": {"backbone": None, "training": _briefly(epochs=15, rate=2e-3)},
+            "pose_filters": 500,
         },
     },
 }

@@ -26,14 +26,8 @@ SETTINGS: dict[str, Any] = {
         "landmarks": None,
     },
     "model": {
-        "super_image": {
-            "stages": 2,
-            "grid": 3,
-            "tile": 32,
-            "magnitude": 3,
-            "training": {"epochs": 30, "batch": 8, "rate": 1e-3},
-        },
-        "multi_task": {"size": 16, "lstm": 32, "training": {"epochs": 40, "batch": 8}},
+        "super_image": {"training": {"epochs": 8, "batch": 8}},
+        "multi_task": {"lstm": 32, "training": {"epochs": 15, "batch": 8}},
         "three_classifiers": {"width": 16, "training": {"epochs": 25, "batch": 8}},
         "pose_filters": 100,
     },

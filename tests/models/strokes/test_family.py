@@ -12,7 +12,6 @@ from safetensors.torch import load_file
 from torch._dynamo.testing import CompileCounter
 
 from benchmarks.speed.strokes_weights import random_videomae
-from benchmarks.strokes_crossval import fit, predict
 from sidespin_models.errors import InputError
 from sidespin_models.gpu.fast_path import with_compiled
 from sidespin_models.interface import TrainingData
@@ -26,7 +25,7 @@ from sidespin_models.strokes.sample import StrokeDetails, StrokeTargets
 from sidespin_models.strokes.taxonomy import Taxonomy, split
 from sidespin_models.training.context import TrainContext
 from sidespin_models.training.dataset import load_features
-from tests.models.strokes.sample_strokes import CPU, accuracy, recording, sample_recipe
+from tests.models.strokes.sample_strokes import CPU, accuracy, fit, predict, recording, sample_recipe
 from tests.models.threads import at_once, repeated_during
 from tests.models.training.workers import run_in_subgroup
 

@@ -59,6 +59,16 @@ def sub_clips(batch: ClipBatch, moments: Tensor) -> ClipBatch:
     return chosen
 
 
+def part_of(batch: ClipBatch, start: float, end: float) -> ClipBatch:
+    """That share of each clip's time, with as many frames as the whole has."""
+    parts = {}
+    for name, values in batch.items():
+        frames = values.shape[1]
+        steps = torch.arange(frames, device=values.device) + 0.5
+        parts[name] = values[:, (start * frames + (end - start) * steps).long()]
+    return parts
+
+
 def mirrored(name: str, values: Tensor) -> Tensor:
     """That feature of the mirrored clips. A stroke keeps its label, and is played with the other hand."""
     if name == "pose":
@@ -103,7 +113,7 @@ def rand_augment(clips: Tensor, params: AugmentationParams) -> Tensor:
         chosen = params.amounts[name].nonzero().flatten().to(clips.device, non_blocking=True)
         if len(chosen):
             clips[chosen] = operation(clips[chosen].movedim(-1, -3), params.strength).movedim(-3, -1)
-    return _warp(recolour(clips, params), params)
+    return warp(recolour(clips, params), params)
 
 
 def recolour(clips: Tensor, params: AugmentationParams) -> Tensor:
@@ -124,7 +134,7 @@ def recolour(clips: Tensor, params: AugmentationParams) -> Tensor:
     return torch.baddbmm(mean @ lift, colours, matrix).clamp_(0, 255).view(clips.shape)
 
 
-def _warp(clips: Tensor, params: AugmentationParams) -> Tensor:
+def warp(clips: Tensor, params: AugmentationParams) -> Tensor:
     """Shear, turn and shift about the middle, to the nearest pixel as RandAugment does."""
     amounts = params.amounts
     cos, sin, one = amounts["rotate"].cos(), amounts["rotate"].sin(), torch.ones(len(clips))

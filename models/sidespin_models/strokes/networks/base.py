@@ -1,7 +1,7 @@
 """What the paper's three networks share: prior-knowledge decoding, and how they see a clip."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +14,8 @@ from sidespin_models.strokes.features.augmentation import ClipBatch, mirror_some
 from sidespin_models.strokes.taxonomy import PARTS, Taxonomy
 from sidespin_models.training.gradients import SampleRng
 
-_MAX_TRIM = 0.2
+LEFT_HANDED_SHARE = 0.15
+"""About so many players are, and a mirror makes one of a right-hander."""
 
 
 class PriorDecoder(nn.Module):
@@ -51,10 +52,13 @@ class PriorDecoder(nn.Module):
             + _among(techniques, self.codes[2], self.technique_allowed)
         )
 
-    def losses(self, logits: Sequence[Tensor], labels: Tensor) -> Tensor:
+    def losses(self, logits: Sequence[Tensor], labels: Tensor, smoothing: float = 0.0) -> Tensor:
         """The three cross-entropies, summed: `[batch]`."""
         parts = zip(logits, self.codes[:, labels], strict=True)
-        return torch.stack([functional.cross_entropy(*part, reduction="none") for part in parts]).sum(dim=0)
+        losses = [
+            functional.cross_entropy(*part, reduction="none", label_smoothing=smoothing) for part in parts
+        ]
+        return torch.stack(losses).sum(dim=0)
 
 
 def _among(logits: Tensor, codes: Tensor, allowed: Tensor) -> Tensor:
@@ -76,6 +80,8 @@ class StrokeNetwork(nn.Module, ABC):
 
     phases: Sequence[float] = (0.5,)
     """A prediction is the mean over one sub-clip per phase, which is its offset in sub-clip frames."""
+    most_trimmed, mirrored_share = 0.2, 0.5
+    """In training: how much of a clip may be cut off, and how many clips are mirrored."""
 
     def __init__(self, taxonomy: Taxonomy, frames: int) -> None:
         super().__init__()
@@ -90,6 +96,9 @@ class StrokeNetwork(nn.Module, ABC):
     @abstractmethod
     def forward(self, batch: ClipBatch, rng: SampleRng | None) -> list[Tensor]:
         """Logits for a batch of sub-clips. With an `rng`, there is dropout."""
+
+    def adapt(self, batches: Iterable[ClipBatch]) -> None:
+        """Look at the `inputs` of some training clips, before the first step."""
 
     def augment(self, batch: ClipBatch, rng: SampleRng) -> ClipBatch:
         """Its own augmentation, after trimming and mirroring."""
@@ -109,9 +118,9 @@ class StrokeNetwork(nn.Module, ABC):
         """`[batch]`, on randomly trimmed, mirrored and augmented sub-clips."""
         device = labels.device
         trim, start, phase, mirror = rng.rand(4, 1).unbind(1)
-        trim = trim * _MAX_TRIM
+        trim = trim * self.most_trimmed
         moments = trim * start + (1 - trim) * (torch.arange(self.frames) + phase) / self.frames
-        chosen = (mirror[:, 0] < 0.5).nonzero().flatten()
+        chosen = (mirror[:, 0] < self.mirrored_share).nonzero().flatten()
         moments, chosen = (each.to(device, non_blocking=True) for each in (moments, chosen))
         batch = self.augment(mirror_some(sub_clips(batch, moments), chosen), rng)
         # Unlike fp16, bf16 trains without loss scaling.
@@ -119,13 +128,23 @@ class StrokeNetwork(nn.Module, ABC):
             logits = self(batch, rng)
         return self.loss([each.float() for each in logits], labels)
 
+    def views(self, batch: ClipBatch) -> list[ClipBatch]:
+        """The sub-clips that a prediction is the mean of."""
+        first = next(iter(batch.values()))
+        steps = torch.arange(self.frames, device=first.device).expand(len(first), -1)
+        return [sub_clips(batch, (steps + phase) / self.frames) for phase in self.phases]
+
+    def validation_losses(self, batch: ClipBatch, labels: Tensor, bf16: bool) -> Tensor:
+        """`[batch]`, on the first view alone: it is measured after every epoch, so it must cost little."""
+        view = self.views(batch)[0]
+        with torch.autocast(labels.device.type, torch.bfloat16, enabled=bf16):
+            logits = self(view, None)
+        return functional.nll_loss(self.decode([each.float() for each in logits]), labels, reduction="none")
+
     @torch.no_grad()
     def log_probabilities(self, batch: ClipBatch) -> Tensor:
         """`[batch, labels]`. In fp32, so that an answer does not depend on its batch."""
-        first = next(iter(batch.values()))
-        steps = torch.arange(self.frames, device=first.device).expand(len(first), -1)
-        views = [sub_clips(batch, (steps + phase) / self.frames) for phase in self.phases]
-        log_probs = torch.stack([self.decode(self(view, None)) for view in views])
+        log_probs = torch.stack([self.decode(self(view, None)) for view in self.views(batch)])
         return log_probs.logsumexp(dim=0).log_softmax(dim=1)
 
 

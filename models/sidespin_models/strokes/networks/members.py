@@ -15,9 +15,9 @@ from sidespin_models.errors import InputError
 from sidespin_models.recipe import Pretrained
 from sidespin_models.strokes.features.augmentation import ClipBatch, to_device
 from sidespin_models.strokes.networks.base import Backbone, StrokeNetwork
-from sidespin_models.strokes.networks.multi_task import MultiTask
+from sidespin_models.strokes.networks.multi_task import AdaptedMultiTask, MultiTask
 from sidespin_models.strokes.networks.probes import LinearProbe, PoseDescriptor, RegionDescriptor
-from sidespin_models.strokes.networks.super_image import SuperImage
+from sidespin_models.strokes.networks.super_image import AdaptedSuperImage, SuperImage
 from sidespin_models.strokes.networks.three_classifiers import TemporalHeads, VideoClassifiers
 from sidespin_models.strokes.settings import StrokesRecipe
 from sidespin_models.strokes.taxonomy import Taxonomy
@@ -55,13 +55,15 @@ def build_network(
     name: str, recipe: StrokesRecipe, config: MemberConfig, backbone: Backbone | None
 ) -> StrokeNetwork:
     settings, taxonomy = getattr(recipe.model, name), Taxonomy(config.labels)
+    if name == "multi_task" and settings.design == "adapted":
+        return AdaptedMultiTask(settings, taxonomy)
     if name == "multi_task":
         return MultiTask(settings, taxonomy, recipe.features.hand_size)
     if backbone is None:
         frames, _, regions, width = config.shapes["appearance"]
         return TemporalHeads(taxonomy, frames, regions * width, settings.width)
     if name == "super_image":
-        return SuperImage(settings, taxonomy, backbone)
+        return (SuperImage if settings.design == "paper" else AdaptedSuperImage)(settings, taxonomy, backbone)
     return VideoClassifiers(taxonomy, backbone)
 
 

@@ -14,27 +14,20 @@ from torch.nn import functional
 from sidespin_models.interface import Features
 from sidespin_models.strokes.features import skeleton
 from sidespin_models.strokes.features.augmentation import ClipBatch, mirrored
+from sidespin_models.strokes.features.movement import PoseSignals
 
-# Limbs, the sides of the torso, and the lines that show the swing, the stance and where the head points.
-_LINES = torch.tensor(
-    [
-        *[(5, 7), (7, 9), (6, 8), (8, 10), (11, 13), (13, 15), (12, 14), (14, 16)],
-        *[(5, 6), (11, 12), (5, 11), (6, 12)],
-        *[(9, 10), (15, 16), (5, 9), (6, 10), (3, 4), (0, 3), (0, 4)],
-    ]
-)
-_NOSE, _BODY = 0, list(range(5, skeleton.JOINTS))
 _DILATIONS = (1, 2, 4)
 _TAPS, _SIGNALS_PER_FILTER = 5, 3
 _VENUE_SHARE = 0.7
 # How far a stroke's mirror image counts as that stroke depends on the players and on where the camera stands.
-_MIRROR_SHARES = (0.25, 1.0)
+# A lower share would suit right-handers a little better, and fail the first left-hander.
+_MIRROR_SHARES = (0.5, 1.0)
 _PENALTIES = (0.03, 0.1, 0.3, 1.0)
 _INTERCEPT_VARIANCE = 0.1
 _SHARPNESS = 6.0
 
 
-class PoseDescriptor(nn.Module):
+class PoseDescriptor(PoseSignals):
     """How often, and when, each of many random filters fires on the joints' movement, after ROCKET.
 
     A filter looks at three signals over five moments. It is the same from either side of the court.
@@ -42,33 +35,22 @@ class PoseDescriptor(nn.Module):
 
     filters: Tensor
     thresholds: Tensor
-    centre: Tensor
-    spread: Tensor
 
     def __init__(self, filters: int, seed: int) -> None:
         super().__init__()
         random = torch.Generator().manual_seed(seed)
-        signals = _signals(torch.zeros(1, 8, skeleton.JOINTS, 2)).shape[2]
-        shape = (len(_DILATIONS), filters, signals)
+        shape = (len(_DILATIONS), filters, self.count)
         used = torch.rand(*shape, 1, generator=random).argsort(dim=2) < _SIGNALS_PER_FILTER
         taps = torch.randn(*shape, _TAPS, generator=random) * used
         self.register_buffer("filters", (taps / taps.norm(dim=(2, 3), keepdim=True)).half())
         self.register_buffer("thresholds", 0.8 * torch.randn(*shape[:2], generator=random))
-        self.register_buffer("centre", torch.zeros(signals))
-        self.register_buffer("spread", torch.ones(signals))
-
-    def adapt(self, poses: Tensor) -> None:
-        """Take each signal's usual size from these clips."""
-        poses = torch.cat([poses, skeleton.mirrored(poses)])
-        signals = _signals(torch.cat([poses, skeleton.from_opposite_side(poses)]))
-        self.centre, self.spread = signals.mean(dim=(0, 1)), signals.std(dim=(0, 1)) + 1e-4
 
     def forward(self, poses: Tensor) -> Tensor:
         """`[batch, frames, 17, 2]` to `[batch, width]`."""
         return self._describe(poses) + self._describe(skeleton.from_opposite_side(poses))
 
     def _describe(self, poses: Tensor) -> Tensor:
-        signals = ((_signals(poses) - self.centre) / self.spread).clamp(-4, 4).mT
+        signals = self.signals(poses)
         pooled = []
         for filters, thresholds, dilation in zip(self.filters, self.thresholds, _DILATIONS, strict=True):
             padded = functional.pad(signals, (_TAPS // 2 * dilation,) * 2, mode="replicate")
@@ -91,23 +73,6 @@ def without_venue(regions: Tensor, time_axis: int) -> Tensor:
     """Take away most of what stays the same throughout a clip: the court, the light and the clothes."""
     regions = regions.float()
     return regions - _VENUE_SHARE * regions.mean(dim=time_axis, keepdim=True)
-
-
-def _signals(poses: Tensor) -> Tensor:
-    """Joints, their speeds and the lines between them: `[batch, frames, 17, 2]` to `[batch, frames, n]`."""
-    padded = torch.cat([poses[:, :1], poses, poses[:, -1:]], dim=1)
-    joints = skeleton.about_torso(0.6 * poses + 0.2 * (padded[:, :-2] + padded[:, 2:]))
-    lines = joints[:, :, _LINES[:, 1]] - joints[:, :, _LINES[:, 0]]
-    [speeds] = torch.gradient(joints, dim=1)
-    signals = [
-        joints[:, :, [_NOSE, *_BODY]],
-        speeds[:, :, _BODY],
-        functional.normalize(lines, dim=-1),
-        lines[..., 0].abs(),
-    ]
-    # Filters draw their signals evenly, so the arms are listed again to be drawn more often.
-    signals += [joints[:, :, 2 * skeleton.ARMS], speeds[:, :, skeleton.ELBOWS + skeleton.WRISTS]]
-    return torch.cat([signal.flatten(2) for signal in signals], dim=2)
 
 
 def _phases(values: Tensor, count: int) -> Tensor:
@@ -143,16 +108,23 @@ class LinearProbe(nn.Module):
             self.describe(batch).flatten(1) @ self.weights.flatten(0, 1) + self.biases
         )
 
-    def fit(self, batches: Iterable[ClipBatch], labels: Tensor, folds: Tensor) -> Tensor:
-        """Returns `[clips, labels]`: each clip's log-probabilities from a fit that never saw its fold."""
+    def fit(self, batches: Iterable[ClipBatch], labels: Tensor, folds: Tensor, shares: Tensor) -> Tensor:
+        """Returns `[clips, labels]`: each clip's log-probabilities from a fit that never saw its fold.
+
+        `shares` says how much each clip counts.
+        """
         views = torch.cat([self.describe(batch) for batch in batches])
         centre = views.mean(dim=0)
         views -= centre
         targets = functional.one_hot(labels, self.classes).double() - 1 / self.classes
         solutions = (
-            solution for share in _MIRROR_SHARES for solution in _solve(views, share, targets, folds)
+            solution
+            for mirror in _MIRROR_SHARES
+            for solution in _solve(views, mirror, targets, folds, shares)
         )
-        best = min(solutions, key=lambda solution: solution.residuals.square().sum().item())
+        best = min(
+            solutions, key=lambda solution: (shares[:, None] * solution.residuals.square()).sum().item()
+        )
         self.weights = best.weights
         self.biases = best.biases - centre.flatten() @ best.weights.flatten(0, 1)
         return _as_log_probabilities((targets - best.residuals).float())
@@ -164,23 +136,25 @@ class _Solution(NamedTuple):
     residuals: Tensor
 
 
-def _solve(views: Tensor, mirror_share: float, targets: Tensor, folds: Tensor) -> Iterator[_Solution]:
+def _solve(
+    views: Tensor, mirror_share: float, targets: Tensor, folds: Tensor, shares: Tensor
+) -> Iterator[_Solution]:
     """One solution per penalty, for each clip with that share of its mirror image added."""
     described = views[:, 0] + mirror_share * views[:, 1]
     products = (described @ described.T).double()
     variance = products.diagonal().mean().clamp(min=1e-9)
     kernel = products / variance + _INTERCEPT_VARIANCE
     for penalty in _PENALTIES:
-        duals, residuals = _ridge(kernel, targets, folds, penalty)
+        duals, residuals = _ridge(kernel, targets, folds, penalty / shares)
         weights = described.T @ (duals / variance).float()
         biases = _INTERCEPT_VARIANCE * duals.sum(dim=0).float()
         yield _Solution(torch.stack([weights, mirror_share * weights]), biases, residuals)
 
 
-def _ridge(kernel: Tensor, targets: Tensor, folds: Tensor, penalty: float) -> tuple[Tensor, Tensor]:
+def _ridge(kernel: Tensor, targets: Tensor, folds: Tensor, penalties: Tensor) -> tuple[Tensor, Tensor]:
     """The dual coefficients, and each clip's residual when its whole fold is left out."""
     penalised = kernel.clone()
-    penalised.diagonal().add_(penalty)
+    penalised.diagonal().add_(penalties)
     inverse = torch.cholesky_inverse(torch.linalg.cholesky(penalised))
     duals = inverse @ targets
     residuals = torch.empty_like(targets)

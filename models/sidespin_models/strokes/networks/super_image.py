@@ -1,21 +1,38 @@
 """Run 01: a clip's frames are tiled into one picture, which an image network classifies."""
 
+from collections.abc import Iterable
+from itertools import islice
 from typing import Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from sidespin_models.encoders.loading import TIMM, Normalize, fold_batch_norms, model_type, resize
 from sidespin_models.errors import InputError
 from sidespin_models.interface import Features
-from sidespin_models.strokes.features.augmentation import AugmentationParams, ClipBatch, rand_augment
-from sidespin_models.strokes.networks.base import Backbone, StrokeNetwork
+from sidespin_models.players.detection import boxes_around
+from sidespin_models.strokes.features import skeleton
+from sidespin_models.strokes.features.augmentation import AugmentationParams, ClipBatch, rand_augment, warp
+from sidespin_models.strokes.features.detection import Framing
+from sidespin_models.strokes.features.movement import drawn, what_moves
+from sidespin_models.strokes.networks.base import LEFT_HANDED_SHARE, Backbone, StrokeNetwork
 from sidespin_models.strokes.settings import SuperImageSettings
 from sidespin_models.strokes.taxonomy import Taxonomy
 from sidespin_models.training.gradients import SampleRng
 
+_CELLS = 4
+_MARGIN = 0.14
+_LOST_SHARE = 0.1
+_BATCHES = 8
+# In shares of white: the grey of what is still, and the contrast of what moves with a skeleton and without.
+_STILL, _FAINT, _CLEAR = 0.25, 0.02, 0.15
+_PIXELS_PER_HEIGHT, _OUT_OF_SIGHT = 1000, 10.0
+
 
 class SuperImage(StrokeNetwork):
+    """The paper's form: frames as they were filmed, and global pooling."""
+
     phases = (0.25, 0.75)
 
     def __init__(self, settings: SuperImageSettings, taxonomy: Taxonomy, backbone: Backbone) -> None:
@@ -34,8 +51,8 @@ class SuperImage(StrokeNetwork):
         if frozen := settings.frozen_stages:
             stem = fold_batch_norms(nn.Sequential(stem, *stages[:frozen]))
         self.trunk = nn.Sequential(stem, *stages[frozen:]).to(memory_format=torch.channels_last)
-        width = resnet.feature_info[settings.stages]["num_chs"]
-        self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, len(taxonomy.labels)))
+        self.width = resnet.feature_info[settings.stages]["num_chs"]
+        self.head: nn.Module = nn.Sequential(nn.LayerNorm(self.width), nn.Linear(self.width, self.classes))
 
     def train(self, mode: bool = True) -> Self:
         """Batch norms keep their pretrained statistics, so that no clip's loss depends on another clip."""
@@ -51,8 +68,11 @@ class SuperImage(StrokeNetwork):
         return {"body": rand_augment(batch["body"], params)}
 
     def forward(self, batch: ClipBatch, rng: SampleRng | None) -> list[Tensor]:
-        pictures = tiled(self.pixels(batch["body"]), self.settings.grid).permute(0, 3, 1, 2)
-        return [self.head(self.trunk(pictures).mean(dim=(2, 3)))]
+        return [self.head(self.maps(batch["body"]).mean(dim=(2, 3)))]
+
+    def maps(self, tiles: Tensor) -> Tensor:
+        """`[batch, frames, tile, tile, 3]` to the ResNet's `[batch, width, down, across]`."""
+        return self.trunk(tiled(self.pixels(tiles), self.settings.grid).permute(0, 3, 1, 2))
 
     def loss(self, logits: list[Tensor], labels: Tensor) -> Tensor:
         """The focal loss, which spends little on clips that are already right."""
@@ -64,6 +84,68 @@ class SuperImage(StrokeNetwork):
 
     def compiled_parts(self) -> list[nn.Module]:
         return [self.trunk]
+
+
+class AdaptedSuperImage(SuperImage):
+    """A tile shows the skeleton over what moves, and the pooling keeps where and when something was seen."""
+
+    mirrored_share = LEFT_HANDED_SHARE
+    centre: Tensor
+
+    def __init__(self, settings: SuperImageSettings, taxonomy: Taxonomy, backbone: Backbone) -> None:
+        super().__init__(settings, taxonomy, backbone)
+        self.places = settings.grid * _CELLS**2
+        self.register_buffer("centre", torch.zeros(self.width, self.places))
+        self.head = nn.Linear(self.width * self.places, self.classes)
+
+    def inputs(self, features: Features) -> dict[str, Tensor]:
+        """The middle of the crop, and the `pose` from -1 to 1 across that. Without keypoints it is NaN."""
+        frames, side = features["body"].shape[:2]
+        margin = round(side * _MARGIN)
+        inputs = super().inputs({"body": features["body"][:, margin:-margin, margin:-margin]})
+        if "pose" not in features:
+            return inputs | {"pose": torch.full((frames, skeleton.JOINTS, 2), torch.nan)}
+        pose = features["pose"] * _PIXELS_PER_HEIGHT
+        framing = Framing.around(boxes_around(pose), _PIXELS_PER_HEIGHT)
+        within = (pose - framing.centres[:, None]) / (framing.side * (0.5 - margin / side))
+        return inputs | {"pose": torch.tensor(within, dtype=torch.float32)}
+
+    @torch.no_grad()
+    def adapt(self, batches: Iterable[ClipBatch]) -> None:
+        """Most of a feature is the same for all clips. Left in, it would slow the head's learning."""
+        pooled = [self._pooled(view) for batch in islice(batches, _BATCHES) for view in self.views(batch)]
+        self.centre = torch.cat(pooled).mean(dim=0)
+
+    def augment(self, batch: ClipBatch, rng: SampleRng) -> ClipBatch:
+        """Some clips lose their skeleton, so that the network knows how little it can tell of such a clip.
+
+        Colours name the limbs here, so of RandAugment's operations only the geometric ones act.
+        """
+        lost, across = rng.rand(2, 1, 1, 1).to(batch["pose"].device).unbind(1)
+        tiles = self._tiles(batch | {"pose": batch["pose"].masked_fill(lost < _LOST_SHARE, torch.nan)})
+        params = AugmentationParams.draw(rng, self.settings.operations, self.settings.magnitude)
+        return {"body": warp(torch.where(across[..., None] < 0.5, tiles.flip(3), tiles), params)}
+
+    def views(self, batch: ClipBatch) -> list[ClipBatch]:
+        """The second sub-clip is shown as from the opposite side, where a right arm stays red."""
+        first, second = map(self._tiles, super().views(batch))
+        return [{"body": first}, {"body": second.flip(3)}]
+
+    def forward(self, batch: ClipBatch, rng: SampleRng | None) -> list[Tensor]:
+        features = functional.layer_norm(self._pooled(batch) - self.centre, self.centre.shape)
+        # Divided so, the head learns at the rate that it would after global pooling.
+        return [self.head(features.flatten(1) / self.places)]
+
+    def _pooled(self, batch: ClipBatch) -> Tensor:
+        """`[batch, width, places]`: each cell's peak along a row of tiles, which is a phase of the stroke."""
+        cells = functional.adaptive_avg_pool2d(self.maps(batch["body"]).float(), self.settings.grid * _CELLS)
+        return cells.unflatten(3, (-1, _CELLS)).amax(dim=3).flatten(2)
+
+    def _tiles(self, batch: ClipBatch) -> Tensor:
+        """`[batch, frames, tile, tile, 3]`, from 0 to 255."""
+        contrast = torch.where(batch["pose"][:, :, :1, :1, None].isnan(), _CLEAR, _FAINT)
+        skeletons = drawn(batch["pose"].nan_to_num(_OUT_OF_SIGHT), self.settings.tile)
+        return 255 * (_STILL + contrast * what_moves(batch["body"]) + skeletons).clamp(0, 1)
 
 
 def tiled(clips: Tensor, grid: int) -> Tensor:

@@ -10,12 +10,17 @@ from typing import Self
 import torch
 from pydantic import BaseModel, Field
 from torch import Tensor
+from torch.nn import functional
 
 # No member may rule a stroke out on its own.
 _MIN_LOG_PROB = math.log(1e-4)
 # Each estimate starts from a prior, and moves as far as the held-out clips justify.
 _TEMPERATURE_PRIOR_STD, _WEIGHT_PRIOR_STD, _SHARPNESS_PRIOR_STD = 0.5, 0.5, 0.2
-_MIN_SKILL, _CLIPS_FOR_HALF_TRUST = 0.02, 200
+_MIN_SKILL = 0.02
+# Clips of one competition share players and a camera. So correlated, it is worth 10 clips at the most.
+_CORRELATION = 0.1
+# With so many independent clips, a member gets half its weight, and half its lead over the others.
+_CLIPS_FOR_HALF_TRUST = 20
 
 
 class MemberWeight(BaseModel):
@@ -29,16 +34,17 @@ class CalibratedPooling(BaseModel, validate_by_name=True, serialize_by_alias=Tru
     """Members that agree are surer together than their mean is."""
 
     @classmethod
-    def fit(cls, held_out: Mapping[str, Tensor], labels: Tensor) -> Self:
+    def fit(cls, held_out: Mapping[str, Tensor], labels: Tensor, competitions: Tensor) -> Self:
         """From answers on clips that each member was not trained on. It may have few of those, or none."""
+        shares = 1 / (1 + _CORRELATION * (competitions.bincount()[competitions].double() - 1))
         held_out = {name: log_probs.double() for name, log_probs in held_out.items()}
-        temperatures = [_temperature(log_probs, labels) for log_probs in held_out.values()]
+        temperatures = [_temperature(log_probs, labels, shares) for log_probs in held_out.values()]
         log_probs = torch.stack(list(map(_calibrate, held_out.values(), temperatures)))
-        priors = torch.tensor([2 * math.log(_skill(each, labels)) for each in log_probs]).double()
+        priors = _prior_weights(log_probs, labels, shares).log()
 
         def cost(shifts: Tensor) -> Tensor:
             weights = (priors + _WEIGHT_PRIOR_STD * shifts[1:]).exp()
-            return _nll(_pool(log_probs, weights, (_SHARPNESS_PRIOR_STD * shifts[0]).exp()), labels).sum()
+            return shares @ _nll(_pool(log_probs, weights, (_SHARPNESS_PRIOR_STD * shifts[0]).exp()), labels)
 
         shifts = _map_estimate(cost, 1 + len(log_probs))
         weights = (priors + _WEIGHT_PRIOR_STD * shifts[1:]).exp().tolist()
@@ -77,29 +83,38 @@ def _pool(log_probs: Tensor, weights: Tensor, sharpness: float | Tensor) -> Tens
 
 
 def _nll(log_probs: Tensor, labels: Tensor) -> Tensor:
-    """The cross-entropy of each clip that has an answer."""
-    nll = -log_probs.gather(1, labels[:, None])
-    return nll[~nll.isnan()]
+    """`[..., clips, labels]` to each clip's cross-entropy."""
+    return -log_probs[..., torch.arange(len(labels)), labels]
 
 
-def _temperature(log_probs: Tensor, labels: Tensor) -> float:
+def _temperature(log_probs: Tensor, labels: Tensor, shares: Tensor) -> float:
     present = ~log_probs[:, 0].isnan()
 
     def cost(shift: Tensor) -> Tensor:
         calibrated = _calibrate(log_probs[present], (_TEMPERATURE_PRIOR_STD * shift).exp())
-        return _nll(calibrated, labels[present]).sum()
+        return shares[present] @ _nll(calibrated, labels[present])
 
     return math.exp(_TEMPERATURE_PRIOR_STD * _map_estimate(cost, 1))
 
 
-def _skill(log_probs: Tensor, labels: Tensor) -> float:
-    """The share of the uncertainty that a member removes, discounted as far as that is unproven."""
-    classes, judged = log_probs.shape[1], labels[~log_probs[:, 0].isnan()]
+def _prior_weights(log_probs: Tensor, labels: Tensor, shares: Tensor) -> Tensor:
+    """`[members]`, by skill: the share of the uncertainty that a member removes.
+
+    A network has answers for the validation clips alone, which may be easy or hard. So each member is
+    compared, clip by clip, with those that answered most widely, and only a part of its lead is believed.
+    """
+    classes = log_probs.shape[2]
     gains = 1 - _nll(log_probs, labels) / math.log(max(classes, 2))
-    skill = max(gains.sum().item() / max(len(gains), 1), _MIN_SKILL)
+    counted = shares * ~gains.isnan()
+    totals = counted.sum(dim=1)
+    usual = gains[totals >= totals.max() / 2].nanmean(dim=0)
+    usual_skill = (shares * usual).nansum() / shares[~usual.isnan()].sum().clamp(min=1e-9)
+    leads = (counted * (gains - usual)).nansum(dim=1) / totals.clamp(min=1e-9)
     # A competition full of serves flatters a member that leans to serves, so a class counts up to its share.
-    evidence = 1 + judged.bincount().clamp(max=math.ceil(len(judged) / classes)).sum().item()
-    return skill * evidence / (evidence + _CLIPS_FOR_HALF_TRUST)
+    by_class = counted @ functional.one_hot(labels, classes).double()
+    evidence = 1 + by_class.minimum(totals[:, None] / classes).sum(dim=1)
+    trust = evidence / (evidence + _CLIPS_FOR_HALF_TRUST)
+    return trust * (usual_skill + trust * leads).clamp(min=_MIN_SKILL) ** 2
 
 
 @torch.enable_grad()

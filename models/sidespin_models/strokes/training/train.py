@@ -1,17 +1,18 @@
 """Trains members. Each leaves its outputs on clips that it did not learn from, to calibrate the pooling."""
 
 import math
+import random
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import torch
 from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor
-from torch.nn import functional
 from torch.utils.data import default_collate
 
 from sidespin_models.encoders.precision import fast_dtype
@@ -19,7 +20,7 @@ from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.gpu.device import training_dtype
 from sidespin_models.gpu.fast_path import with_compiled
 from sidespin_models.interface import Example, TrainingData
-from sidespin_models.strokes.features.augmentation import ClipBatch, to_device
+from sidespin_models.strokes.features.augmentation import ClipBatch, part_of, to_device
 from sidespin_models.strokes.networks import members
 from sidespin_models.strokes.networks.base import Backbone, StrokeNetwork
 from sidespin_models.strokes.networks.probes import PoseDescriptor
@@ -34,7 +35,10 @@ HELD_OUT = "held_out.safetensors"
 
 _MIN_CLIPS, _MIN_COMPETITIONS, _FOLDS = 4, 3, 5
 _COVERED_SHARE = 0.9
-_POSES_TO_ADAPT_TO = 256
+_CLIPS_TO_ADAPT_TO = 256
+# Others cut their clips earlier or later, so the probes also learn from these parts of the newest clips.
+_PARTS = ((0.0, 0.75), (0.25, 1.0))
+_CLIPS_TO_RECUT, _PART_SHARE = 400, 1 / 3
 # Rounding to bf16 flips ReLUs and the choices of max pooling, which moves gradients a long way.
 _GRADIENT_TOLERANCE = 0.5
 
@@ -68,12 +72,13 @@ class StrokeDataset:
         return FeatureDataset([self.examples[row].features for row in rows], member.inputs)
 
     def folds(self, rows: Sequence[int]) -> Tensor:
-        """Whole competitions, if there are enough of them."""
-        competitions = [self.examples[row].competition for row in rows]
-        numbers = {name: number for number, name in enumerate(dict.fromkeys(competitions))}
-        if len(numbers) < _MIN_COMPETITIONS:
-            return torch.arange(len(rows)) % _FOLDS
-        return torch.tensor([numbers[name] for name in competitions])
+        """Whole competitions, if there are enough of them. A row that is listed twice keeps its fold."""
+        groups: list[object] = [self.examples[row].competition for row in rows]
+        if len(set(groups)) < _MIN_COMPETITIONS:
+            places = {row: place for place, row in enumerate(dict.fromkeys(rows))}
+            groups = [places[row] % _FOLDS for row in rows]
+        numbers = {group: number for number, group in enumerate(dict.fromkeys(groups))}
+        return torch.tensor([numbers[group] for group in groups])
 
     def save_held_out(self, log_probs: Tensor, rows: Sequence[int], folder: Path) -> None:
         save_file({"answers": members.with_gaps(log_probs, rows, len(self.examples))}, folder / HELD_OUT)
@@ -85,6 +90,7 @@ def train_network(
     """A refit goes on from the measured network, unless the classes have changed."""
     dataset, device = StrokeDataset(data), context.device
     settings = getattr(recipe.model, name).training
+    rows, held_out = dataset.rows(name, dataset.training), dataset.rows(name, dataset.validation)
     torch.manual_seed(recipe.seed)
     if data.measured and members.saved_labels(data.measured / name) == dataset.config.labels:
         backbone = members.saved_backbone(name, recipe, data.measured / name)
@@ -96,14 +102,16 @@ def train_network(
         weights = members.pretrained(name, recipe)
         backbone = Backbone(weights_folder(weights), with_weights=True) if weights else None
         network = members.build_network(name, recipe, dataset.config, backbone)
+        network.to(device).adapt(members.in_batches(dataset.inputs(network, _some(rows)), device))
     network.to(device)
 
-    rows, held_out = dataset.rows(name, dataset.training), dataset.rows(name, dataset.validation)
     validation = dataset.inputs(network, held_out)
 
     def validate() -> float:
-        log_probs = members.predict_log_proba(network, validation, device)
-        return functional.nll_loss(log_probs, dataset.labels[held_out]).item()
+        bf16 = device.type == "cpu" and fast_dtype(device) == torch.bfloat16
+        truths = dataset.labels[held_out].to(device).split(members.BATCH_SIZE)
+        batches = zip(members.in_batches(validation, device), truths, strict=True)
+        return torch.cat([network.validation_losses(*each, bf16) for each in batches]).mean().item()
 
     clips, labels = dataset.inputs(network, rows), dataset.labels[rows]
     with ThreadPoolExecutor(torch.get_num_threads()) as readers:
@@ -161,14 +169,23 @@ def train_probes(recipe: StrokesRecipe, data: TrainingData, device: torch.device
         rows = dataset.rows(name, range(len(dataset.examples)))
         rows = sorted(rows, key=lambda row: dataset.examples[row].date)[-recipe.model.probe_clips :]
         probe = members.build_probe(name, recipe, dataset.config)
-        clips = dataset.inputs(probe, rows)
         if isinstance(probe.descriptor, PoseDescriptor):
-            some = range(0, len(rows), math.ceil(len(rows) / _POSES_TO_ADAPT_TO))
-            probe.descriptor.adapt(torch.stack([clips[index]["pose"] for index in some]))
-        labels, folds = dataset.labels[rows].to(device), dataset.folds(rows).to(device)
-        log_probs = probe.to(device).fit(members.in_batches(clips, device), labels, folds)
+            probe.descriptor.adapt(torch.stack([clip["pose"] for clip in dataset.inputs(probe, _some(rows))]))
+        recut = rows[-_CLIPS_TO_RECUT:]
+        newest = dataset.inputs(probe, recut)
+        parts = (part_of(batch, *part) for part in _PARTS for batch in members.in_batches(newest, device))
+        batches = chain(members.in_batches(dataset.inputs(probe, rows), device), parts)
+        learnt = rows + recut * len(_PARTS)
+        labels, folds = dataset.labels[learnt].to(device), dataset.folds(learnt).to(device)
+        shares = torch.where(torch.arange(len(learnt), device=device) < len(rows), 1, _PART_SHARE)
+        log_probs = probe.to(device).fit(batches, labels, folds, shares)[: len(rows)]
         members.save_member(probe, dataset.config, None, out / name)
         dataset.save_held_out(log_probs.cpu(), rows, out / name)
+
+
+def _some(rows: list[int]) -> list[int]:
+    """A fixed random choice, so that the first few are a fair sample too."""
+    return random.Random(0).sample(rows, min(len(rows), _CLIPS_TO_ADAPT_TO))
 
 
 def _shapes(features: Path) -> dict[str, tuple[int, ...]]:
