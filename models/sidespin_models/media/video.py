@@ -221,20 +221,26 @@ class Video:
     ) -> Generator[np.ndarray]:
         video = copy.copy(self)
         video.damaged = set()
-        with closing(video._pictures(short_side, threads, deblock, numbers)) as pictures:
+        with closing(video._pictures(short_side, threads, deblock, numbers, intact=True)) as pictures:
             for picture in pictures:
                 if video.damaged:
                     raise UnreadableFileError(self.name, "The picture is damaged.")
                 yield picture
 
     def _pictures(
-        self, short_side: int | None, threads: int, deblock: bool, numbers: np.ndarray
+        self, short_side: int | None, threads: int, deblock: bool, numbers: np.ndarray, intact: bool = False
     ) -> Generator[np.ndarray]:
         convert = PictureConverter(self.geometry, short_side)
         skipping = self.codec in _SKIPPING_CODECS and not (
             self.timeline.decode_order or self.timeline.spliced or self.first_frame.interlaced_frame
         )
-        decoder = partial(self._decode, threads=threads, skipping=skipping, deblock=deblock)
+
+        def decoder(
+            stream: av.VideoStream, packets: Iterator[av.Packet], needed: np.ndarray
+        ) -> Iterator[tuple[int, av.VideoFrame]]:
+            fed = _up_to_next_keyframe(packets, needed) if intact else packets
+            return self._decode(stream, fed, needed, threads, skipping, deblock)
+
         with closing(self.choose(numbers, decoder)) as frames:
             previous = None
             for frame in frames:
@@ -331,6 +337,19 @@ def _numbered(decoded: Iterator[tuple[int, Frame]], timeline: Timeline) -> Itera
         first, stop = pts.searchsorted(timestamp), pts.searchsorted(timestamp, side="right")
         for number, (_, frame) in zip(range(first, stop), frames, strict=False):
             yield number, frame
+
+
+def _up_to_next_keyframe(packets: Iterator[av.Packet], needed: np.ndarray) -> Iterator[av.Packet]:
+    """A decoder holds frames back until it gets more, and a flush is cheaper than a keyframe."""
+    missing = set(needed.tolist())
+    for packet in packets:
+        if packet.is_keyframe and not missing:
+            flush = av.Packet()
+            flush.time_base = packet.time_base
+            yield flush
+            return
+        missing.discard(packet.pts)
+        yield packet
 
 
 def _packets_from(

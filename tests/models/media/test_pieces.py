@@ -1,7 +1,7 @@
 """Decoding in pieces gives what one decoder gives, and reference frames are told without decoding."""
 
 import threading
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import av
 import numpy as np
@@ -51,10 +51,12 @@ def test_disposable_frames_are_those_that_ffmpeg_skips(videos, name):
 
 @pytest.mark.parametrize("deblock", [True, False])
 @pytest.mark.parametrize("name", KINDS)
-def test_pieces_give_the_pictures_of_one_decoder(videos, name, deblock):
+def test_pieces_give_the_pictures_of_one_decoder(videos, name, deblock, monkeypatch):
     video, numbers = videos[name], np.sort(np.random.default_rng(0).integers(3, 250, 70))
     assert len(video.timeline.pieces(numbers, 1.5)) > 3
-    in_pieces = decoded(video, numbers, 3, deblock=deblock)
+    with monkeypatch.context() as patch:
+        patch.setattr(reading, "suppress", lambda _: nullcontext())  # No falling back on one decoder.
+        in_pieces = decoded(video, numbers, 3, deblock=deblock)
     assert list(map(number_of, in_pieces)) == numbers.tolist()
     assert np.array_equal(in_pieces, decoded(video, numbers, 1, deblock=deblock))
 
