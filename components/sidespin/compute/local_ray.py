@@ -25,9 +25,6 @@ _FITS_SOCKETS = re.compile(r"[\w./-]{1,26}", re.ASCII)
 
 _SETUP_WORKER = f"{services.RAY_PATH}/_private/workers/setup_worker.py"
 
-_UNUSED_SERVICES = ("start_api_server", "start_log_monitor", "start_monitor")
-"""The dashboard, the relay of logs and the autoscaler, which `ray.init` starts even when they are off."""
-
 
 def start_ray(lifetime: ExitStack) -> None:
     temporary = tempfile.gettempdir()
@@ -49,7 +46,10 @@ def start_ray(lifetime: ExitStack) -> None:
     lifetime.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
     with (
         _private_home(Path(scratch)),
-        patch.multiple(Node, **dict.fromkeys(_UNUSED_SERVICES, lambda *_, **__: None)),
+        # The dashboard, the relay of logs and the autoscaler, which Ray starts even when they are off.
+        patch.object(Node, "start_api_server"),
+        patch.object(Node, "start_log_monitor"),
+        patch.object(Node, "start_monitor"),
         forked_workers(),
         without_dashboard_agent(),
     ):
