@@ -17,13 +17,15 @@ from benchmarks.fisv_data import print_table
 from benchmarks.rallies_data import FeatureCache, idle_tables
 from sidespin.hashing import digest
 from sidespin.interface.samples import Labelled, Scored
-from sidespin.sports.rallies import metrics
+from sidespin.interface.sport import Sport
+from sidespin.sports.rallies import RALLIES, metrics
 from sidespin_models.interface import Example, Features, Model, TrainingData
 from sidespin_models.rallies import family
 from sidespin_models.rallies.features.extraction import RATE, SHAPES
 from sidespin_models.rallies.prediction import RallyPrediction
 from sidespin_models.rallies.sample import RallyCut, RallyTargets
 from sidespin_models.rallies.settings import RalliesRecipe
+from sidespin_models.recipe import Recipe
 from sidespin_models.training.context import TrainContext
 from sidespin_models.training.dataset import load_features
 
@@ -36,18 +38,18 @@ def matches_in(folder: Path) -> list[Path]:
     return sorted(sheet.parent for sheet in folder.glob("*/labels.csv"))
 
 
-def fit(recipe: RalliesRecipe, examples: Sequence[Example], cache: Path) -> Path:
+def fit(sport: Sport, recipe: Recipe, examples: Sequence[Example], cache: Path) -> Path:
     """The folder of the assembled model."""
     data, members = TrainingData(examples, []), {}
-    for member in family.members(recipe, data):
+    for member in sport.family.members(recipe, data):
         key = digest(member, recipe.for_member(member), [each.features.name for each in examples])
         folder = members[member] = cache / key
         folder.mkdir(parents=True, exist_ok=True)
         if not any(folder.iterdir()):
-            family.train(member, recipe, data, TrainContext(CPU), folder)
+            sport.family.train(member, recipe, data, TrainContext(CPU), folder)
     out = cache / digest(members)
     out.mkdir(exist_ok=True)
-    family.assemble(members, recipe, data, CPU, out)
+    sport.family.assemble(members, recipe, data, CPU, out)
     return out
 
 
@@ -116,7 +118,7 @@ def main() -> None:
     for fold in range(arguments.folds):
         names = [match.name for match in matches[fold :: arguments.folds]]
         train = [each for each in examples if each.competition not in names]
-        models.append(family.load(fit(recipe, train, arguments.cache), recipe, CPU))
+        models.append(family.load(fit(RALLIES, recipe, train, arguments.cache), recipe, CPU))
         test = [each for each in examples if each.competition in names]
         for row, scored in held_out(models[-1], train, test).items():
             rows[row] += scored

@@ -17,14 +17,14 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import strokes_crossval
 from benchmarks.fisv_data import print_table
 from benchmarks.rallies_crossval import CACHE, CPU, FOLDS, fit, matches_in
 from benchmarks.rallies_data import FeatureCache
 from benchmarks.speed.skating_footage import looped
+from benchmarks.strokes_crossval import extract_event
 from sidespin.hashing import digest
 from sidespin.sports.rallies import RALLIES
-from sidespin_models.interface import TrainingData
+from sidespin.sports.strokes import STROKES
 from sidespin_models.media.inspection import DecoderPool
 from sidespin_models.media.screening import ScreenedVideo
 from sidespin_models.rallies import family
@@ -34,23 +34,22 @@ from sidespin_models.strokes import family as strokes
 from sidespin_models.strokes import synthetic
 from sidespin_models.strokes.settings import PROFILES, StrokesRecipe
 
-STROKES = StrokesRecipe.model_validate(PROFILES["cpu"])
+NAMING = StrokesRecipe.model_validate(PROFILES["cpu"])
 _MEGABYTE = 1e6 if sys.platform == "darwin" else 1e6 / 1024
 
 
 def strokes_model(cache: Path) -> Path:
-    folder = cache / digest(STROKES)
-    if not (folder / "fit").exists():
-        synthetic.render(folder / "clips", 1)
-        examples = strokes_crossval.extract_event(folder / "clips", strokes.extractor(STROKES, CPU), folder)
-        strokes_crossval.fit(STROKES, TrainingData(examples, []), CPU, folder)
-    return folder / "fit"
+    folder = cache / digest(NAMING.features)
+    synthetic.render(folder / "clips", 1)
+    return fit(
+        STROKES, NAMING, extract_event(folder / "clips", strokes.extractor(NAMING, CPU), folder), cache
+    )
 
 
 def analyse(path: Path, recipe: RalliesRecipe, finder: Path, namer: Path | None) -> dict[str, float]:
     began = time.perf_counter()
     extractor, model = family.extractor(recipe, CPU), family.load(finder, recipe, CPU)
-    naming = (strokes.extractor(STROKES, CPU), strokes.load(namer, STROKES, CPU)) if namer else None
+    naming = (strokes.extractor(NAMING, CPU), strokes.load(namer, NAMING, CPU)) if namer else None
     loaded, before = time.perf_counter(), time.process_time()
     with closing(DecoderPool()) as decoders:
         video = ScreenedVideo(path, path.name, RALLIES.footage, decoders)
@@ -86,7 +85,7 @@ def main() -> None:
         TemporaryDirectory() as folder,
         ProcessPoolExecutor(1, multiprocessing.get_context("forkserver"), max_tasks_per_child=1) as fresh,
     ):
-        finder = fit(recipe, train, arguments.cache)
+        finder = fit(RALLIES, recipe, train, arguments.cache)
         namer = None if arguments.no_names else strokes_model(arguments.cache)
         rows = []
         for minutes in arguments.minutes:

@@ -12,8 +12,8 @@ from sidespin_models.interface import FrameExtractor
 from sidespin_models.rallies.features.extraction import RATE, Stretch
 from sidespin_models.rallies.prediction import FoundStroke
 
-_BEFORE, _AFTER = 10, 10
-"""The steps about a contact that make a clip. Labelled clips of table tennis are about as long."""
+_AROUND = RATE // 2
+"""The steps either side of a contact that make its clip, as for a row with a time in a sheet of strokes."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class StrokeNamer:
 
     def __init__(self, extractor: FrameExtractor, model: Any, lag: int) -> None:
         self._extractor, self._model = extractor, model
-        self._frames: deque[_Frame] = deque(maxlen=lag + _BEFORE)
+        self._frames: deque[_Frame] = deque(maxlen=lag + _AROUND)
         self._reached = 0
 
     def watch(self, stretch: Stretch) -> None:
@@ -40,7 +40,7 @@ class StrokeNamer:
     def named(self, stroke: FoundStroke, step: int, player: int) -> FoundStroke:
         """The stroke with its label, or as it is if the strokes model cannot take it."""
         place = step - (self._reached - len(self._frames))
-        frames = list(islice(self._frames, max(0, place - _BEFORE), place + _AFTER + 1))
+        frames = list(islice(self._frames, max(0, place - _AROUND), place + _AROUND + 1))
         pictures = [frame.picture for frame in frames]
         keypoints = np.stack([frame.keypoints[player] for frame in frames])
         try:
