@@ -13,7 +13,7 @@ import torch
 from safetensors.numpy import save_file
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Dataset, default_collate
 from torchvision.transforms import v2
 
 from benchmarks.speed.strokes_weights import random_resnet, random_videomae
@@ -23,7 +23,8 @@ from sidespin_models.interface import Features
 from sidespin_models.strokes.features.augmentation import ClipBatch, mirrored, to_device
 from sidespin_models.strokes.networks import members
 from sidespin_models.strokes.networks.base import Backbone, StrokeNetwork
-from sidespin_models.strokes.networks.super_image import SuperImage
+from sidespin_models.strokes.networks.multi_task import AdaptedMultiTask
+from sidespin_models.strokes.networks.super_image import AdaptedSuperImage, SuperImage
 from sidespin_models.strokes.networks.three_classifiers import TemporalHeads
 from sidespin_models.strokes.settings import PROFILES, StrokeFeatures, StrokesRecipe
 from sidespin_models.strokes.taxonomy import PARTS, STROKES, Taxonomy
@@ -46,9 +47,14 @@ class PlainClips(Dataset[tuple[ClipBatch, int]]):
 
     def __init__(self, paths: Sequence[Path], network: StrokeNetwork, rand_augment: bool) -> None:
         self.paths, self.frames = paths, network.frames
-        self.inputs = copy.deepcopy(network).cpu().inputs
+        self.network = copy.deepcopy(network).cpu()
         jitter = v2.ColorJitter(0.3, 0.3, 0.3, 0.05)
         self.transform = v2.Compose([jitter, v2.RandAugment()]) if rand_augment else jitter
+        # The adapted designs leave the colours alone, so their stock loops must not pay for that either.
+        if isinstance(network, AdaptedSuperImage):
+            self.transform = v2.RandomAffine(5, (0.075, 0.075), shear=3)
+        elif isinstance(network, AdaptedMultiTask):
+            self.transform = v2.Identity()
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -56,12 +62,14 @@ class PlainClips(Dataset[tuple[ClipBatch, int]]):
     def __getitem__(self, index: int) -> tuple[ClipBatch, int]:
         phase, mirror = torch.rand(2).tolist()
         clip = {}
-        for name, values in self.inputs(load_features(self.paths[index])).items():
+        for name, values in self.network.inputs(load_features(self.paths[index])).items():
             values = values[((torch.arange(self.frames) + phase) * len(values) / self.frames - 1e-3).long()]
-            values = mirrored(name, values[None])[0] if mirror < 0.5 else values
+            clip[name] = mirrored(name, values[None])[0] if mirror < 0.5 else values
+        if isinstance(self.network, AdaptedSuperImage):
+            clip = {"body": self.network.tiles(default_collate([clip]))[0].byte()}
+        for name, values in clip.items():
             if values.dtype == torch.uint8:
-                values = self.transform(values.movedim(-1, 1)).movedim(1, -1)
-            clip[name] = values
+                clip[name] = self.transform(values.movedim(-1, 1)).movedim(1, -1)
         return clip, index % len(STROKES)
 
 

@@ -19,7 +19,8 @@ from sidespin_models.skating import synthetic as skating
 from sidespin_models.strokes import family
 from sidespin_models.strokes.networks import members
 from sidespin_models.strokes.networks.base import Backbone
-from sidespin_models.strokes.networks.multi_task import Convolutions3d
+from sidespin_models.strokes.networks.multi_task import Convolutions3d, MultiTask
+from sidespin_models.strokes.networks.super_image import SuperImage
 from sidespin_models.strokes.networks.three_classifiers import VideoClassifiers
 from sidespin_models.strokes.sample import StrokeDetails, StrokeTargets
 from sidespin_models.strokes.taxonomy import Taxonomy, split
@@ -171,6 +172,21 @@ def test_the_papers_rule_is_a_setting(measured, unseen, rule):
     assert all(answer.probabilities == answer.members[rule] for answer in answers)
     with pytest.raises(ValidationError, match="needs super_image"):
         sample_recipe(model={"rule": rule, "super_image": None})
+
+
+def test_the_papers_designs_still_train(stroke_examples, unseen, tmp_path):
+    paper = {"design": "paper", "training": {"epochs": 1}}
+    recipe = sample_recipe(model={"super_image": paper, "multi_task": paper, "three_classifiers": None})
+    model = fit(recipe, TrainingData(stroke_examples[:12], stroke_examples[12:16]), CPU, tmp_path)
+    assert (type(model.members["super_image"]), type(model.members["multi_task"])) == (SuperImage, MultiTask)
+    assert "ensemble_04" in predict(model, unseen[:1])[0].members
+
+
+def test_run_02_names_a_stroke_from_the_pose_alone(model, unseen):
+    clips = [load_features(example.features) for example in unseen]
+    blind = [clip | {name: 0 * clip[name] for name in ("body", "hands")} for clip in clips]
+    answers = model.predict((clip, StrokeDetails()) for clip in blind)
+    assert accuracy(answers, unseen, "multi_task") > 0.8
 
 
 def test_three_videomaes_learn_and_load_without_their_backbone(stroke_examples, tmp_path, real_device):

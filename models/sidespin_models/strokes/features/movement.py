@@ -66,7 +66,7 @@ def _signals(poses: Tensor) -> Tensor:
 
 
 def what_moves(clips: Tensor) -> Tensor:
-    """Each frame in grey, less its clip's mean frame, at unit size: `[..., frames, height, width, 1]`."""
+    """`[..., frames, height, width, 3]` to one grey channel, less the clip's mean frame, at unit size."""
     grey = clips[..., 1:2].float()  # Green stands in for it.
     changes = grey - grey.mean(dim=-4, keepdim=True)
     # In a still clip, noise must not be blown up.

@@ -122,13 +122,13 @@ class AdaptedSuperImage(SuperImage):
         Colours name the limbs here, so of RandAugment's operations only the geometric ones act.
         """
         lost, across = rng.rand(2, 1, 1, 1).to(batch["pose"].device).unbind(1)
-        tiles = self._tiles(batch | {"pose": batch["pose"].masked_fill(lost < _LOST_SHARE, torch.nan)})
+        tiles = self.tiles(batch | {"pose": batch["pose"].masked_fill(lost < _LOST_SHARE, torch.nan)})
         params = AugmentationParams.draw(rng, self.settings.operations, self.settings.magnitude)
         return {"body": warp(torch.where(across[..., None] < 0.5, tiles.flip(3), tiles), params)}
 
     def views(self, batch: ClipBatch) -> list[ClipBatch]:
         """The second sub-clip is shown as from the opposite side, where a right arm stays red."""
-        first, second = map(self._tiles, super().views(batch))
+        first, second = map(self.tiles, super().views(batch))
         return [{"body": first}, {"body": second.flip(3)}]
 
     def forward(self, batch: ClipBatch, rng: SampleRng | None) -> list[Tensor]:
@@ -141,7 +141,7 @@ class AdaptedSuperImage(SuperImage):
         cells = functional.adaptive_avg_pool2d(self.maps(batch["body"]).float(), self.settings.grid * _CELLS)
         return cells.unflatten(3, (-1, _CELLS)).amax(dim=3).flatten(2)
 
-    def _tiles(self, batch: ClipBatch) -> Tensor:
+    def tiles(self, batch: ClipBatch) -> Tensor:
         """`[batch, frames, tile, tile, 3]`, from 0 to 255."""
         contrast = torch.where(batch["pose"][:, :, :1, :1, None].isnan(), _CLEAR, _FAINT)
         skeletons = drawn(batch["pose"].nan_to_num(_OUT_OF_SIGHT), self.settings.tile)

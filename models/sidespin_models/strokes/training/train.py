@@ -102,7 +102,7 @@ def train_network(
         weights = members.pretrained(name, recipe)
         backbone = Backbone(weights_folder(weights), with_weights=True) if weights else None
         network = members.build_network(name, recipe, dataset.config, backbone)
-        network.to(device).adapt(members.in_batches(dataset.inputs(network, _some(rows)), device))
+        network.to(device).eval().adapt(members.in_batches(dataset.inputs(network, _some(rows)), device))
     network.to(device)
 
     validation = dataset.inputs(network, held_out)
