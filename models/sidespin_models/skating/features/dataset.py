@@ -26,7 +26,7 @@ LENGTH_TOLERANCE = 1.25
 LENGTH_LIMIT = 5
 CROP_MARGIN = 4
 """A crop keeps this many steps on either side, to tell how its own steps change."""
-_MEMORY = 2**29
+_MEMORY = 350_000_000
 """Bytes of features that are kept in memory."""
 
 
