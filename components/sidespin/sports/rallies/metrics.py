@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product, starmap
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -38,7 +39,8 @@ SIGNIFICANCE = 0.05
 OPPOSITE = {"left": "right", "right": "left", "near": "far", "far": "near"}
 _PROMISING = 0.25
 """With a p-value above this, more video is not what is lacking."""
-_PERIODS = np.arange(0.25, 1.55, 0.05).round(2).tolist()
+_PERIODS = (0.25, 0.3, 0.35, 0.4, 0.5, 0.6, 0.7, 0.8, 1.0, 1.2)
+_FIRST_TICKS, _TAILS = (0.25, 0.75, 1.25, 1.75), (0, 0.5, 1, 1.5, 2)
 _STRETCH_SECONDS = 10
 """About a rally and its pause. The strokes of one stretch succeed or fail together."""
 _SHUFFLES = 1999
@@ -118,27 +120,44 @@ def compute(scored: Sequence[ScoredVideo]) -> dict[str, float]:
     return {"f1": matches.f1, **defined, "loss": float(losses(scored).mean())}
 
 
+@dataclass(frozen=True)
+class Metronome:
+    """Ticks steadily. It may keep clear of a video's ends, as clips are cut about their rallies."""
+
+    period: float
+    first: float
+    tail: float
+    """All three are in seconds."""
+
+    def f1(self, times: np.ndarray, lengths: np.ndarray, videos: np.ndarray) -> float:
+        """For strokes at `times`, in the videos with these indices into `lengths`."""
+        ticks = self._ticks(lengths)
+        nearest = np.round((times - self.first) / self.period)
+        near = abs(self.first + nearest * self.period - times).round(6) <= TOLERANCE
+        hits = near & (nearest >= 0) & (nearest < ticks[videos])
+        return f1_score(int(hits.sum()), int(ticks.sum()), len(times))
+
+    def answer(self, seconds: float) -> RallyPrediction:
+        times = (self.first + self.period * np.arange(self._ticks(np.array(seconds)))).round(3).tolist()
+        strokes = [
+            FoundStroke(time=time, side="right" if number % 2 else "left", confidence=0.5, rally=1)
+            for number, time in enumerate(times)
+        ]
+        return RallyPrediction(strokes=strokes, seconds=seconds, warnings=[])
+
+    def _ticks(self, lengths: np.ndarray) -> np.ndarray:
+        return np.ceil((lengths - self.tail - self.first) / self.period).clip(min=0)
+
+
 def baseline(train: Iterable[LabelledVideo], samples: Iterable[LabelledVideo]) -> list[RallyPrediction]:
-    """It knows how long a video lasts, and nothing else about it."""
+    """The metronome that does best in training. Of a video, it knows only how long it lasts."""
     learnt = [video.targets for video in train]
     times = np.array([stroke.time for targets in learnt for stroke in targets.strokes])
-    seconds = sum(targets.seconds for targets in learnt)
-
-    def f1_at(period: float) -> float:
-        hits = int((abs(times % period - period / 2) <= TOLERANCE).sum())
-        return f1_score(hits, round(seconds / period), len(times))
-
-    period = max(_PERIODS, key=f1_at)
-    return [_metronome(period, video.targets.seconds) for video in samples]
-
-
-def _metronome(period: float, seconds: float) -> RallyPrediction:
-    ticks = np.arange(period / 2, seconds, period).round(3).tolist()
-    strokes = [
-        FoundStroke(time=time, side="right" if number % 2 else "left", confidence=0.5, rally=1)
-        for number, time in enumerate(ticks)
-    ]
-    return RallyPrediction(strokes=strokes, seconds=seconds, warnings=[])
+    lengths = np.array([targets.seconds for targets in learnt])
+    videos = np.repeat(np.arange(len(learnt)), [len(targets.strokes) for targets in learnt])
+    metronomes = starmap(Metronome, product(_PERIODS, _FIRST_TICKS, _TAILS))
+    best = max(metronomes, key=lambda metronome: metronome.f1(times, lengths, videos))
+    return [best.answer(video.targets.seconds) for video in samples]
 
 
 def other_baselines(

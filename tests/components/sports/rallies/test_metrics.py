@@ -35,10 +35,10 @@ def test_footage_without_play_is_judged_by_its_false_strokes():
     assert metrics.skill(videos, videos, {}).verdict == "inconclusive"
 
 
-def test_the_metronome_takes_its_pace_from_training_and_ticks_all_through():
-    train = sample(strokes=[{"time": 0.45 + 0.9 * beat} for beat in range(40)], seconds=36.0)
-    [answer] = RALLIES.baseline([train], [sample(strokes=[], seconds=3.0)])
-    assert [stroke.time for stroke in answer.strokes] == [0.45, 1.35, 2.25]
+def test_the_metronome_takes_its_pace_and_its_distance_from_the_ends_from_training():
+    train = sample(strokes=[{"time": 1.25 + 0.8 * beat} for beat in range(40)], seconds=34.5)
+    answers = RALLIES.baseline([train], [sample(strokes=[], seconds=seconds) for seconds in (4.5, 1.0)])
+    assert [[stroke.time for stroke in answer.strokes] for answer in answers] == [[1.25, 2.05, 2.85], []]
 
 
 @pytest.mark.parametrize(
