@@ -64,6 +64,8 @@ END_TIMES = (
 )  # fmt: skip
 CONTACT_TIMES = ("hit time", "impact time", "time (s)", "time (sec)", "time", "timestamp", "seconds")
 CONTACT_FRAMES = ("hit frame", "frame", "frame number")
+AROUND_CONTACT = 0.5
+"""A stroke that is given by its contact lasts this many seconds before and after it."""
 SIDES = {"left": ("L",), "right": ("R",), "near": ("bottom", "near side"), "far": ("top", "far side")}
 DATE_COLUMN = Column("date", "date", "detail")
 SPLIT_COLUMN = Column(

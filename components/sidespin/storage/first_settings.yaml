@@ -39,4 +39,5 @@ rallies: [features, features.picture_size, features.tracking, features.tracking.
   model.training.epochs, model.training.batch, model.training.rate, model.training.weight_decay,
   model.training.schedule, model.training.clip_norm, model.training.patience, model.training.keep, seed,
   input_kind, labels, split, split.use_column, split.min_test, split.max_test, split.max_validation, split.refit,
-  gate, gate.margin, gate.confidence, gate.min_competitions, gate.min_slice, gate.floors, gate.ceilings]
+  gate, gate.margin, gate.confidence, gate.min_competitions, gate.min_slice, gate.floors, gate.ceilings, tuning,
+  tuning.trials, tuning.folds, tuning.space, tuning.refit]

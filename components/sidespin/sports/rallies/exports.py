@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
+from sidespin.interface.columns import AROUND_CONTACT
 from sidespin.sheets.mediaeval import ActionEntry, write_actions
 from sidespin.sports.rallies.listing import clock, counted, doubts, names_by_side
 from sidespin_models.errors import InputError
@@ -13,7 +14,6 @@ from sidespin_models.media.inspection import inspect_files
 from sidespin_models.rallies.prediction import RallyPrediction
 
 _CUE_LEAD, _CUE_SECONDS = 0.1, 1.5
-_AROUND_CONTACT = 0.5
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def write_detections(video: AnalysedVideo, path: Path) -> None:
     actions = []
     for stroke in video.answer.strokes:
         contact = min(round(info.frame_at(stroke.time)), info.frames - 1)
-        reach = min(round(_AROUND_CONTACT * info.frames / info.seconds), contact, info.frames - contact)
+        reach = min(round(AROUND_CONTACT * info.frames / info.seconds), contact, info.frames - contact)
         actions.append(ActionEntry(contact - reach, contact + max(reach, 1), None))
     write_actions(actions, path)
 

@@ -138,7 +138,9 @@ class Metronome:
         return f1_score(int(hits.sum()), int(ticks.sum()), len(times))
 
     def answer(self, seconds: float) -> RallyPrediction:
-        times = (self.first + self.period * np.arange(self._ticks(np.array(seconds)))).round(3).tolist()
+        times = [
+            round(self.first + self.period * tick, 3) for tick in range(int(self._ticks(np.array(seconds))))
+        ]
         strokes = [
             FoundStroke(time=time, side="right" if number % 2 else "left", confidence=0.5, rally=1)
             for number, time in enumerate(times)
@@ -215,9 +217,10 @@ def _by_stretch(video: ScoredVideo) -> np.ndarray:
     """`[stretches, 2]`: the numerator and the denominator of F1."""
     matches, seconds = Matches.of(video), video.targets.seconds
     stretches = max(1, round(seconds / _STRETCH_SECONDS))
+    found = _times(theirs for _, theirs in matches.hits)
     hits, mistakes = (
-        np.histogram(np.clip(_times(strokes), 0, seconds), stretches, (0, seconds))[0]
-        for strokes in ([theirs for _, theirs in matches.hits], [*matches.false, *matches.missed])
+        np.histogram(np.array(times).clip(0, seconds), stretches, (0, seconds))[0]
+        for times in (found, _times(matches.false) + _times(matches.missed))
     )
     return np.stack([2 * hits, 2 * hits + mistakes], axis=1)
 

@@ -102,7 +102,7 @@ def _counts(predicted: Sequence[PredictedVideo]) -> Table:
     rows = []
     for one, name in zip(predicted, _names_in_a_sheet(predicted), strict=True):
         if answer := one.answer:
-            sides = Counter(stroke.side for stroke in answer.strokes)
+            sides = Counter[str](stroke.side for stroke in answer.strokes)
             longest = max(map(len, answer.rallies), default=0)
             rows.append(
                 {"video": name, "length": clock(answer.seconds), "rallies": len(answer.rallies)}

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Literal, TypeAlias
 
 from sidespin.interface.columns import (
+    AROUND_CONTACT,
     CONTACT_FRAMES,
     CONTACT_TIMES,
     END_TIMES,
@@ -44,8 +45,6 @@ COLUMNS = (
     ),
 )  # fmt: skip
 
-AROUND_CONTACT = 0.5
-"""Seconds before and after a moment of contact."""
 SHORTEST_SECONDS, LONGEST_SECONDS = 0.2, 10.0
 """What a stroke may last, for telling seconds from frames."""
 ONE_STROKE_SECONDS = 3.0
