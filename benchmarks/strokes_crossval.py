@@ -18,10 +18,10 @@ from safetensors.numpy import save_file
 from sklearn.metrics import balanced_accuracy_score
 
 from benchmarks.fisv_data import print_table
+from sidespin.interface.columns import AROUND_CONTACT
 from sidespin.interface.samples import Sample, grouped
 from sidespin.sports.strokes import STROKES
 from sidespin.sports.strokes.metrics import Classifications, ScoredStroke
-from sidespin.sports.strokes.times import AROUND_CONTACT
 from sidespin.tuning.cross_validation import CrossValidation
 from sidespin.tuning.folds import competition_folds, fold_of
 from sidespin_models.interface import Example, ExtractionFailure, Extractor, Features, Json, Recording
