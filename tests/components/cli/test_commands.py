@@ -84,15 +84,18 @@ def test_from_candidate_to_standings(candidate, samples, tmp_path):
     )
 
 
-def test_doctor_tries_everything_and_says_what_fails(workspace):
+def test_doctor_tries_everything_and_says_what_fails(workspace, monkeypatch):
+    monkeypatch.setenv("SIDESPIN_MODELS", str(workspace.folder / "no-models"))
     settings = workspace.folder / "sidespin.yaml"
     settings.write_text("skating: {features: {video_encoder: ./nothing}}")
     findings = {
         one["name"]: one for one in json.loads(sidespin(workspace, "doctor", "--json", status=1).stdout)
     }
-    assert [name for name, one in findings.items() if one["state"] != "ok"] == [
-        str(workspace.folder / "nothing")
-    ]
+    assert {name: one["state"] for name, one in findings.items() if one["state"] != "ok"} == {
+        str(workspace.folder / "nothing"): "fail",
+        "pose_landmark_full.tflite": "warning",
+    }
+    assert "no-models" in findings["pose_landmark_full.tflite"]["detail"]
     assert findings.keys() >= {
         "settings",
         "store",
