@@ -46,7 +46,7 @@ def _pruned(content: bytes, outputs: Sequence[int]) -> bytes:
     """The network without the operations that only its other outputs need."""
     from ai_edge_litert.tools.flatbuffer_utils import convert_bytearray_to_object, convert_object_to_bytearray
 
-    model = convert_bytearray_to_object(content)
+    model: Any = convert_bytearray_to_object(content)
     [graph] = model.subgraphs
     graph.outputs = [graph.outputs[place] for place in outputs]
     needed, kept = set(graph.outputs), []
