@@ -13,7 +13,7 @@ from sidespin.evaluation.splits import Split
 from sidespin.hashing import digest
 from sidespin.interface.samples import Sample, Scored
 from sidespin.interface.sport import Sport
-from sidespin_models.interface import Model, TrainingData
+from sidespin_models.interface import Example, Model, TrainingData
 from sidespin_models.recipe import Recipe
 from sidespin_models.training.context import TrainContext
 from sidespin_models.training.dataset import load_features
@@ -68,10 +68,10 @@ class CrossValidation:
         self._used.clear()
 
     def _data(self, train: Sequence[Sample], validation: Sequence[Sample]) -> TrainingData:
-        parts = (
-            [self.sport.example(one, self.features(one)) for one in part] for part in (train, validation)
-        )
-        return TrainingData(*parts)
+        def examples(samples: Sequence[Sample]) -> list[Example]:
+            return [self.sport.example(sample, self.features(sample)) for sample in samples]
+
+        return TrainingData(examples(train), examples(validation))
 
     def _train(self, member: str, recipe: Recipe, data: TrainingData) -> Path:
         examples = [
