@@ -33,13 +33,6 @@ from sidespin_models.strokes.sample import StrokeCut
 from sidespin_models.strokes.settings import PROFILES, StrokeFeatures
 
 STROKE_FRAMES = 40
-CPU_SETTINGS_IN_0_1_0 = {
-    "frames": 32,
-    "detector_size": 384,
-    "landmarks": None,
-    "encoder_size": 154,
-    "encoder_frames": 16,
-}
 
 
 class PlainExtractor:
@@ -153,7 +146,7 @@ def compare(settings: StrokeFeatures, strokes: int, device: torch.device, folder
     if device.type == "cuda":
         ways["best stock"] = on_all_cores
     else:
-        earlier = StrokeExtractor(settings.model_copy(update=CPU_SETTINGS_IN_0_1_0), device)
+        earlier = StrokeExtractor(settings.without_file("landmarks"), device)
         ways["0.1.0"] = lambda: list(earlier.extract([Recording(path, path.name, {}, cuts)]))
     ways["sidespin"] = lambda: list(ours.extract([Recording(path, path.name, {}, cuts)]))
     timings = time_ways(ways, device, 2)

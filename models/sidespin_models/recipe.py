@@ -1,6 +1,5 @@
 """What every sport's model settings are built from."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
@@ -37,6 +36,10 @@ class Section(BaseModel):
         """The settings that are marked `Added`, with their earlier values."""
         marks = ((name, mark) for name, field in cls.model_fields.items() for mark in field.metadata)
         return {name: mark.before for name, mark in marks if isinstance(mark, Added)}
+
+    def without_file(self, name: str) -> Self:
+        """The settings for a run that cannot get the `ModelFile` which the setting `name` names."""
+        return self.model_copy(update={name: None})
 
     @model_validator(mode="before")
     @classmethod
@@ -104,10 +107,6 @@ class Recipe(Section):
 
     def for_member(self, member: str) -> object:
         """The settings that this member's training reads. Cross-validation reuses it while they stay."""
-        return self
-
-    def for_files(self, roles: Collection[str]) -> Self:
-        """Likewise for one sample with these files, such as `video` and `pose`, so that its key stays."""
         return self
 
     def for_picture(self, short_side: int) -> Self:

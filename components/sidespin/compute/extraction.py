@@ -18,10 +18,12 @@ from sidespin.hashing import digest
 from sidespin.interface.samples import Sample
 from sidespin.progress import progress
 from sidespin.runs.context import RunContext
+from sidespin.runs.lineage import shared_model_bytes
 from sidespin.runs.records import UnusableSample
 from sidespin.sports import sport_named
 from sidespin.storage import open_store
 from sidespin.storage.feature_cache import write_features
+from sidespin_models.encoders.model_files import named_files
 from sidespin_models.errors import InfrastructureError, SidespinError
 from sidespin_models.gpu.checks import PathCheck, record, recorded, summarise, without_fast_paths
 from sidespin_models.interface import Extracted, Recording
@@ -56,6 +58,8 @@ class ExtractionWorker:
     def load(self, store: str, sport: str, recipe: Recipe, placement: Placement) -> None:
         self.store, self.device = open_store(store), placement.prepare_worker()
         self.sport = sport_named(sport)
+        for file in named_files(recipe):
+            shared_model_bytes(self.store, file)
         self.extractor = self.sport.family.extractor(recipe, self.device)
 
     def extract(self, jobs: list[FileSamples], retry: bool = False) -> Iterator[SampleOutcome]:

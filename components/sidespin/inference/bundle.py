@@ -12,9 +12,10 @@ from pydantic import BaseModel, ValidationError
 from sidespin.interface.samples import Footage
 from sidespin.interface.sport import Sport
 from sidespin.sports import sport_named
+from sidespin_models.encoders.model_files import model_bytes, named_files
 from sidespin_models.errors import InfrastructureError
 from sidespin_models.gpu.checks import start_checks
-from sidespin_models.interface import Json, Model
+from sidespin_models.interface import Extractor, Json, Model
 from sidespin_models.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ class BundleManifest(BaseModel):
 
 @dataclass(frozen=True)
 class Bundle:
-    """A folder with the manifest and one folder per fit."""
+    """A folder with the manifest, one folder per fit, and the model files that its recipe names."""
 
     folder: Path
     manifest: BundleManifest
@@ -69,6 +70,11 @@ class Bundle:
     @property
     def recipe(self) -> Recipe:
         return self.sport.recipe.from_stored(self.manifest.recipe)
+
+    def extractor(self, device: torch.device) -> Extractor:
+        for file in named_files(self.recipe):
+            model_bytes(file, (self.folder / file.name).read_bytes)
+        return self.sport.family.extractor(self.recipe, device)
 
     def load(self, fit: FitName, device: torch.device) -> Model:
         return self.sport.family.load(self.folder / fit, self.recipe, device)

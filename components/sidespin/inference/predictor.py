@@ -102,7 +102,7 @@ class Predictor:
         with self._loading:
             if self._loaded is None:
                 device = local_device(self._device, self._fast)
-                extractor = self.sport.family.extractor(self.bundle.recipe, device)
+                extractor = self.bundle.extractor(device)
                 self._loaded = extractor, self.bundle.load(self.bundle.manifest.served, device)
             return self._loaded
 

@@ -14,12 +14,12 @@ from sidespin.compute.self_test import SelfTest, SportTest, self_test_on_ray
 from sidespin.compute.session import connect, ray_session
 from sidespin.registry.connection import tracking_uri
 from sidespin.registry.tracking import Registry
-from sidespin.runs.lineage import named_files, named_weights, with_revisions
+from sidespin.runs.lineage import named_weights, shared_model_bytes, with_revisions
 from sidespin.settings import Settings
 from sidespin.sports import SPORTS
 from sidespin.storage import open_store
 from sidespin.storage.base import AccessDenied
-from sidespin_models.encoders.model_files import model_bytes, models_folder
+from sidespin_models.encoders.model_files import MissingModelFile, models_folder, named_files
 from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.errors import InfrastructureError, SidespinError
 from sidespin_models.gpu.checks import PathCheck
@@ -175,7 +175,7 @@ def _weights(weights: Pretrained, settings: Settings) -> str:
 
 def _model_file(file: ModelFile, settings: Settings) -> str:
     try:
-        model_bytes(file)
-    except SidespinError as error:
+        shared_model_bytes(open_store(settings.store), file)
+    except MissingModelFile as error:
         raise _Caveat(f"New models will estimate no keypoints. {error}") from error
     return f"is in {models_folder()}"

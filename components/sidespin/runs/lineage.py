@@ -16,11 +16,11 @@ from sidespin.hashing import digest, file_hash
 from sidespin.runs.records import Plan, Selection, TrainedModel
 from sidespin.storage.base import Store
 from sidespin.storage.records import Record
-from sidespin_models.encoders.model_files import model_bytes
+from sidespin_models.encoders.model_files import MissingModelFile, model_bytes
 from sidespin_models.encoders.weights import current_revision, find_folder, is_folder
-from sidespin_models.errors import InfrastructureError, SidespinError
+from sidespin_models.errors import InfrastructureError
 from sidespin_models.interface import Json
-from sidespin_models.recipe import ModelFile, Pretrained
+from sidespin_models.recipe import ModelFile, Pretrained, Section
 
 log = logging.getLogger(__name__)
 
@@ -74,18 +74,32 @@ def with_revisions(store: Store, section: SectionT) -> SectionT:
     if isinstance(section, Pretrained):
         return section.model_copy(update=dict(_pinned(store, section)))
     nested = {name: with_revisions(store, value) for name, value in section if isinstance(value, BaseModel)}
-    missing = {name: None for name, value in section if isinstance(value, ModelFile) and not _at_hand(value)}
-    return section.model_copy(update=nested | missing)
+    pinned = section.model_copy(update=nested)
+    for name, value in section:
+        if isinstance(pinned, Section) and isinstance(value, ModelFile) and not _at_hand(store, value):
+            pinned = pinned.without_file(name)
+    return pinned
 
 
-def _at_hand(file: ModelFile) -> bool:
+def _at_hand(store: Store, file: ModelFile) -> bool:
     """Decided once for a run, so that all its features are made alike, under keys that say how."""
+    if store.exists(_key_of(file)):
+        return True
     try:
-        model_bytes(file)
-    except SidespinError as error:
+        store.write(_key_of(file), model_bytes(file))
+    except MissingModelFile as error:
         log.warning("This run goes without BlazePose, so its model estimates no keypoints. %s", error)
         return False
     return True
+
+
+def shared_model_bytes(store: Store, file: ModelFile) -> bytes:
+    """The store's copy serves every machine that lacks the file, so only the first run needs a download."""
+    return model_bytes(file, lambda: store.read(_key_of(file)))
+
+
+def _key_of(file: ModelFile) -> str:
+    return f"{FirstSeen.FOLDER}/{file.name}"
 
 
 def named_weights(section: BaseModel) -> Iterator[Pretrained]:
@@ -94,14 +108,6 @@ def named_weights(section: BaseModel) -> Iterator[Pretrained]:
             yield value
         elif isinstance(value, BaseModel):
             yield from named_weights(value)
-
-
-def named_files(section: BaseModel) -> Iterator[ModelFile]:
-    for _, value in section:
-        if isinstance(value, ModelFile):
-            yield value
-        elif isinstance(value, BaseModel):
-            yield from named_files(value)
 
 
 def _pinned(store: Store, weights: Pretrained) -> Pretrained:

@@ -56,13 +56,12 @@ def feature_keys(recipe: Recipe, samples: Sequence[Sample]) -> list[str]:
     """Each sample's features, as this recipe extracts them."""
 
     @cache
-    def extraction(roles: tuple[str, ...], short_side: int | None) -> str:
-        used = recipe.for_files(roles)
-        return extraction_key(used.for_picture(short_side) if short_side else used)
+    def extraction(short_side: int | None) -> str:
+        return extraction_key(recipe.for_picture(short_side) if short_side else recipe)
 
     return [
         digest(
-            extraction(tuple(sample.files), sample.short_side),
+            extraction(sample.short_side),
             sample.files,
             sample.cut,
             *([sample.reading] if sample.reading > 1 else []),

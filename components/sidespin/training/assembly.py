@@ -14,12 +14,13 @@ from sidespin.evaluation.gate import served_fit
 from sidespin.inference.bundle import Bundle, BundleManifest, FitName
 from sidespin.inference.smoke_test import write_smoke_test
 from sidespin.runs.context import RunContext
-from sidespin.runs.lineage import software
+from sidespin.runs.lineage import shared_model_bytes, software
 from sidespin.runs.records import MetricHistory, TrainedModel
 from sidespin.storage.blobs import store_files
 from sidespin.storage.feature_cache import fast_paths_of, read_features
 from sidespin.storage.keys import feature_keys
 from sidespin.training.members import fetch_member, fits_of, samples_of, training_data
+from sidespin_models.encoders.model_files import named_files
 from sidespin_models.gpu.checks import summarise
 from sidespin_models.interface import Model
 
@@ -44,6 +45,8 @@ def commit_training(run: RunContext, members: Sequence[str], device: torch.devic
             served=served,
             seen={fit: [sample.footage(run.sport.span) for sample in learnt[fit]] for fit in learnt},
         )
+        for file in named_files(run.recipe):
+            (folder / file.name).write_bytes(shared_model_bytes(run.store, file))
         sample = run.split_record.split.test[0]
         features = read_features(run.store, feature_keys(run.recipe, [sample])[0])
         write_smoke_test(Bundle.write(folder, manifest), features, sample.details, smoke_test)

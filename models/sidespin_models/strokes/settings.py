@@ -1,6 +1,5 @@
 """The stroke ensemble's settings. The defaults are the paper's sizes."""
 
-from collections.abc import Collection
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
@@ -13,6 +12,9 @@ PAPER_ENSEMBLES = {
     "ensemble_04": ("super_image", "multi_task"),
 }
 """The paper's runs in which the most confident of two members wins."""
+
+PICTURES_ALONE = {"frames": 32, "detector_size": 384, "encoder_size": 154, "encoder_frames": 16}
+"""What a CPU looks at when it estimates no keypoints, as release 0.1.0 did."""
 
 
 class StrokeFeatures(Section):
@@ -38,6 +40,11 @@ class StrokeFeatures(Section):
     )
     encoder_size: int = Field(224, ge=48, description="Side of the crops that it sees, in pixels.")
     encoder_frames: int = Field(16, ge=2, description="Frames of a clip that it sees.")
+
+    def without_file(self, name: str) -> Self:
+        """The `cpu` profile's pictures are few and small because keypoints make up for it."""
+        as_in_profile = all(getattr(self, key) == PROFILES["cpu"]["features"][key] for key in PICTURES_ALONE)
+        return super().without_file(name).model_copy(update=PICTURES_ALONE if as_in_profile else {})
 
 
 class SuperImageSettings(Section):
@@ -142,12 +149,6 @@ class StrokesRecipe(Recipe):
         if member in StrokeModel.model_fields:
             return self.seed, getattr(self.model, member), self.model.refit_share
         return self.seed, self.model.pose_filters, self.model.probe_clips
-
-    def for_files(self, roles: Collection[str]) -> Self:
-        """BlazePose never sees a video that has a pose file."""
-        if "pose" not in roles:
-            return self
-        return self.model_copy(update={"features": self.features.model_copy(update={"landmarks": None})})
 
 
 def _briefly(epochs: int, rate: float) -> dict[str, Any]:

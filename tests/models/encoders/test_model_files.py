@@ -1,21 +1,37 @@
 import hashlib
+import shutil
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
+import torch
 
+from sidespin.compute.extraction import ExtractionWorker
+from sidespin.inference.bundle import Bundle
+from sidespin.inference.predictor import Predictor
 from sidespin.runs.lineage import with_revisions
+from sidespin.runs.records import TrainedModel
 from sidespin.storage import open_store
-from sidespin.storage.keys import extraction_key
+from sidespin.storage.blobs import fetch_files
 from sidespin_models.encoders import model_files
 from sidespin_models.encoders.model_files import model_bytes
 from sidespin_models.errors import InfrastructureError, InputError
 from sidespin_models.recipe import BLAZEPOSE
+from sidespin_models.strokes.settings import PROFILES, StrokesRecipe
 from tests.models.strokes.sample_strokes import sample_recipe
 from tests.models.threads import at_once
+from tests.shortcuts import trained_here
+from tests.workspaces import tiny_workspace
 
 CONTENT = b"a network" * 1000
+RECIPE = sample_recipe(features={"landmarks": BLAZEPOSE.name})
+
+
+@pytest.fixture
+def store(tmp_path):
+    return open_store(str(tmp_path / "store"))
 
 
 @pytest.fixture
@@ -82,16 +98,57 @@ def test_a_users_other_file_of_that_name_is_refused_and_left(folder, published):
     assert (folder / BLAZEPOSE.name).read_bytes() == CONTENT[:-1]
 
 
-def test_a_run_without_it_says_why_and_shares_only_the_features_of_videos_with_pose_files(
-    folder, tmp_path, caplog
-):
-    store, recipe = open_store(str(tmp_path / "store")), sample_recipe(features={"landmarks": BLAZEPOSE.name})
-    without = with_revisions(store, recipe)
-    assert without.features.landmarks is None
-    assert "estimates no keypoints" in caplog.text and str(folder) in caplog.text
+def test_a_read_only_folder_costs_one_download(folder, published, monkeypatch):
+    def refuse(*arguments, **options):
+        raise PermissionError
 
+    monkeypatch.setattr(model_files.tempfile, "TemporaryDirectory", refuse)
+    model_bytes(BLAZEPOSE)
+    published.unlink()
+    assert model_bytes(BLAZEPOSE) == CONTENT
+
+
+def test_a_damaged_spare_copy_is_passed_over(folder, published):
+    assert model_bytes(BLAZEPOSE, lambda: CONTENT[:-1]) == CONTENT
+
+
+def test_a_run_without_it_says_why_and_sees_the_pictures_of_release_0_1_0(folder, store, caplog):
+    without = with_revisions(store, StrokesRecipe(**PROFILES["cpu"])).features
+    assert "estimates no keypoints" in caplog.text and str(folder) in caplog.text
+    assert (without.landmarks, without.frames, without.detector_size) == (None, 32, 384)
+    assert (without.encoder_frames, without.encoder_size) == (16, 154)
+
+    own = with_revisions(store, RECIPE).features
+    assert (own.landmarks, own.encoder_size) == (None, RECIPE.features.encoder_size)
+
+
+def test_a_half_written_file_stops_the_run_rather_than_weaken_its_model(folder, store):
     folder.mkdir()
-    (folder / BLAZEPOSE.name).write_bytes(CONTENT)
-    recipes = without, with_revisions(store, recipe)
-    assert len({extraction_key(each.for_files(["video"])) for each in recipes}) == 2
-    assert len({extraction_key(each.for_files(["video", "pose"])) for each in recipes}) == 1
+    (folder / BLAZEPOSE.name).write_bytes(CONTENT[:100])
+    with pytest.raises(InputError, match="Delete it"):
+        with_revisions(store, RECIPE)
+
+
+def test_after_one_download_the_store_serves_runs_and_workers_that_cannot_download(folder, published, store):
+    first = with_revisions(store, RECIPE)
+    published.unlink()
+    shutil.rmtree(folder)
+    assert with_revisions(store, RECIPE) == first and first.features.landmarks == BLAZEPOSE
+
+    on_cpu = SimpleNamespace(prepare_worker=lambda: torch.device("cpu"))
+    ExtractionWorker().load(store.url(""), "strokes", first, on_cpu)
+    assert model_bytes(BLAZEPOSE) == CONTENT
+
+
+def test_a_model_brings_it_to_the_machine_that_answers(folder, published, tmp_path, samples):
+    only_probes = dict.fromkeys(("super_image", "multi_task", "three_classifiers"))
+    settings = {"features": {"landmarks": BLAZEPOSE.name, "encoder_size": 48}, "model": only_probes}
+    workspace = tiny_workspace(tmp_path / "workspace", strokes=settings)
+    workspace.add("strokes", *sorted((samples / "strokes").iterdir())[:3])
+    run = trained_here(workspace, "strokes")
+    files = TrainedModel.load(run.store, run.training_key).bundle
+    bundle = Bundle.open(fetch_files(run.store, files, tmp_path / "bundle"))
+    published.unlink()
+    shutil.rmtree(folder)
+    Predictor(bundle, "cpu").load()
+    assert model_bytes(BLAZEPOSE) == CONTENT

@@ -173,8 +173,21 @@ def test_blazepose_gives_the_labelled_players_keypoints_after_one_look(realdata,
     assert looks == [1, 1] and left.keys() == from_file.keys()
     assert distance(left["pose"], from_file["pose"]) < 0.01
     assert right["pose"][..., 0].min() > 1
-    # The keys of such samples leave `landmarks` out.
-    assert "pose" not in features_of(extractor, video, cut={"side": "right"})
+    beside_the_opponents_file = features_of(extractor, video, cut={"side": "right"})
+    assert distance(beside_the_opponents_file["pose"], right["pose"]) < 0.01
+
+
+def test_blazepose_answers_alike_in_threads_on_the_gpu_and_in_a_portrait_video(
+    realdata, blazepose, tmp_path, cuda
+):
+    wide = realdata / "table-tennis" / "event-01" / "0101.mp4"
+    expected = skeleton.resample(pose_of(wide), *(np.linspace(0, 1, n) for n in (len(pose_of(wide)), 16)))
+    portrait = tmp_path / "portrait.mp4"
+    write_video(portrait, np.ascontiguousarray(frames_of(wide)[:, :, :280]), 30, crf=10)
+    extractor = StrokeExtractor(SETTINGS.model_copy(update={"landmarks": blazepose}), cuda)
+    first, second = at_once(lambda video: features_of(extractor, video, pose=False)["pose"], [portrait] * 2)
+    assert np.array_equal(first, second)
+    assert distance(first, expected * (16 / 9, 1)) < 0.015
 
 
 def test_a_model_that_needs_the_missing_pose_model_says_so_and_gives_nothing(video, monkeypatch, tmp_path):

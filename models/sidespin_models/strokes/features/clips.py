@@ -33,7 +33,6 @@ class DecodedClip:
     pose: np.ndarray | None
     """From the pose file: `[frames, 17, 2]`, in fractions of the picture."""
     frames: list[np.ndarray] = field(default_factory=list)
-    has_pose_file: bool = False
 
 
 def spread(count: int, over: int) -> np.ndarray:
@@ -96,9 +95,7 @@ def _choose_frames(
     if poses is not None:
         pose = skeleton.resample(poses[np.minimum(span, len(poses) - 1)], shown_at, times)
     shown_at = shown_at[numbers - span.start]
-    return DecodedClip(
-        key, cut.side, seconds, times, numbers, shown_at, pose, has_pose_file=poses is not None
-    )
+    return DecodedClip(key, cut.side, seconds, times, numbers, shown_at, pose)
 
 
 def _fill(clips: list[DecodedClip], video: Video, short_side: int) -> Generator[DecodedClip]:

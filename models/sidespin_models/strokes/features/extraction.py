@@ -131,7 +131,7 @@ class StrokeExtractor:
         """The player's boxes `[frames, 4]` and pose `[frames, 17, 2]` in pixels, where there are any."""
         height, width = clip.frames[0].shape[:2]
         pose = None if clip.pose is None else clip.pose * (width, height)
-        if pose is None and not clip.has_pose_file and (pose := self._follow_from_middle(clip)) is not None:
+        if pose is None and (pose := self._follow_from_middle(clip)) is not None:
             return boxes_around(pose), pose
         # A pose file follows one person, who may be the labelled player's opponent.
         other_half = pose is not None and clip.side not in (None, *sides_of(pose, width, height))
@@ -174,7 +174,7 @@ class StrokeExtractor:
         frames = [clip.frames[index] for index in distinct]
         if self._estimator:
             found = self._estimator(frames, boxes[distinct])
-        elif not clip.has_pose_file and self._blazepose:
+        elif self._blazepose:
             found = self._blazepose.follow_through(frames, boxes[distinct], first=places[len(places) // 2])
         else:
             return None
