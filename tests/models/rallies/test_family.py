@@ -101,7 +101,7 @@ def test_strokes_are_named_from_their_own_pictures_of_which_few_are_kept(rally_m
     sums = [str(picture.sum()) for picture in decode(range(match.frame_count), 72)]
 
     def frames(*arguments):
-        for picture in decode(*arguments):
+        for picture in decode(*arguments, threads=1):  # More threads decode whole pieces ahead.
             pictures.append(weakref.ref(picture))
             yield picture
 
