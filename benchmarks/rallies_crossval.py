@@ -19,11 +19,12 @@ from sidespin.hashing import digest
 from sidespin.interface.samples import Labelled, Scored
 from sidespin.interface.sport import Sport
 from sidespin.sports.rallies import RALLIES, metrics
-from sidespin_models.interface import Example, Features, Model, TrainingData
+from sidespin_models.interface import Example, Features, TrainingData
 from sidespin_models.rallies import family
+from sidespin_models.rallies.ensemble import RallyEnsemble
 from sidespin_models.rallies.features.extraction import RATE, SHAPES
 from sidespin_models.rallies.prediction import RallyPrediction
-from sidespin_models.rallies.sample import RallyCut, RallyTargets
+from sidespin_models.rallies.sample import RallyCut, RallyDetails, RallyTargets
 from sidespin_models.rallies.settings import RalliesRecipe
 from sidespin_models.recipe import Recipe
 from sidespin_models.training.context import TrainContext
@@ -64,11 +65,13 @@ def joined(examples: Sequence[Example]) -> tuple[Features, RallyTargets]:
     return features | {"span": np.array([0, seconds])}, RallyTargets(strokes=tuple(strokes), seconds=seconds)
 
 
-def held_out(model: Model, train: Sequence[Example], test: Sequence[Example]) -> dict[str, list[Scored]]:
+def held_out(
+    model: RallyEnsemble, train: Sequence[Example], test: Sequence[Example]
+) -> dict[str, list[Scored]]:
     """By row of the table."""
 
     def scored(features: Features, targets: RallyTargets, match: str) -> Scored:
-        [answer] = model.predict([(features, None)])
+        [answer] = model.predict([(features, RallyDetails())])
         return _scored(match, targets, answer)
 
     def each_video(change: Callable[[Features], Features]) -> list[Scored]:
@@ -93,9 +96,9 @@ def _scored(match: str, targets: RallyTargets, answer: RallyPrediction) -> Score
     return Scored(match, "", "", RallyCut(), targets, None, answer)
 
 
-def strokes_without_play(models: Sequence[Model], name: str, examples: Sequence[Example]) -> dict:
+def strokes_without_play(models: Sequence[RallyEnsemble], name: str, examples: Sequence[Example]) -> dict:
     """Every fold's model sees all of the footage."""
-    samples = [(load_features(each.features), None) for each in examples]
+    samples = [(load_features(each.features), each.details) for each in examples]
     counts = [sum(len(answer.strokes) for answer in model.predict(samples)) for model in models]
     minutes = sum(each.targets.seconds for each in examples) / 60
     return {"no play": name, "minutes": minutes, "by fold": counts, "a minute": np.mean(counts) / minutes}
@@ -114,7 +117,8 @@ def main() -> None:
     cache = FeatureCache(recipe, arguments.cache)
     matches = matches_in(arguments.folder)
     examples = [example for match in matches for example in cache.match(match)]
-    rows, models = defaultdict(list), []
+    rows: dict[str, list[Scored]] = defaultdict(list)
+    models = []
     for fold in range(arguments.folds):
         names = [match.name for match in matches[fold :: arguments.folds]]
         train = [each for each in examples if each.competition not in names]

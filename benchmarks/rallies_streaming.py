@@ -28,10 +28,12 @@ from sidespin.sports.strokes import STROKES
 from sidespin_models.media.inspection import DecoderPool
 from sidespin_models.media.screening import ScreenedVideo
 from sidespin_models.rallies import family
+from sidespin_models.rallies.features.extraction import RallyExtractor
 from sidespin_models.rallies.sample import RallyCut
 from sidespin_models.rallies.settings import RalliesRecipe
 from sidespin_models.strokes import family as strokes
 from sidespin_models.strokes import synthetic
+from sidespin_models.strokes.features.extraction import StrokeExtractor
 from sidespin_models.strokes.settings import PROFILES, StrokesRecipe
 
 NAMING = StrokesRecipe.model_validate(PROFILES["cpu"])
@@ -48,8 +50,8 @@ def strokes_model(cache: Path) -> Path:
 
 def analyse(path: Path, recipe: RalliesRecipe, finder: Path, namer: Path | None) -> dict[str, float]:
     began = time.perf_counter()
-    extractor, model = family.extractor(recipe, CPU), family.load(finder, recipe, CPU)
-    naming = (strokes.extractor(NAMING, CPU), strokes.load(namer, NAMING, CPU)) if namer else None
+    extractor, model = RallyExtractor(recipe.features, CPU), family.load(finder, recipe, CPU)
+    naming = (StrokeExtractor(NAMING.features, CPU), strokes.load(namer, NAMING, CPU)) if namer else None
     loaded, before = time.perf_counter(), time.process_time()
     with closing(DecoderPool()) as decoders:
         video = ScreenedVideo(path, path.name, RALLIES.footage, decoders)

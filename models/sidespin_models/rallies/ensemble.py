@@ -86,7 +86,7 @@ class RallyEnsemble:
 
         def counted() -> Iterator[Features]:
             for stretch in stretches:
-                both_seen.append(stretch["keypoints"].any(axis=(2, 3)).all(axis=1).sum() / RATE)
+                both_seen.append(np.all(stretch["keypoints"].any(axis=(2, 3)), axis=1).sum() / RATE)
                 yield stretch
 
         for peak, end_on in self._peaks(counted()):
@@ -110,7 +110,8 @@ class RallyEnsemble:
     def _peaks(self, stretches: Iterable[Features]) -> Iterator[tuple[peaks.Peak, bool]]:
         """Each as soon as no later step can change it, and whether it was seen end-on."""
         for first, features, settled in _with_context(stretches):
-            for peak in peaks.find_peaks(*self._probabilities(features), *self._thresholds):
+            strokes, second_player = self._probabilities(features)
+            for peak in peaks.find_peaks(strokes, second_player, *self._thresholds):
                 if first + peak.step in settled:
                     yield replace(peak, step=first + peak.step), bool(features["end_on"][peak.step])
 

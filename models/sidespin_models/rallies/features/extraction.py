@@ -149,4 +149,5 @@ def _thumbnail(picture: np.ndarray) -> np.ndarray:
     """Green stands in for grey, and most pixels are skipped before the rest are averaged."""
     skip = max(1, len(picture) // 72)
     green = Image.fromarray(picture[::skip, ::skip, 1])
-    return np.asarray(green.resize(SHAPES["scene"][::-1], Image.Resampling.BOX))
+    height, width = SHAPES["scene"]
+    return np.asarray(green.resize((width, height), Image.Resampling.BOX))
