@@ -83,13 +83,16 @@ def with_revisions(store: Store, section: SectionT) -> SectionT:
 
 def _at_hand(store: Store, file: ModelFile) -> bool:
     """Decided once for a run, so that all its features are made alike, under keys that say how."""
-    if store.exists(_key_of(file)):
-        return True
+    stored = store.read(_key_of(file))
     try:
-        store.write(_key_of(file), model_bytes(file))
+        content = model_bytes(file, lambda: stored)
     except MissingModelFile as error:
+        if stored is not None:
+            raise  # The store's copy is damaged. Earlier models had keypoints, and the next must too.
         log.warning("This run goes without BlazePose, so its model estimates no keypoints. %s", error)
         return False
+    if stored != content:
+        store.write(_key_of(file), content)
     return True
 
 

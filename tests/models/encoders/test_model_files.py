@@ -3,10 +3,8 @@ import shutil
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from types import SimpleNamespace
 
 import pytest
-import torch
 
 from sidespin.compute.extraction import ExtractionWorker
 from sidespin.inference.bundle import Bundle
@@ -22,7 +20,7 @@ from sidespin_models.recipe import BLAZEPOSE
 from sidespin_models.strokes.settings import PROFILES, StrokesRecipe
 from tests.models.strokes.sample_strokes import sample_recipe
 from tests.models.threads import at_once
-from tests.shortcuts import trained_here
+from tests.shortcuts import ON_CPU, trained_here
 from tests.workspaces import tiny_workspace
 
 CONTENT = b"a network" * 1000
@@ -108,8 +106,15 @@ def test_a_read_only_folder_costs_one_download(folder, published, monkeypatch):
     assert model_bytes(BLAZEPOSE) == CONTENT
 
 
-def test_a_damaged_spare_copy_is_passed_over(folder, published):
-    assert model_bytes(BLAZEPOSE, lambda: CONTENT[:-1]) == CONTENT
+def test_a_damaged_copy_in_the_store_is_mended_or_stops_the_run(folder, published, store):
+    key = f"encoders/{BLAZEPOSE.name}"
+    store.write(key, CONTENT[:-1])
+    published.unlink()
+    with pytest.raises(InfrastructureError, match="HTTP 404"):
+        with_revisions(store, RECIPE)
+    published.write_bytes(CONTENT)
+    with_revisions(store, RECIPE)
+    assert store.read(key) == CONTENT
 
 
 def test_a_run_without_it_says_why_and_sees_the_pictures_of_release_0_1_0(folder, store, caplog):
@@ -135,8 +140,8 @@ def test_after_one_download_the_store_serves_runs_and_workers_that_cannot_downlo
     shutil.rmtree(folder)
     assert with_revisions(store, RECIPE) == first and first.features.landmarks == BLAZEPOSE
 
-    on_cpu = SimpleNamespace(prepare_worker=lambda: torch.device("cpu"))
-    ExtractionWorker().load(store.url(""), "strokes", first, on_cpu)
+    shutil.rmtree(folder)
+    ExtractionWorker().load(store.url(""), "strokes", first, ON_CPU)
     assert model_bytes(BLAZEPOSE) == CONTENT
 
 
