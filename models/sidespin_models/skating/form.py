@@ -49,7 +49,7 @@ class Form(BaseModel):
                 form.marks.setdefault(key, []).append(Mark.model_validate(mark))
 
         rows, evidence = [], []
-        for row in np.flatnonzero(np.isfinite(errors).all(axis=1)):
+        for row in np.flatnonzero(np.isfinite(errors).all(axis=1)).tolist():
             one = examples[row]
             blind, date = errors[row] + (one.targets.tes, one.targets.pcs), one.details.day or one.date
             if earlier := form.earlier(one.details, date, blind.sum()):
