@@ -15,7 +15,7 @@ from typing import Self
 
 _CHECKOUT = Path(__file__).parents[2]
 _PACKAGES = ("dags", "components", "models")
-_FIRST_RELEASE = "2a7e9d8"
+_FIRST_RELEASE = "e431cdd"
 
 
 @dataclass(frozen=True)
