@@ -105,6 +105,10 @@ class Recipe(Section):
         """Drop the settings that this kind of input does not use, so that changing them redoes nothing."""
         return self
 
+    def uses(self, key: str) -> bool:
+        """False where other settings leave this one, by dotted key, without effect. `tune` then skips it."""
+        return True
+
     def for_member(self, member: str) -> object:
         """The settings that this member's training reads. Cross-validation reuses it while they stay."""
         return self

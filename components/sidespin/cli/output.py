@@ -137,7 +137,6 @@ def show_tuning(result: TuningResult) -> None:
     if result.mlflow_url:
         say(f"All trials: {result.mlflow_url}")
     say(f"\n{result.message}\n")
-    say("# For sidespin.yaml. The gate then judges them, in the next run.", "dim")
     say(result.as_yaml().rstrip())
 
 

@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 def tune(settings: Settings, state: RunState) -> RunState:
     run = RunContext(settings, state)
     search, experiment = Search(run), Experiment(settings, f"{model_name(state.sport)}-tuning")
+    search.forget_failures()
     left = [trial for trial in search.trials if not search.is_finished(search.scores(trial))]
     sizes = len(search.trials), len(search.folds), len(search.samples), run.sport.noun, len(left)
     log.info("Searching %d trials on %d folds of %d %ss. %d are still to be scored.", *sizes)

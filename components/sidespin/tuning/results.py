@@ -54,6 +54,11 @@ class Difference(BaseModel, frozen=True):
     expected: float
     """What choosing on the other folds gains on each fold, which the choice has not seen."""
 
+    @property
+    def is_gain(self) -> bool:
+        """`expected` alone would be below zero for half of the searches in which no trial is better."""
+        return self.adjusted_interval[1] < 0 or max(self.interval[1], self.expected) < 0
+
     @classmethod
     def of_best(cls, losses: np.ndarray, folds: np.ndarray) -> Self:
         """`losses` is `[trials, competitions]`, today's first. `folds` gives each competition's fold."""
@@ -109,7 +114,13 @@ class TuningResult(BaseModel, frozen=True):
         )
 
     def as_yaml(self) -> str:
-        return yaml.safe_dump(self.best, sort_keys=False)
+        if self.difference.is_gain:
+            advice = "Merge this into sidespin.yaml. The gate judges it in the next run."
+        elif self.best_trial:
+            advice = f"Trial {self.best_trial}, for the record. There is no need to change sidespin.yaml."
+        else:
+            advice = "Today's settings. There is no need to change sidespin.yaml."
+        return f"# {advice}\n{yaml.safe_dump(self.best, sort_keys=False)}"
 
 
 def _in_order(scores: Sequence[FoldScore], folds: Sequence[Sequence[str]]) -> list[float]:
@@ -122,15 +133,15 @@ def _message(best: TrialResult, scored: Sequence[TrialResult], found: Difference
     if not others:
         return "Every trial but today's settings failed. Narrow the search space."
     if best is today:
-        return f"No trial has a lower loss than today's settings, with {today.loss:.3g}. Keep them."
+        return f"No trial has a lower loss than today's settings, with {today.loss:.4g}. Keep them."
     if found.adjusted_interval[1] < 0:
         advice = "The gain is more than luck."
-    elif found.expected < 0:
+    elif found.is_gain:
         advice = "A gain is likely, but luck is not ruled out."
     else:
-        advice = "The gain looks like luck, so keep today's settings."
+        advice = "The gain cannot be told from luck, so keep today's settings."
     measured = (
-        f"Trial {best.number} has a loss of {best.loss:.3g}, against {today.loss:.3g} with today's settings. "
+        f"Trial {best.number} has a loss of {best.loss:.4g}, against {today.loss:.4g} with today's settings. "
         f"Paired over {competitions} competitions, the difference is {found.mean:+.2g} "
         f"(95% interval {_span(found.interval)})."
     )

@@ -73,6 +73,12 @@ class Search:
             scores.append(score)
         return scores
 
+    def forget_failures(self) -> None:
+        """The cause may have been outside the settings, such as damaged pretrained weights, and be gone."""
+        for trial in self.trials:
+            if (scores := self.scores(trial)) and scores[-1].error:
+                self.run.store.delete(FoldScore.key(self.score_name(trial, len(scores) - 1)))
+
     def is_finished(self, scores: Sequence[FoldScore]) -> bool:
         """A trial ends with the first fold that it fails on."""
         return len(scores) == len(self.folds) or any(score.error for score in scores)

@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Self, get_args
+from types import UnionType
+from typing import Annotated, Any, Self, Union, get_args, get_origin
 
 from pydantic import ValidationError, model_validator
 
@@ -128,7 +129,7 @@ def _flat(space: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
 
 def _applies(today: Recipe, key: str, values: Any) -> bool:
     value = _value(today, key)
-    return value is not _SWITCHED_OFF and bool(value or "times" not in values)
+    return today.uses(key) and value is not _SWITCHED_OFF and bool(value or "times" not in values)
 
 
 def _dimension(sport: str, today: Recipe, key: str, values: Any) -> Dimension:
@@ -147,7 +148,7 @@ def _dimension(sport: str, today: Recipe, key: str, values: Any) -> Dimension:
     if not isinstance(values, dict) or values.keys() - {"log"} not in ({"low", "high"}, {"times"}):
         raise refusal(f"Its values must be {_FORMS}.")
 
-    kinds = {fields[key].annotation, *get_args(fields[key].annotation)}
+    kinds = set(_kinds(fields[key].annotation))
     if not kinds & {int, float}:
         raise refusal("It takes no range. Give a list of its values.")
     if "times" in values:
@@ -162,6 +163,15 @@ def _dimension(sport: str, today: Recipe, key: str, values: Any) -> Dimension:
     if float not in kinds and math.ceil(span.low) > span.high:
         raise refusal(f"There is no whole number in {values}.")
     return Dimension(key, span, whole=float not in kinds)
+
+
+def _kinds(annotation: Any) -> Iterator[type]:
+    """The types in an annotation, at any depth, as in `Annotated[float, ...] | None`."""
+    if isinstance(annotation, type):
+        yield annotation
+    elif get_origin(annotation) in (Annotated, Union, UnionType):
+        for part in get_args(annotation):
+            yield from _kinds(part)
 
 
 def _is_setting(sport: str, key: str) -> bool:

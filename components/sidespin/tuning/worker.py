@@ -50,7 +50,7 @@ class TrialWorker:
         metrics = self.search.run.sport.metrics
         try:
             scored = self._validation.score(trial.recipe, [fold], self.search.settings.refit)
-        except InputError as error:  # The settings are at fault, so trying again would not help.
+        except InputError as error:  # A restart of the worker would not help.
             return FoldScore(error=str(error))
         competitions = grouped(scored, lambda one: one.competition)
         losses = {name: float(metrics.losses(part).mean()) for name, part in competitions.items()}

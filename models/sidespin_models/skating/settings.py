@@ -139,6 +139,9 @@ class SkatingRecipe(Recipe):
     def for_kind(self, kind: str) -> Self:
         return self if kind == VIDEO else self.model_copy(update={"features": None})
 
+    def uses(self, key: str) -> bool:
+        return bool(self.model.mixers) or not key.startswith(("model.mixer.", "model.training."))
+
     def for_member(self, member: str) -> object:
         return self.seed, self.model.model_dump(exclude={"seeds": True, "form": True, "ridge": {"share"}})
 

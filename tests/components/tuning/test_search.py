@@ -51,9 +51,10 @@ def test_a_search_on_ray_outlasts_a_diverging_trial_and_changes_no_decision(cand
     logged = {run.info.run_name: run.data.metrics.get("loss") for run in runs}
     assert len(runs) == 3 and logged["today's settings"] == today["loss"]
 
-    again = sidespin(candidate, *arguments)
-    assert "0 are still to be scored" in again.stderr
-    printed = yaml.safe_load(again.stdout[again.stdout.index("# For sidespin.yaml") :])
+    with workers_here():
+        again = sidespin(candidate, *arguments)
+    assert "1 are still to be scored" in again.stderr
+    printed = yaml.safe_load(again.stdout[again.stdout.index("\n# ") :])
     assert printed == result["best"]
     pasted = change_settings(candidate.folder, **printed).settings
     assert pasted.skating.model.training.rate == best["settings"]["model.training.rate"]
@@ -113,11 +114,20 @@ def test_todays_settings_must_train(candidate):
         tuned(workspace, trials=2)
 
 
+def test_a_failure_is_not_remembered_once_its_cause_is_gone(candidate):
+    with watched_fits(side_effect=InputError("Download them again.")), pytest.raises(InputError):
+        tuned(candidate, ["model.ridge.share=[1]"])
+    result = tuned(candidate, ["model.ridge.share=[1]"])
+    assert [trial.error for trial in result.trials] == [None, None]
+    assert ("Merge this" in result.as_yaml()) == ("keep" not in result.message.casefold())
+
+
 def test_the_best_of_many_equal_trials_is_not_taken_for_a_gain():
     rng, folds = np.random.default_rng(0), np.arange(20) % 5
     found = [Difference.of_best(rng.normal(5, 1, (20, 20)), folds) for _ in range(400)]
     assert np.mean([one.interval[1] < 0 for one in found]) > 0.15
     assert np.mean([one.adjusted_interval[1] < 0 for one in found]) < 0.04
+    assert np.mean([one.is_gain for one in found]) < 0.3 < np.mean([one.expected < 0 for one in found])
     assert np.mean([one.mean for one in found]) < -0.3
     assert abs(np.mean([one.expected for one in found])) < 0.05
 

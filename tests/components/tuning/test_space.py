@@ -49,6 +49,16 @@ def test_a_member_that_is_left_out_is_not_searched():
         read_space("strokes", today, {"model.super_image.grid": [2]})
 
 
+def test_the_ridge_alone_has_no_mixer_settings_searched():
+    today = SPORTS["skating"].recipe.model_validate({"model": {"ridge": {"share": 1}}})
+    assert {one.key.split(".")[1] for one in read_space("skating", today, None)} == {"ridge"}
+
+
+def test_a_bounded_number_that_may_be_null_takes_a_range():
+    trials = draw_trials("skating", TODAY, {"model.ridge.share": {"low": 0.5, "high": 1}}, 4)
+    assert [0.5 <= trial.recipe.model.ridge.share <= 1 for trial in trials[1:]] == [True] * 3
+
+
 @given(st.floats(1e-6, 100), st.floats(1.5, 1e3), st.booleans(), st.booleans(), st.floats(0, 1))
 def test_values_stay_inside_their_range(low, width, log, whole, share):
     value = Range(low=low, high=low + width, log=log).at(share, whole)
