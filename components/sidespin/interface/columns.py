@@ -32,6 +32,8 @@ class Column:
     fallbacks: tuple[str, ...] = ()
     """Headers that may also mean something else. If the column is absent, the first one found stands in."""
     titles: "ChoiceTitles | None" = None
+    hint: str = ""
+    """For a text that a model may use. The upload page then asks for it, with these words."""
 
 
 @dataclass(frozen=True)

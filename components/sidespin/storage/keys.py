@@ -92,7 +92,7 @@ def trial_key(split: str, recipe: Recipe, folds: int, refit: bool) -> str:
 
 
 def answer_key(sample: Sample) -> str:
-    """What a model's answer depends on: not the labels, nor the competition's name."""
+    """Names the footage that was answered, so that the answer outlives a correction of its row."""
     return digest(sample.files, sample.cut)
 
 

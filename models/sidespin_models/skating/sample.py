@@ -80,6 +80,6 @@ def skater_key(name: str) -> str:
     for partner in re.split(r"[/&]|\sand\s", re.sub(r"\([a-z]{3}\)", "", name)):
         letters = "".join(filter(str.isalnum, partner))
         # A number is no ring: 12 is not 21.
-        turns = [turn for turn in range(len(letters)) if not letters[turn - 1 : turn + 1].isdigit()]
-        rings += [min(letters[turn:] + letters[:turn] for turn in turns)] if letters else []
+        turns = [turn for turn in range(1, len(letters)) if not letters[turn - 1 : turn + 1].isdigit()]
+        rings += [min(letters[turn:] + letters[:turn] for turn in (0, *turns))] if letters else []
     return "/".join(sorted(rings))

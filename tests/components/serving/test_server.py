@@ -474,6 +474,7 @@ def test_the_page_shows_answers_and_errors_and_loads_nothing_from_elsewhere(
         f"{item['scores']['tes']:.1f}" in shown
         and f"<i>Kür.npy, answered by version {item['version']}" in shown
     )
+    assert page.locator("#options-skating input[name=skater]").count() == 1
     look("skating")
 
     page.check("[value=strokes]")

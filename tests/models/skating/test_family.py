@@ -175,6 +175,12 @@ def test_the_mixer_alone_learns_from_picture_and_sound_and_from_marks_that_few_r
         assert explained(fit, routines[60:], score) > 0.7
 
 
+def test_a_fit_on_cuda_answers_as_one_on_the_cpu(tmp_path, cuda):
+    recipe, new = recipe_of(epochs=1, crop=0.5), mixed_routines(3, seed=1)
+    on_cpu, on_gpu = (fitted(tmp_path / one.type, mixed_routines(4), recipe, one) for one in (CPU, cuda))
+    assert predicted(on_gpu, new, "tes") == pytest.approx(predicted(on_cpu, new, "tes"), abs=0.1)
+
+
 def skated(random, fall):
     """80 clips of gliding to and fro. Clips overlap, so a fall shows in three."""
     video = 0.02 * random.normal(size=(80, 1, 8)).astype(np.float32)

@@ -95,5 +95,6 @@ def test_a_name_is_known_however_it_is_typed(spellings):
 
 
 def test_other_names_stay_apart():
-    names = ["Rika Holm", "Kira Holm", "Skater 12", "Skater 21", "102", "210", "山田 花子", "山田 桃子"]
+    names = ["Rika Holm", "Kira Holm", "Skater 12", "Skater 21", "102", "210", "1", "2"]
+    names += ["山田 花子", "山田 桃子"]
     assert len(set(map(skater_key, names))) == len(names)

@@ -97,7 +97,13 @@ COLUMNS: Sequence[Column] = (
     Column("tes", "number", "target", required=True, aliases=TES_TITLES),
     Column("pcs", "number", "target", required=True, aliases=PCS_TITLES),
     *(Column(name, "number", "target", aliases=titles) for name, titles in COMPONENTS.items()),
-    Column("skater", "text", "detail", aliases=("name", "skater name", "athlete", "competitor")),
+    Column(
+        "skater",
+        "text",
+        "detail",
+        aliases=("name", "skater name", "athlete", "competitor"),
+        hint="only for a forecast",
+    ),
     DATE_COLUMN,
     Column(
         "discipline",

@@ -34,6 +34,7 @@ def panels(challenger: Sequence[ScoredRoutine]) -> Sequence[Panel]:
     events = grouped(challenger, _event_name)
     ranked = {name: _both_places(event) for name, event in events.items()}
     return [
+        *_forecast_panel(challenger),
         Panel(
             "The model's scores against the judges'",
             "Each dot is a test routine. Above the line, the model was more generous than the judges.",
@@ -57,6 +58,28 @@ def panels(challenger: Sequence[ScoredRoutine]) -> Sequence[Panel]:
             "furthest total. It shows how the model adds up its score, not the elements that were skated.",
             [plots.timeline(routine) for routine in _typical(challenger)],
         ),
+    ]
+
+
+def _forecast_panel(scored: Sequence[ScoredRoutine]) -> list[Panel]:
+    """An approver must know that this model looks at who skates."""
+    if not any(one.answer.blind_scores for one in scored):
+        return []
+    errors = [
+        [
+            abs(_total(scores, one.details) - _total(one.targets, one.details))
+            for scores in (one.answer.scores, one.answer.blind_scores or one.answer.scores)
+        ]
+        for one in scored
+    ]
+    rows = list(zip(("Forecast", "Blind score"), np.mean(errors, axis=0).tolist(), strict=True))
+    known = sum(bool(one.answer.earlier_marks) for one in scored)
+    caption = (
+        "This model also uses each skater's earlier marks, so its scores on this page are forecasts. "
+        f"{known} of the {len(scored)} test routines had such marks. The blind score leaves them out."
+    )
+    return [
+        Panel("Forecast and blind score", caption, tables=[Table(["Score", "Mean error of the total"], rows)])
     ]
 
 

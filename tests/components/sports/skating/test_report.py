@@ -75,6 +75,13 @@ def test_bias_is_shown_by_score_band():
     assert [row[-1] for row in bands.rows] == ["+20.00", "+0.00", "-20.00"]
 
 
+def test_the_report_says_when_its_scores_are_forecasts():
+    shown = {"blind_scores": SKATING.targets(tes=27, pcs=25), "earlier_marks": 2}
+    forecast = SKATING.scored([sample(tes=30, pcs=30)], [routine_answer(30, 29) | shown])
+    panel = report.panels(forecast)[0]
+    assert panel.tables[0].rows == [("Forecast", 1), ("Blind score", 8)]
+
+
 def test_a_forecast_stands_beside_its_blind_total():
     plain = scored("a", 30.0, deductions=1.0)
     shown = {"blind_scores": SKATING.targets(tes=27, pcs=19), "earlier_marks": 2}
