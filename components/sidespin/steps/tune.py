@@ -30,6 +30,8 @@ def tune(settings: Settings, state: RunState) -> RunState:
 
     parameters = {"data_version": run.plan.data_version, "folds": len(search.folds), **run.selection.recipe}
     with experiment.tracked_run(search.name, parameters) as mlflow_run:
+        title = f"search on data version {run.plan.data_version}, {search.name[:8]}"
+        experiment.update_run(mlflow_run, {"mlflow.runName": title}, {})
         with progress("Tuning", len(search.trials) * len(search.folds)) as show:
             follower = _Follower(search, experiment, mlflow_run)
             show(follower.catch_up(), "folds")

@@ -46,7 +46,9 @@ def test_a_search_on_ray_outlasts_a_diverging_trial_and_changes_no_decision(cand
 
     with mlflow_client(candidate.settings) as client:
         assert len(client.search_model_versions()) == 1
-        experiment = client.get_run(result["mlflow_run"]).info.experiment_id
+        search = client.get_run(result["mlflow_run"]).info
+        assert search.run_name.startswith("search on data version")
+        experiment = search.experiment_id
         runs = client.search_runs([experiment], f"tags.mlflow.parentRunId = '{result['mlflow_run']}'")
     logged = {run.info.run_name: run.data.metrics.get("loss") for run in runs}
     assert len(runs) == 3 and logged["today's settings"] == today["loss"]
