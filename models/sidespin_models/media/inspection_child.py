@@ -98,14 +98,16 @@ def main() -> None:
     # The default action ends the process even while a decoder holds the interpreter's lock.
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Ends quietly if the parent dies in mid-answer.
+    # Under PYTHONUNBUFFERED, sys.stdout drops the rest of a write during which the process was suspended.
+    output = os.fdopen(sys.stdout.fileno(), "wb")
     while True:
         request = json.loads(requests.get())
         signal.setitimer(signal.ITIMER_REAL, request["timeout"])
         for reply, payload in _replies(request):
             signal.setitimer(signal.ITIMER_REAL, 0)  # The parent may take its time to read.
             header = json.dumps({"last": True, "bytes": len(payload)} | reply)
-            sys.stdout.buffer.writelines([header.encode() + b"\n", payload])
-            sys.stdout.buffer.flush()
+            output.writelines([header.encode() + b"\n", payload])
+            output.flush()
             signal.setitimer(signal.ITIMER_REAL, request["timeout"])
         signal.setitimer(signal.ITIMER_REAL, 0)
 

@@ -1,4 +1,5 @@
 import signal
+import time
 from contextlib import closing
 from dataclasses import asdict
 
@@ -134,6 +135,19 @@ def test_a_decoder_that_ends_in_mid_video_costs_that_video(good, sent, problem):
         with pytest.raises(UnreadableFileError, match=rf"good\.mp4: .*{problem}"):
             list(frames)
         assert concerns(pool, good) == []
+
+
+def test_a_child_that_is_suspended_in_the_middle_of_a_picture_loses_none_of_it(good, monkeypatch):
+    monkeypatch.setenv("PYTHONUNBUFFERED", "1")
+    others, numbers = set(psutil.Process().children()), range(4)
+    with closing(DecoderPool()) as pool:
+        frames = ScreenedVideo(good, "good.mp4", RULES, pool).frames(numbers, 400)
+        given = [next(frames)]
+        [child] = set(psutil.Process().children()) - others
+        for send in (child.suspend, child.resume):
+            time.sleep(0.2)  # The next picture does not fit in the pipe.
+            send()
+        np.testing.assert_array_equal([*given, *frames], list(Video(good, "a").frames(numbers, 400)))
 
 
 def test_a_slow_reader_is_not_taken_for_a_hang(good, monkeypatch):
