@@ -37,9 +37,7 @@ def start_ray(lifetime: ExitStack) -> None:
     variables = {
         "HOME": str(Path.home()),
         "TMPDIR": workers_scratch,  # A worker that is stopped cannot remove its own temporary files.
-        "TORCHINDUCTOR_CACHE_DIR": os.environ.get(
-            "TORCHINDUCTOR_CACHE_DIR", str(platformdirs.user_cache_path("sidespin") / "compiled")
-        ),
+        "TORCHINDUCTOR_CACHE_DIR": _compiler_cache(),
     }
     others = set(psutil.Process().children(recursive=True))
     # Ray reads RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER as it is imported, which a program may have done long ago.
@@ -50,6 +48,8 @@ def start_ray(lifetime: ExitStack) -> None:
         patch.object(Node, "start_api_server"),
         patch.object(Node, "start_log_monitor"),
         patch.object(Node, "start_monitor"),
+        # Under `uv run`, Ray would pack up the current folder, videos and all, for workers that can see it.
+        patch("ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
         forked_workers(),
         without_dashboard_agent(),
     ):
@@ -66,6 +66,14 @@ def start_ray(lifetime: ExitStack) -> None:
         )
     started = set(psutil.Process().children(recursive=True)) - others
     lifetime.enter_context(reaped_if_killed(started, [scratch, workers_scratch]))
+
+
+def _compiler_cache() -> str:
+    """The user's choice, or else a lasting folder. Importing PyTorch's compiler names a temporary one."""
+    named = os.environ.get("TORCHINDUCTOR_CACHE_DIR")
+    if named and not named.startswith(str(Path(tempfile.gettempdir(), "torchinductor_"))):
+        return named
+    return str(platformdirs.user_cache_path("sidespin") / "compiled")
 
 
 @contextmanager

@@ -19,6 +19,8 @@ from pathlib import Path
 
 from sidespin.forking.client import ACCEPTED, is_same_user
 
+_GPUS = ("/dev/nvidia", "/dev/dxg")  # The latter under Windows' Linux subsystem.
+
 
 def main(descriptor: str, *modules: str) -> None:
     gc.disable()
@@ -32,7 +34,7 @@ def main(descriptor: str, *modules: str) -> None:
 
 
 def _has_opened_gpu() -> bool:
-    return any(os.path.realpath(link).startswith("/dev/nvidia") for link in Path("/proc/self/fd").iterdir())
+    return any(os.path.realpath(link).startswith(_GPUS) for link in Path("/proc/self/fd").iterdir())
 
 
 def _serve(listener: socket.socket) -> list[str]:

@@ -3,9 +3,11 @@
 import os
 from types import SimpleNamespace
 
+import platformdirs
 import pytest
 import ray
 import torch
+from torch._inductor.runtime.cache_dir_utils import default_cache_dir
 
 from sidespin.compute import extraction, resources, self_test, waiting
 from sidespin.compute.resources import Capacity, Placement
@@ -31,6 +33,7 @@ from tests.workspaces import change_settings
 
 pytestmark = pytest.mark.usefixtures("forks")
 
+UV_HOOK = "ray._private.runtime_env.uv_runtime_env_hook"
 ON_GPU = Placement(concurrency=1, cpus=0, gpus=1)
 without_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="this machine's GPU works")
 
@@ -49,9 +52,11 @@ def workspace(tmp_path, sections):
 
 @pytest.fixture(scope="module")
 def ray_with_gpu(tmp_path_factory):
-    """A real Ray that counts a GPU, whether or not there is one."""
+    """A real Ray that counts a GPU, whether or not there is one. It starts as it would under `uv run`."""
     with pytest.MonkeyPatch.context() as patch, ray_session():
         patch.setenv("RAY_OVERRIDE_RESOURCES", '{"GPU": 1}')
+        patch.setattr(f"{UV_HOOK}._get_uv_run_cmdline", lambda: ["uv", "run", "sidespin"])
+        patch.setenv("TORCHINDUCTOR_CACHE_DIR", default_cache_dir())  # As importing the compiler does.
         connect(Workspace.create(tmp_path_factory.mktemp("ray") / "workspace").settings)
         yield
 
@@ -82,6 +87,13 @@ def test_a_gpu_that_ray_counts_and_pytorch_cannot_use_is_left_alone_and_the_user
 def test_the_local_ray_listens_on_loopback_only_though_ray_was_imported_first():
     assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
     assert beyond_loopback(os.getpid()) == []
+
+
+@pytest.mark.usefixtures("ray_with_gpu")
+def test_workers_get_only_variables_and_keep_what_they_compile():
+    assert ray.get_runtime_context().runtime_env.keys() == {"env_vars"}
+    cache = ray.get(ray.remote(lambda: os.environ["TORCHINDUCTOR_CACHE_DIR"]).remote())
+    assert cache == str(platformdirs.user_cache_path("sidespin") / "compiled")
 
 
 @pytest.mark.usefixtures("ray_with_gpu")
