@@ -12,6 +12,7 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from sidespin.notifications import notify
 from sidespin.orchestration import dag_id
+from sidespin.runs.lineage import refuse_replaced_software
 from sidespin.settings import Schedule, Settings
 from sidespin.signals import exit_on
 from sidespin.workspace import Workspace
@@ -71,6 +72,7 @@ class Pipeline:
 @contextmanager
 def task_settings() -> Iterator[Settings]:
     """Surrounds a task's work, and gives it today's settings. A user's error is not tried again."""
+    refuse_replaced_software()
     try:
         # Airflow's own answer to SIGTERM lets the work go on until it is killed, and would leave Ray behind.
         with exit_on(signal.SIGTERM):

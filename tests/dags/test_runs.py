@@ -13,6 +13,7 @@ import yaml
 
 from sidespin.data.versions import newest_version
 from sidespin.registry.ledger import Candidate, Ledger, LedgerEntry
+from sidespin.runs import lineage
 from sidespin.runs.records import Plan
 from sidespin.services.dag_runner import dag_runner
 from sidespin.workspace import Workspace
@@ -93,6 +94,16 @@ def notices_of_failure(folder, announced):
             {"ti": SimpleNamespace(dag_id="a", task_id="b", run_id="c"), "exception": exception}
         )
     return len(notices)
+
+
+def ingest_after_an_upgrade(folder):
+    with pytest.MonkeyPatch.context() as patch:
+        begun(folder)
+        patch.setenv(lineage.PRELOADED, lineage.installed_software())
+        run_dag(folder, "ingest", "strokes")
+        patch.setattr(lineage, "file_hash", lambda path: "edited")
+        with pytest.raises(InfrastructureError, match="start it again"):
+            run_dag(folder, "ingest", "strokes")
 
 
 def note_of(folder, *parts):
@@ -196,6 +207,11 @@ def test_a_held_back_competition_shows_until_it_is_dismissed_and_blocks_no_other
     airflow.run("ingest", "skating")
     assert airflow.last_run()[0] == "success"
     assert [airflow.call(notices_of_failure, announced) for announced in (True, False)] == [0, 1]
+
+
+def test_a_task_refuses_to_mix_preloaded_code_with_an_upgrade(airflow):
+    airflow.call(ingest_after_an_upgrade)
+    assert airflow.rows("SELECT state FROM dag_run ORDER BY id")[-2:] == [("success",), ("failed",)]
 
 
 def test_a_note_fits_and_keeps_names_as_text(airflow):

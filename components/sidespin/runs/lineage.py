@@ -1,6 +1,7 @@
 """What made a model: its code, its libraries, and the pinned revisions of its pretrained weights."""
 
 import logging
+import os
 import platform
 from collections.abc import Iterator
 from contextlib import suppress
@@ -25,6 +26,8 @@ from sidespin_models.recipe import ModelFile, Pretrained, Section
 log = logging.getLogger(__name__)
 
 _LIBRARIES = ("torch", "torchvision", "timm", "transformers", "av", "numpy", "safetensors")
+PRELOADED = "SIDESPIN_PRELOADED"
+"""`up` names here the software that it has imported for its tasks."""
 
 
 @cache
@@ -41,6 +44,19 @@ def library_versions() -> dict[str, str]:
 
 def software() -> dict[str, str]:
     return {"sidespin": code_version(), "python": platform.python_version(), **library_versions()}
+
+
+def installed_software() -> str:
+    """A hash of what is on the disk now."""
+    return digest([code_version.__wrapped__(), library_versions()])
+
+
+def refuse_replaced_software() -> None:
+    """A task would mix the old code with the new, and record only the new as its lineage."""
+    if PRELOADED in os.environ and os.environ[PRELOADED] != installed_software():
+        raise InfrastructureError(
+            "sidespin or its libraries have changed since `up` loaded them. Stop it, and start it again."
+        )
 
 
 def lineage_of(store: Store, name: str) -> dict[str, str]:

@@ -21,6 +21,7 @@ from sidespin.compute.session import preloaded_for_many_runs
 from sidespin.progress import console
 from sidespin.registry.connection import is_server
 from sidespin.registry.experiment import ui_page
+from sidespin.runs.lineage import PRELOADED, installed_software
 from sidespin.services.airflow_home import prepare_home
 from sidespin.services.mlflow_ui import mlflow_service
 from sidespin.services.process import LOOPBACK, Service, is_serving, local_url
@@ -55,6 +56,7 @@ def up(
         _say("Starting. This takes up to a minute.")
         running.enter_context(preloaded_for_many_runs())
         home, environment = prepare_home(workspace, "airflow")
+        environment[PRELOADED] = installed_software()
         (home / "services").mkdir(exist_ok=True)
         password = _password(home / PASSWORD_FILE)
         services = [running.enter_context(_serving(home, environment, serve_port))]
