@@ -48,7 +48,9 @@ def find_near_duplicates(
     def confirmed(first: Tensor, second: Tensor) -> bool:
         if correlation(first, second) < threshold:
             return False
-        return not detail_threshold or correlation(detail(first), detail(second)) >= detail_threshold
+        if not detail_threshold or first.equal(second):  # A held-out file is among the others too.
+            return True
+        return correlation(detail(first), detail(second)) >= detail_threshold
 
     candidates = _candidates(_sketches(left), _sketches(right), threshold - SKETCH_ERROR)
     return sorted((i, j) for i, j in candidates if confirmed(left[i], right[j]))

@@ -102,3 +102,9 @@ def test_among_rendered_routines_only_a_recut_and_reencoded_copy_is_a_duplicate(
         save_file(result.features, tmp_path / result.key)
     paths = [recording.path.with_suffix("") for recording in recordings]
     assert [(i, j) for i, j in family.near_duplicates(paths, paths) if i < j] == [(0, 16)]
+
+
+def test_a_file_matches_itself_without_the_dear_look_at_its_detail(tmp_path, monkeypatch):
+    paths = stored(tmp_path, np.random.default_rng(0).normal(size=(3, 40, 16)))
+    monkeypatch.setattr("sidespin_models.near_duplicates.detail", None)
+    assert find_near_duplicates(paths[2:], paths, lambda features: features["video"], 0.75, 0.5) == [(0, 2)]

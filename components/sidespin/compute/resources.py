@@ -51,8 +51,9 @@ class Placement:
                 f"A Ray worker has sidespin {code_version()}, and the head has {self.version}. "
                 "Install the same on every node."
             )
+        # NumPy gets only small products, and on a busy machine its threads spin while they await each other.
+        threadpool_limits(1, "blas")
         torch.set_num_threads(self.threads)
-        threadpool_limits(self.threads, "blas")  # A forked worker's NumPy was loaded for the whole machine.
         start_checks("on" if self.fast else "off")
         if not self.gpus:
             return torch.device("cpu")

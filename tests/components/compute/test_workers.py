@@ -5,15 +5,17 @@ import shutil
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 
 import pytest
 import ray
 import torch
+from threadpoolctl import threadpool_info, threadpool_limits
 from torch import distributed
 
 from sidespin.compute.extraction import ExtractionWorker
 from sidespin.compute.process_group import join_group, open_rendezvous
-from sidespin.compute.resources import Capacity
+from sidespin.compute.resources import Capacity, Placement
 from sidespin.orchestration.runner import run_steps
 from sidespin.runs.context import RunContext
 from sidespin.settings import Compute, Settings
@@ -45,6 +47,15 @@ CUDA_CLUSTER = CLUSTER.model_copy(update={"profile": "cuda"})
 def test_only_a_cluster_is_asked_for_more_than_it_has(settings, capacity, lanes, concurrency, cpus):
     placement = capacity.place(settings, Compute(lanes=lanes), tasks=96, workers=1, cpus=4, grow_to=6)
     assert (placement.concurrency, placement.cpus) == (concurrency, cpus)
+
+
+def test_a_worker_gives_its_cores_to_pytorch_and_not_to_numpy(monkeypatch, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    with threadpool_limits(2, "blas"):
+        Placement(concurrency=1, cpus=2, gpus=0).prepare_worker()
+        assert torch.get_num_threads() == 2
+        assert all(pool["num_threads"] == 1 for pool in threadpool_info() if "numpy" in pool["filepath"])
 
 
 def test_the_cpu_profile_takes_the_gpus_that_are_up_and_starts_no_more():
