@@ -38,7 +38,7 @@ def assemble(trained: Iterable[Path], data: TrainingData, out: Path) -> None:
     dataset = StrokeDataset(data)
     folders = {file.parent.name: file.parent for job in trained for file in job.glob(f"*/{HELD_OUT}")}
     held_out = {name: load_file(folders[name] / HELD_OUT)["answers"] for name in sorted(folders)}
-    pooling = CalibratedPooling.fit(held_out, dataset.labels, dataset.folds(range(len(dataset.examples))))
+    pooling = CalibratedPooling.fit(held_out, dataset.labels, dataset.competitions)
     if data.measured:
         measured = members.read_config(EnsembleConfig, data.measured / _CONFIG).pooling
         weights = {name: measured.members.get(name, weight) for name, weight in pooling.members.items()}

@@ -143,6 +143,23 @@ def test_keypoints_for_some_classes_only_are_left_out(stroke_examples, tmp_path)
     assert "multi_task" not in family.members(sample_recipe(), TrainingData(serves + others, []))
 
 
+@pytest.mark.parametrize("posed", ["Serve", "no class"])
+def test_a_model_that_left_the_keypoints_out_is_not_swayed_by_a_pose_file(stroke_examples, tmp_path, posed):
+    kept = [example for example in stroke_examples[:12] if posed in example.targets.label]
+    clips = kept + without_keypoints([each for each in stroke_examples[:12] if each not in kept], tmp_path)
+    recipe = sample_recipe(model=BRIEF | {"three_classifiers": None})
+    model, new = fit(recipe, TrainingData(clips, []), CPU, tmp_path), stroke_examples[12:16]
+    assert predict(model, new) == predict(model, without_keypoints(new, tmp_path))
+
+
+def test_a_single_competition_counts_as_one_in_the_weights(stroke_examples, tmp_path):
+    """The probes cut it into folds, which are no independent evidence."""
+    clips = [replace(example, competition="only") for example in stroke_examples[:48]]
+    fit(sample_recipe(model=dict.fromkeys(members.NETWORKS)), TrainingData(clips, []), CPU, tmp_path)
+    # Ten independent clips earn a faultless member 0.35, and five folds of ten would earn it 0.57.
+    assert max(member["weight"] for member in pooling_of(tmp_path)["voices"].values()) < 0.4
+
+
 def test_a_refit_goes_on_from_the_measured_fit_and_keeps_its_pooling(
     stroke_examples, measured, unseen, tmp_path
 ):

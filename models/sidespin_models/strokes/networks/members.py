@@ -43,7 +43,7 @@ class MemberConfig(BaseModel):
     format: Literal[1] = 1
     labels: tuple[str, ...]
     shapes: dict[str, tuple[int, ...]]
-    """Of one clip's features."""
+    """Of one clip's features. `pose` is missing if too few training clips had keypoints."""
 
 
 def pretrained(name: str, recipe: StrokesRecipe) -> Pretrained | None:
@@ -62,8 +62,10 @@ def build_network(
     if backbone is None:
         frames, _, regions, width = config.shapes["appearance"]
         return TemporalHeads(taxonomy, frames, regions * width, settings.width)
+    if name == "super_image" and settings.design == "adapted":
+        return AdaptedSuperImage(settings, taxonomy, backbone, with_skeleton="pose" in config.shapes)
     if name == "super_image":
-        return (SuperImage if settings.design == "paper" else AdaptedSuperImage)(settings, taxonomy, backbone)
+        return SuperImage(settings, taxonomy, backbone)
     return VideoClassifiers(taxonomy, backbone)
 
 
@@ -85,8 +87,8 @@ def save_member(member: StrokeMember, config: MemberConfig, backbone: Backbone |
             shutil.copyfile(backbone.folder / name, folder / name)
 
 
-def saved_labels(folder: Path) -> tuple[str, ...] | None:
-    return read_config(MemberConfig, folder / _CONFIG).labels if folder.is_dir() else None
+def saved_config(folder: Path) -> MemberConfig | None:
+    return read_config(MemberConfig, folder / _CONFIG) if folder.is_dir() else None
 
 
 def load_member(name: str, recipe: StrokesRecipe, folder: Path) -> StrokeMember:

@@ -92,8 +92,11 @@ class AdaptedSuperImage(SuperImage):
     mirrored_share = LEFT_HANDED_SHARE
     centre: Tensor
 
-    def __init__(self, settings: SuperImageSettings, taxonomy: Taxonomy, backbone: Backbone) -> None:
+    def __init__(
+        self, settings: SuperImageSettings, taxonomy: Taxonomy, backbone: Backbone, with_skeleton: bool
+    ) -> None:
         super().__init__(settings, taxonomy, backbone)
+        self.with_skeleton = with_skeleton
         self.places = settings.grid * _CELLS**2
         self.register_buffer("centre", torch.zeros(self.width, self.places))
         self.head = nn.Linear(self.width * self.places, self.classes)
@@ -103,7 +106,7 @@ class AdaptedSuperImage(SuperImage):
         frames, side = features["body"].shape[:2]
         margin = round(side * _MARGIN)
         inputs = super().inputs({"body": features["body"][:, margin:-margin, margin:-margin]})
-        if "pose" not in features:
+        if "pose" not in features or not self.with_skeleton:
             return inputs | {"pose": torch.full((frames, skeleton.JOINTS, 2), torch.nan)}
         pose = features["pose"] * _PIXELS_PER_HEIGHT
         framing = Framing.around(boxes_around(pose), _PIXELS_PER_HEIGHT)

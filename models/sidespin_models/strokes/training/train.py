@@ -53,9 +53,13 @@ class StrokeDataset:
         names = [example.targets.label for example in self.examples]
         taxonomy = Taxonomy.of(names)
         self.labels = torch.tensor([taxonomy.labels.index(name) for name in names])
+        self.competitions = _numbered([example.competition for example in self.examples])
         shapes = [_shapes(example.features) for example in self.examples]
         self.posed = ["pose" in clip for clip in shapes]
-        self.config = members.MemberConfig(labels=taxonomy.labels, shapes=max(shapes, key=len))
+        usable = max(shapes, key=len)
+        if not self.can_train("keypoints"):
+            usable.pop("pose", None)
+        self.config = members.MemberConfig(labels=taxonomy.labels, shapes=usable)
 
     def rows(self, member: str, among: range) -> list[int]:
         return [row for row in among if self.posed[row] or member not in members.NEED_KEYPOINTS]
@@ -71,14 +75,10 @@ class StrokeDataset:
     def inputs(self, member: members.StrokeMember, rows: Sequence[int]) -> FeatureDataset[ClipBatch]:
         return FeatureDataset([self.examples[row].features for row in rows], member.inputs)
 
-    def folds(self, rows: Sequence[int]) -> Tensor:
+    def folds(self, rows: list[int]) -> Tensor:
         """Whole competitions, if there are enough of them. A row that is listed twice keeps its fold."""
-        groups: list[object] = [self.examples[row].competition for row in rows]
-        if len(set(groups)) < _MIN_COMPETITIONS:
-            places = {row: place for place, row in enumerate(dict.fromkeys(rows))}
-            groups = [places[row] % _FOLDS for row in rows]
-        numbers = {group: number for number, group in enumerate(dict.fromkeys(groups))}
-        return torch.tensor([numbers[group] for group in groups])
+        competitions = self.competitions[rows]
+        return competitions if len(competitions.unique()) >= _MIN_COMPETITIONS else _numbered(rows) % _FOLDS
 
     def save_held_out(self, log_probs: Tensor, rows: Sequence[int], folder: Path) -> None:
         save_file({"answers": members.with_gaps(log_probs, rows, len(self.examples))}, folder / HELD_OUT)
@@ -87,12 +87,12 @@ class StrokeDataset:
 def train_network(
     name: str, recipe: StrokesRecipe, data: TrainingData, context: TrainContext, out: Path
 ) -> None:
-    """A refit goes on from the measured network, unless the classes have changed."""
+    """A refit goes on from the measured network, unless the classes or the use of keypoints have changed."""
     dataset, device = StrokeDataset(data), context.device
     settings = getattr(recipe.model, name).training
     rows, held_out = dataset.rows(name, dataset.training), dataset.rows(name, dataset.validation)
     torch.manual_seed(recipe.seed)
-    if data.measured and members.saved_labels(data.measured / name) == dataset.config.labels:
+    if data.measured and members.saved_config(data.measured / name) == dataset.config:
         backbone = members.saved_backbone(name, recipe, data.measured / name)
         network = members.load_member(name, recipe, data.measured / name)
         assert isinstance(network, StrokeNetwork)
@@ -181,6 +181,11 @@ def train_probes(recipe: StrokesRecipe, data: TrainingData, device: torch.device
         log_probs = probe.to(device).fit(batches, labels, folds, shares)[: len(rows)]
         members.save_member(probe, dataset.config, None, out / name)
         dataset.save_held_out(log_probs.cpu(), rows, out / name)
+
+
+def _numbered(values: Sequence[object]) -> Tensor:
+    numbers = {value: number for number, value in enumerate(dict.fromkeys(values))}
+    return torch.tensor([numbers[value] for value in values])
 
 
 def _some(rows: list[int]) -> list[int]:
