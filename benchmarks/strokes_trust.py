@@ -46,7 +46,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", type=Path, nargs="+", metavar="FOLDER")
     parser.add_argument("--other", type=Path, nargs="*", default=[])
-    parser.add_argument("--encoder-frames", type=int, default=16)
+    parser.add_argument("--encoder-frames", type=int, default=PROFILES["cpu"]["features"]["encoder_frames"])
     parser.add_argument("--cache", type=Path, default=Path.home() / ".cache/sidespin/strokes-crossval")
     arguments = parser.parse_args()
 

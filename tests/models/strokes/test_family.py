@@ -3,15 +3,18 @@ import subprocess
 import sys
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import pytest
 import torch
+import yaml
 from pydantic import ValidationError
 from safetensors.numpy import save_file
 from safetensors.torch import load_file
 from torch._dynamo.testing import CompileCounter
 
 from benchmarks.speed.strokes_weights import random_videomae
+from sidespin.settings.load import merged
 from sidespin_models.errors import InputError
 from sidespin_models.gpu.fast_path import with_compiled
 from sidespin_models.interface import TrainingData
@@ -23,6 +26,7 @@ from sidespin_models.strokes.networks.multi_task import Convolutions3d, MultiTas
 from sidespin_models.strokes.networks.super_image import SuperImage
 from sidespin_models.strokes.networks.three_classifiers import VideoClassifiers
 from sidespin_models.strokes.sample import StrokeDetails, StrokeTargets
+from sidespin_models.strokes.settings import PROFILES, StrokesRecipe
 from sidespin_models.strokes.taxonomy import Taxonomy, split
 from sidespin_models.training.context import TrainContext
 from sidespin_models.training.dataset import load_features
@@ -197,6 +201,16 @@ def test_the_papers_designs_still_train(stroke_examples, unseen, tmp_path):
     model = fit(recipe, TrainingData(stroke_examples[:12], stroke_examples[12:16]), CPU, tmp_path)
     assert (type(model.members["super_image"]), type(model.members["multi_task"])) == (SuperImage, MultiTask)
     assert "ensemble_04" in predict(model, unseen[:1])[0].members
+
+
+def test_the_manuals_settings_for_the_papers_designs_are_those_of_the_first_release():
+    manual = (Path(__file__).parents[3] / "docs/strokes.md").read_text(encoding="utf-8")
+    changes = yaml.safe_load(manual.split("```yaml")[1].split("```")[0])["strokes"]
+    model = StrokesRecipe.model_validate(merged(PROFILES["cpu"], changes)).model
+    first, second = model.super_image, model.multi_task
+    assert (first.design, first.stages, first.frozen_stages, first.grid, first.tile) == ("paper", 3, 1, 3, 48)
+    assert (first.operations, first.magnitude, first.training.epochs, first.training.rate) == (2, 9, 12, 3e-4)
+    assert (second.design, second.size, second.heads, second.training.rate) == ("paper", 32, (128,), 2e-3)
 
 
 def test_run_02_names_a_stroke_from_the_pose_alone(model, unseen):
