@@ -1,5 +1,6 @@
 """What every sport's model settings are built from."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
@@ -111,6 +112,10 @@ class Recipe(Section):
 
     def for_member(self, member: str) -> object:
         """The settings that this member's training reads. Cross-validation reuses it while they stay."""
+        return self
+
+    def for_given(self, given: Collection[str]) -> Self:
+        """Likewise for one sample with these files and fields of its cut, such as `pose` and `side`."""
         return self
 
     def for_picture(self, short_side: int) -> Self:

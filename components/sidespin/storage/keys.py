@@ -56,12 +56,16 @@ def feature_keys(recipe: Recipe, samples: Sequence[Sample]) -> list[str]:
     """Each sample's features, as this recipe extracts them."""
 
     @cache
-    def extraction(short_side: int | None) -> str:
-        return extraction_key(recipe.for_picture(short_side) if short_side else recipe)
+    def extraction(given: tuple[str, ...], short_side: int | None) -> str:
+        used = recipe.for_given(given)
+        return extraction_key(used.for_picture(short_side) if short_side else used)
+
+    def given_in(sample: Sample) -> tuple[str, ...]:
+        return (*sample.files, *(name for name, value in sample.cut.items() if value is not None))
 
     return [
         digest(
-            extraction(sample.short_side),
+            extraction(given_in(sample), sample.short_side),
             sample.files,
             sample.cut,
             *([sample.reading] if sample.reading > 1 else []),

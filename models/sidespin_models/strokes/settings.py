@@ -1,5 +1,6 @@
 """The stroke ensemble's settings. The defaults are the paper's sizes."""
 
+from collections.abc import Collection
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
@@ -13,7 +14,7 @@ PAPER_ENSEMBLES = {
 }
 """The paper's runs in which the most confident of two members wins."""
 
-PICTURES_ALONE = {"frames": 32, "detector_size": 384, "encoder_size": 154, "encoder_frames": 16}
+PICTURES_ALONE = {"frames": 32, "encoder_frames": 16}
 """What a CPU looks at when it estimates no keypoints, as release 0.1.0 did."""
 
 
@@ -42,7 +43,7 @@ class StrokeFeatures(Section):
     encoder_frames: int = Field(16, ge=2, description="Frames of a clip that it sees.")
 
     def without_file(self, name: str) -> Self:
-        """The `cpu` profile's pictures are few and small because keypoints make up for it."""
+        """The `cpu` profile's pictures are few because keypoints make up for it."""
         as_in_profile = all(getattr(self, key) == PROFILES["cpu"]["features"][key] for key in PICTURES_ALONE)
         return super().without_file(name).model_copy(update=PICTURES_ALONE if as_in_profile else {})
 
@@ -150,6 +151,12 @@ class StrokesRecipe(Recipe):
             return self.seed, getattr(self.model, member), self.model.refit_share
         return self.seed, self.model.pose_filters, self.model.probe_clips
 
+    def for_given(self, given: Collection[str]) -> Self:
+        """Beside a pose file, only a `side` can call for BlazePose. So other clips keep their features."""
+        if "pose" not in given or "side" in given:
+            return self
+        return self.model_copy(update={"features": self.features.model_copy(update={"landmarks": None})})
+
 
 def _briefly(epochs: int, rate: float) -> dict[str, Any]:
     # A few validation clips would choose an epoch by chance, and then flatter it in calibration.
@@ -167,12 +174,12 @@ PROFILES: dict[str, dict[str, Any]] = {
             "body_size": 64,
             "hand_size": 16,
             "detector": {"name": "facebook/detr-resnet-50"},
-            "detector_size": 320,
+            "detector_size": 384,
             "detector_frames": 4,
             "pose": None,
             "landmarks": BLAZEPOSE.model_dump(),
             "encoder": {"name": "facebook/dinov2-small"},
-            "encoder_size": 140,
+            "encoder_size": 154,
             "encoder_frames": 8,
         },
         "model": {

@@ -13,6 +13,7 @@ from sidespin.runs.lineage import with_revisions
 from sidespin.runs.records import TrainedModel
 from sidespin.storage import open_store
 from sidespin.storage.blobs import fetch_files
+from sidespin.storage.keys import extraction_key
 from sidespin_models.encoders import model_files
 from sidespin_models.encoders.model_files import model_bytes
 from sidespin_models.errors import InfrastructureError, InputError
@@ -124,7 +125,14 @@ def test_a_run_without_it_says_why_and_sees_the_pictures_of_release_0_1_0(folder
     assert (without.encoder_frames, without.encoder_size) == (16, 154)
 
     own = with_revisions(store, RECIPE).features
-    assert (own.landmarks, own.encoder_size) == (None, RECIPE.features.encoder_size)
+    assert (own.landmarks, own.encoder_frames) == (None, RECIPE.features.encoder_frames)
+
+
+@pytest.mark.parametrize(("given", "counts"), [([], True), (["pose"], False), (["pose", "side"], True)])
+def test_it_is_in_the_key_of_the_clips_that_it_may_see(given, counts):
+    recipes = RECIPE, sample_recipe(features={"landmarks": None})
+    first, second = (extraction_key(each.for_given(["video", *given])) for each in recipes)
+    assert (first != second) == counts
 
 
 def test_a_half_written_file_stops_the_run_rather_than_weaken_its_model(folder, store):

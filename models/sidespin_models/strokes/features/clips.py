@@ -33,6 +33,8 @@ class DecodedClip:
     pose: np.ndarray | None
     """From the pose file: `[frames, 17, 2]`, in fractions of the picture."""
     frames: list[np.ndarray] = field(default_factory=list)
+    pose_file_decides: bool = False
+    """There is one, and no `side` that could ask for another player. See `StrokesRecipe.for_given`."""
 
 
 def spread(count: int, over: int) -> np.ndarray:
@@ -95,7 +97,8 @@ def _choose_frames(
     if poses is not None:
         pose = skeleton.resample(poses[np.minimum(span, len(poses) - 1)], shown_at, times)
     shown_at = shown_at[numbers - span.start]
-    return DecodedClip(key, cut.side, seconds, times, numbers, shown_at, pose)
+    decides = poses is not None and cut.side is None
+    return DecodedClip(key, cut.side, seconds, times, numbers, shown_at, pose, pose_file_decides=decides)
 
 
 def _fill(clips: list[DecodedClip], video: Video, short_side: int) -> Generator[DecodedClip]:

@@ -145,7 +145,7 @@ class StrokeExtractor:
 
     def _follow_from_middle(self, clip: DecodedClip) -> np.ndarray | None:
         """BlazePose follows a person by itself, so one look of the detector is usually enough."""
-        if self._blazepose is None or self._detector is None:
+        if clip.pose_file_decides or self._blazepose is None or self._detector is None:
             return None
         middle, motion = len(clip.frames) // 2, Motion()
         for index in range(middle - 2, middle + 1):
@@ -174,7 +174,7 @@ class StrokeExtractor:
         frames = [clip.frames[index] for index in distinct]
         if self._estimator:
             found = self._estimator(frames, boxes[distinct])
-        elif self._blazepose:
+        elif not clip.pose_file_decides and self._blazepose:
             found = self._blazepose.follow_through(frames, boxes[distinct], first=places[len(places) // 2])
         else:
             return None
