@@ -36,12 +36,12 @@ class PersonDetector:
         self._pixels = Normalize.published({"do_normalize": self._is_detr} | preprocessing(folder)).to(device)
 
     @torch.no_grad()
-    def __call__(self, pictures: np.ndarray) -> list[np.ndarray]:
+    def __call__(self, pictures: np.ndarray, zoom: float = 1) -> list[np.ndarray]:
         """uint8 `[frames, height, width, 3]` to, per frame, `[people, 5]`: corners in pixels, and a score."""
         height, width = pictures.shape[1:3]
         # DETR was trained on pictures in proportion, and RT-DETR on squares.
         stretch = (width / height) ** 0.5 if self._is_detr else 1
-        size = round(self._size / stretch), round(self._size * stretch)
+        size = round(zoom * self._size / stretch), round(zoom * self._size * stretch)
         pixels = self._pixels(resize(torch.from_numpy(pictures).to(self._device), size))
         found = self._queries(pixels.permute(0, 3, 1, 2)) * torch.tensor([width, height, width, height, 1])
         likely = (people[people[:, 4] >= _MIN_SCORE] for people in found)

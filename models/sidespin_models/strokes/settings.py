@@ -14,7 +14,7 @@ PAPER_ENSEMBLES = {
 }
 """The paper's runs in which the most confident of two members wins."""
 
-PICTURES_ALONE = {"frames": 32, "encoder_frames": 16}
+PICTURES_ALONE = {"frames": 32, "encoder_size": 154, "encoder_frames": 16}
 """What a CPU looks at when it estimates no keypoints, as release 0.1.0 did."""
 
 
@@ -43,7 +43,7 @@ class StrokeFeatures(Section):
     encoder_frames: int = Field(16, ge=2, description="Frames of a clip that it sees.")
 
     def without_file(self, name: str) -> Self:
-        """The `cpu` profile's pictures are few because keypoints make up for it."""
+        """The `cpu` profile's pictures are few and small because keypoints make up for it."""
         as_in_profile = all(getattr(self, key) == PROFILES["cpu"]["features"][key] for key in PICTURES_ALONE)
         return super().without_file(name).model_copy(update=PICTURES_ALONE if as_in_profile else {})
 
@@ -179,7 +179,7 @@ PROFILES: dict[str, dict[str, Any]] = {
             "pose": None,
             "landmarks": BLAZEPOSE.model_dump(),
             "encoder": {"name": "facebook/dinov2-small"},
-            "encoder_size": 154,
+            "encoder_size": 140,
             "encoder_frames": 8,
         },
         "model": {

@@ -32,6 +32,7 @@ AS_IN_0_1_0 = {
     ("cpu", "strokes"): [
         "features.frames=32",
         "features.encoder_frames=16",
+        "features.encoder_size=154",
         "features.landmarks=null",
     ],
 }

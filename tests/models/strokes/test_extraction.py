@@ -163,7 +163,9 @@ def test_blazepose_gives_the_labelled_players_keypoints_after_one_look(realdata,
         PersonDetector.__call__,
     )
     monkeypatch.setattr(
-        PersonDetector, "__call__", lambda self, frames: looks.append(len(frames)) or detect(self, frames)
+        PersonDetector,
+        "__call__",
+        lambda self, frames, *zoom: looks.append(len(frames)) or detect(self, frames, *zoom),
     )
     extractor, video = StrokeExtractor(settings, CPU), realdata / "table-tennis" / "event-01" / "0101.mp4"
     from_file = features_of(extractor, video, cut={"side": "left"})

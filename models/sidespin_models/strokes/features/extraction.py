@@ -59,6 +59,8 @@ from sidespin_models.strokes.settings import StrokeFeatures
 
 _NOBODY_FOUND = "No player was found, so the whole picture was used."
 _SCENE_SIZE = (18, 32)
+_ROUGH_LOOK = 5 / 6
+"""Of the detector's size. BlazePose needs only a rough box to start from."""
 _GPU_READERS = 12
 _MIN_CLIPS_PER_READER = 4
 
@@ -150,7 +152,7 @@ class StrokeExtractor:
         middle, motion = len(clip.frames) // 2, Motion()
         for index in range(middle - 2, middle + 1):
             motion.add(clip.frames[index], clip.times[index])
-        [people] = self._detector(clip.frames[middle][None])
+        [people] = self._detector(clip.frames[middle][None], _ROUGH_LOOK)
         people[:, 4] *= np.sqrt(motion.liveliness(people))
         height, width = clip.frames[0].shape[:2]
         boxes = follow_player([people], clip.times[[middle]], clip.times, clip.side, width)
