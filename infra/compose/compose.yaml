@@ -254,7 +254,7 @@ services:
       SIDESPIN_WORKSPACE: /home/sidespin/workspace
       HF_TOKEN:
     volumes: [*settings, *cache]
-    stop_grace_period: 30m  # At most: it first answers the requests that it has accepted.
+    stop_grace_period: 2h  # At most: it first answers what it has accepted, which may be a whole match.
     depends_on:
       s3-setup: {condition: service_completed_successfully}
     healthcheck:
@@ -270,7 +270,7 @@ services:
     entrypoint: [nginx, -e, stderr, -c, /etc/nginx/nginx.conf, -g, "daemon off;"]
     ports: ["127.0.0.1:8000:8000"]
     volumes: ["./nginx.conf:/etc/nginx/nginx.conf:ro"]
-    stop_grace_period: 30m
+    stop_grace_period: 2h
     depends_on:
       serve: {condition: service_healthy}
     healthcheck:

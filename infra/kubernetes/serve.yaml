@@ -28,7 +28,7 @@ spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
       shareProcessNamespace: true  # Gives the pod an init process, which reaps what a killed worker leaves.
-      terminationGracePeriodSeconds: 1830  # The pause before SIGTERM, and serve.timeout_seconds.
+      terminationGracePeriodSeconds: 7200  # At most: it first answers what it has accepted, which may be a whole match.
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1

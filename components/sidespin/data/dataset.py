@@ -49,10 +49,10 @@ def load_dataset(
 
     parsed = [sport.parse(sample) for sample in samples]
     reasons = sport.labels.review_files(parsed, media_info) | _impossible_dates(samples)
-    reasons |= _duplicates(samples) | sport.labels.review(parsed, settings)
+    reasons |= _duplicates(samples, sport.noun) | sport.labels.review(parsed, settings)
     quarantined += [quarantine(samples[index], reason) for index, reason in sorted(reasons.items())]
     samples = [sample for index, sample in enumerate(samples) if index not in reasons]
-    held_back |= _mostly_bad(samples, quarantined)
+    held_back |= _mostly_bad(samples, quarantined, sport.noun)
     samples = [sample for sample in samples if sample.competition not in held_back]
     samples.sort(key=lambda sample: (sample.date, sample.competition, sample.video, digest(sample.cut)))
     return Dataset(samples, quarantined, held_back)
@@ -71,7 +71,7 @@ def _impossible_dates(samples: list[Sample]) -> dict[int, str]:
     return {index: problem for index, date in dates.items() if (problem := problems[date])}
 
 
-def _duplicates(samples: list[Sample]) -> dict[int, str]:
+def _duplicates(samples: list[Sample], noun: str) -> dict[int, str]:
     firsts: dict[str, Sample] = {}
     reasons = {}
     for index, sample in enumerate(samples):
@@ -79,18 +79,18 @@ def _duplicates(samples: list[Sample]) -> dict[int, str]:
         if first is not sample:
             reasons[index] = (
                 f"It is a duplicate: the same content as {first.competition}/{first.video} ({first.where}). "
-                "Delete one of the two rows."
+                f"Take one of the two {noun}s out of its sheet."
             )
     return reasons
 
 
-def _mostly_bad(samples: list[Sample], quarantined: list[Quarantined]) -> dict[str, str]:
+def _mostly_bad(samples: list[Sample], quarantined: list[Quarantined], noun: str) -> dict[str, str]:
     good = Counter(sample.competition for sample in samples)
     bad = Counter(row.competition for row in quarantined)
     examples = {row.competition: row for row in reversed(quarantined)}
     return {
-        name: f"{count} of the {count + good[name]} rows of {name} are bad, such as {examples[name].where}: "
-        f"{examples[name].reason} Then add it again."
+        name: f"{count} of the {count + good[name]} {noun}s of {name} are bad, such as "
+        f"{examples[name].where}: {examples[name].reason} Then add it again."
         for name, count in bad.items()
         if count > good[name]
     }

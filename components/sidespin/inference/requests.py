@@ -39,6 +39,9 @@ class Request:
 
 def path_requests(sport: Sport, path: Path, defaults: Mapping[str, object]) -> list[Request]:
     """For a file, or for each row of a competition's folder. Raises InputError only for wrong defaults."""
+    for column in sport.labels.COLUMNS:
+        if column.role == "target" and column.name in defaults:
+            raise InputError(f"The {sport.name} model finds the {column.name} by itself. Leave that out.")
     if problem := _problem(sport, _read(sport, "The request", defaults)):
         raise InputError(problem)
     if not path.is_dir():

@@ -1,6 +1,7 @@
 """Where `predict --out` may write, as far as that is the same for every sport."""
 
 import os
+import tempfile
 from collections.abc import Collection, Mapping
 from pathlib import Path, PurePath
 
@@ -23,8 +24,19 @@ def check_destination(path: Path, formats: Mapping[str, str]) -> None:
         raise InputError(f"{path} cannot be written: {error.strerror}. Choose another name.") from None
     if nearest != path and not nearest.is_dir():
         raise InputError(f"{path} cannot be written, as {nearest} is not a folder. Choose another place.")
-    if not os.access(nearest, os.W_OK):
+    if not _is_writable(nearest):
         raise InputError(f"{nearest} may not be written to. Change its permissions, or choose another place.")
+
+
+def _is_writable(path: Path) -> bool:
+    """A folder is tried, since a network share may refuse what its permissions allow."""
+    if not path.is_dir():
+        return os.access(path, os.W_OK)
+    try:
+        tempfile.TemporaryFile(dir=path).close()
+    except OSError:
+        return False
+    return True
 
 
 def check_one_file(path: Path) -> None:

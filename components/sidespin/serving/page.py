@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from sidespin.interface.samples import Predicted
 from sidespin.interface.sport import Sport
 from sidespin.interface.summary import AnswerTimeline
+from sidespin.serving.uploads import too_large
 from sidespin.settings import Serve
 
 HEADERS = {
@@ -52,7 +53,9 @@ def asset(name: str) -> str:
 
 def render_page(sports: Sequence[Sport], limits: Serve, needs_token: bool) -> str:
     template = _TEMPLATES.get_template("page.html")
-    return template.render(sports=sports, megabytes=limits.upload_megabytes, needs_token=needs_token)
+    return template.render(
+        sports=sports, megabytes=limits.upload_megabytes, too_large=too_large(limits), needs_token=needs_token
+    )
 
 
 def render_answer(sport: Sport, predicted: Predicted) -> str:

@@ -40,12 +40,21 @@ def serve(settings: Settings, host: str, port: int) -> None:
             lifespan="on",
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         )
-        server = uvicorn.Server(config)
+        server = _Server(config)
         shown = f"[{host}]" if ":" in host else host
         log.info("Listening on http://%s:%d. Ctrl-C stops it.", shown, listener.getsockname()[1])
         # uvicorn raises the signal again when it has drained, but being told to stop is no failure.
         with handled_by(server.handle_exit, signal.SIGINT, signal.SIGTERM):
             server.run([listener])
+
+
+class _Server(uvicorn.Server):
+    """Says what it waits for, since a match can keep it from ending for an hour."""
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        if accepted := len(self.server_state.tasks):
+            log.info("Stopping once the accepted requests (%d) are answered.", accepted)
+        await super().shutdown(sockets)
 
 
 def _listen(host: str, port: int, token: str | None) -> socket.socket:

@@ -29,6 +29,13 @@ _BOOLEAN = TypeAdapter(bool)
 _EXAMPLE = "With curl, that is: -F video=@FILE"
 
 
+def too_large(limits: Serve) -> str:
+    return (
+        f"The upload is larger than {limits.upload_megabytes:g} MB. Cut the video, export it smaller, or "
+        "have serve.upload_megabytes raised. `sidespin predict` takes a file of any size."
+    )
+
+
 def check_declared_size(request: Request, limits: Serve) -> None:
     _check_size(int(request.headers.get("content-length", 0)), limits)
 
@@ -69,11 +76,7 @@ async def _limited(chunks: AsyncIterator[bytes], limits: Serve) -> AsyncIterator
 
 def _check_size(size: int, limits: Serve) -> None:
     if size > limits.upload_megabytes * 1e6:
-        raise HTTPException(
-            413,
-            f"The upload is larger than {limits.upload_megabytes:g} MB. Cut the video or export it smaller, "
-            "or have serve.upload_megabytes raised.",
-        )
+        raise HTTPException(413, too_large(limits))
 
 
 class _Form:

@@ -13,7 +13,9 @@ from sidespin.compute import extraction, resources, self_test, waiting
 from sidespin.compute.resources import Capacity, Placement
 from sidespin.compute.self_test import SportTest, self_test_sport
 from sidespin.compute.session import connect, ray_session
-from sidespin.inference.bundle import local_device
+from sidespin.inference.bundle import Bundle, local_device
+from sidespin.inference.predictor import Predictor
+from sidespin.inference.requests import file_request
 from sidespin.maintenance.doctor import examine, sport_findings
 from sidespin.orchestration.runner import run_steps
 from sidespin.runs.context import RunContext
@@ -22,6 +24,7 @@ from sidespin.settings import Compute, Settings
 from sidespin.sports import SPORTS
 from sidespin.steps.ingest import add
 from sidespin.steps.pin import pin
+from sidespin.storage.blobs import fetch_files
 from sidespin.workspace import Workspace
 from sidespin_models.errors import InfrastructureError
 from sidespin_models.gpu.checks import PathCheck, record
@@ -41,7 +44,11 @@ without_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="this machine
 @pytest.fixture(scope="module")
 def sections(tmp_path_factory):
     folder = tmp_path_factory.mktemp("weights")
-    return {"skating": tiny.skating_settings(folder), "strokes": tiny.strokes_settings(folder)}
+    return {
+        "skating": tiny.skating_settings(folder),
+        "strokes": tiny.strokes_settings(folder),
+        "rallies": tiny.rallies_settings(folder),
+    }
 
 
 @pytest.fixture
@@ -180,6 +187,22 @@ def test_strokes_train_from_video_alone(workspace, tmp_path, cuda):
         "multi_task training: compiled, bf16",
         "three_classifiers training: compiled, bf16",
     }
+
+
+def test_rallies_train_and_are_found_as_on_the_cpu(workspace, tmp_path, cuda):
+    folder = rendered("rallies", tmp_path)
+    low = ["model.threshold=0.01", "model.lone_threshold=0.01"]  # Two epochs make no network sure.
+    add(workspace.settings, "rallies", [str(folder)])
+    run = trained_here(workspace, "rallies", low, ON_GPU)
+    assert run.training.software["device"] == "cuda" and fast_paths(run) == {"person detector: fp16"}
+
+    bundle = Bundle.open(fetch_files(run.store, run.training.bundle, tmp_path / "bundle"))
+    request = file_request(bundle.sport, {"video": min(folder.glob("*.mp4"))})
+    on_gpu, on_cpu = (Predictor(bundle, device).predict([request])[0].answer for device in ("cuda", "cpu"))
+    assert on_cpu.strokes
+    assert [one.time for one in on_gpu.strokes] == pytest.approx(
+        [one.time for one in on_cpu.strokes], abs=0.04
+    )
 
 
 def test_with_fast_off_the_gpu_takes_the_plain_paths(workspace, cups, cuda):

@@ -20,6 +20,12 @@ def skating_settings(folder):
     return {"features": features, "model": {"mixer": {"width": 16, "knots": 4}} | _BRIEF}
 
 
+def rallies_settings(folder):
+    detector = random_rt_detr(folder / "finder", small=True).model_dump()
+    tracking = {"detector": detector, "detector_size": 64, "landmarks": None}
+    return {"features": {"tracking": tracking}, "model": {"networks": 1, "width": 8} | _BRIEF}
+
+
 def strokes_settings(folder):
     config = transformers.Dinov2Config(image_size=48, patch_size=8, **small.SMALL | {"num_hidden_layers": 1})
     save_for_hf(timm.create_model("test_resnet"), folder / "resnet", safe_serialization=True)

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from http.client import HTTPResponse
-from itertools import groupby
+from itertools import groupby, product
 from pathlib import Path
 
 import httpx
@@ -447,24 +447,32 @@ def test_it_describes_and_measures_itself(server):
     assert server.metric("champion_version", "strokes") == 1
 
 
-@pytest.mark.parametrize(("width", "scheme"), [(390, "dark"), (1280, "light")])
-def test_the_page_shows_answers_and_errors_and_loads_nothing_from_elsewhere(
-    server, browser, tmp_path, width, scheme
-):
-    page = browser.new_page(viewport={"width": width, "height": 800}, color_scheme=scheme)
+def look(page, path):
+    """At the page as it is now, on a phone and on a desk, in light and in dark."""
+    for width, scheme in product((390, 1280), ("light", "dark")):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.emulate_media(color_scheme=scheme)
+        page.screenshot(path=f"{path}-{width}-{scheme}.png", full_page=True)
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        background = page.evaluate("getComputedStyle(document.body).backgroundColor")
+        assert (int(re.search(r"\d+", background)[0]) < 128) is (scheme == "dark")
+
+
+def test_the_page_shows_answers_and_errors_and_loads_nothing_from_elsewhere(server, browser, tmp_path):
+    page = browser.new_page()
     addresses, errors = [], []
     page.on("request", lambda request: addresses.append(request.url))
     page.on("pageerror", lambda error: errors.append(error))
     page.goto(str(server.client.base_url))
 
-    def look(name):
-        page.screenshot(path=tmp_path / f"{name}.png", full_page=True)
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
+    page.set_input_files("#files", {"name": "match.mp4", "mimeType": "", "buffer": bytes(2_000_001)})
+    page.get_by_text("larger than 2 MB").wait_for()
+    assert "`sidespin predict` takes a file of any size" in page.inner_text("#error")
 
     routine = {"name": "<i>Kür.npy", "mimeType": "", "buffer": server.routine.read_bytes()}
     page.set_input_files("#files", routine)
     page.get_by_text("The token is missing or wrong").wait_for()
-    look("error")
+    look(page, tmp_path / "error")
     page.fill("#token", TOKEN)
     page.click("#again")
     page.locator("#answer polyline").first.wait_for()
@@ -475,7 +483,7 @@ def test_the_page_shows_answers_and_errors_and_loads_nothing_from_elsewhere(
         and f"<i>Kür.npy, answered by version {item['version']}" in shown
     )
     assert page.locator("#options-skating input[name=skater]").count() == 1
-    look("skating")
+    look(page, tmp_path / "skating")
 
     page.check("[value=strokes]")
     page.click("summary")
@@ -483,10 +491,8 @@ def test_the_page_shows_answers_and_errors_and_loads_nothing_from_elsewhere(
     page.set_input_files("#files", [server.clip.with_suffix(".pose.npy"), server.clip])
     page.locator("#answer table").wait_for()
     assert page.inner_text(".figures b") == server.post("strokes", server.clip, side="left").json()["label"]
-    look("strokes")
+    look(page, tmp_path / "strokes")
 
-    background = page.evaluate("getComputedStyle(document.body).backgroundColor")
-    assert (int(re.search(r"\d+", background)[0]) < 128) is (scheme == "dark")
     assert all(address.startswith(str(server.client.base_url)) for address in addresses) and not errors
     page.close()
 
@@ -501,17 +507,16 @@ def test_rallies_are_served_once_approved_and_named_as_by_predict(
     item = server.post("rallies", video).json()
     assert [item] == server.predicted("rallies", video) and item["strokes"][0]["label"]
 
-    page = browser.new_page(viewport={"width": 390, "height": 800})
+    page = browser.new_page()
     page.goto(str(server.client.base_url))
     page.fill("#token", TOKEN)
     page.check("[value=rallies]")
     page.set_input_files("#files", {"name": "a.mp4", "mimeType": "", "buffer": video.read_bytes()})
     page.locator("#answer table").wait_for()
-    page.screenshot(path=tmp_path / "rallies.png", full_page=True)
+    look(page, tmp_path / "rallies")
     assert page.locator("#answer td:last-child").all_inner_texts() == [
         one["label"] for one in item["strokes"]
     ]
-    assert page.evaluate("document.documentElement.scrollWidth") <= 390
     page.close()
 
 
@@ -527,4 +532,5 @@ def test_sigterm_lets_an_accepted_request_finish_and_leaves_nothing(server):
         status, item = response_on(connection)
     assert (status, item["version"], server.process.wait(60)) == (200, 1, 0)
     until(lambda: not any(one.is_running() and one.status() != psutil.STATUS_ZOMBIE for one in descendants))
+    assert "once the accepted requests (1) are answered" in server.log
     assert not list(server.folder.glob("tmp/sidespin-*")) and "Traceback" not in server.log

@@ -56,16 +56,16 @@ function ask() {
   if (!files.length) return;
   upload?.abort();
   element("again").hidden = false;
-  const limit = form.dataset.megabytes;
-  if (files.reduce((sum, file) => sum + file.size, 0) > limit * 1e6) {
-    return show("error", `That is more than ${limit} MB. Cut the video, or export it smaller.`);
+  if (files.reduce((sum, file) => sum + file.size, 0) > form.dataset.megabytes * 1e6) {
+    return show("error", form.dataset.tooLarge);
   }
   const request = (upload = new XMLHttpRequest());
   request.open("POST", `page/${sport().value}`);
   const token = element("token")?.value.trim();
   if (token) request.setRequestHeader("Authorization", `Bearer ${token}`);
   request.upload.onprogress = ({ loaded, total }) => {
-    show("status", loaded < total ? `Uploading: ${Math.floor((100 * loaded) / total)}%` : "The model is watching…");
+    const watching = `The model is watching… ${sport().dataset.patience}`;
+    show("status", loaded < total ? `Uploading: ${Math.floor((100 * loaded) / total)}%` : watching);
   };
   request.onerror = () => show("error", "The server cannot be reached, or the file cannot be read. Try again.");
   request.onload = () => {

@@ -89,13 +89,17 @@ def table(predicted: Sequence[PredictedVideo], brief: bool = False) -> Table:
 
 
 def _names_in_a_sheet(predicted: Sequence[PredictedVideo]) -> list[str]:
-    """A competition's videos keep their names. Files are named from the folder that holds them all."""
-    files = {one.video for one in predicted if one.path == Path(one.video)}
-    parents = [Path(os.path.normpath(Path(file).absolute())).parent for file in files]
-    folder = os.path.commonpath(parents) if parents else ""
-    names = [os.path.relpath(one.video, folder) if one.video in files else one.video for one in predicted]
+    """From the folder that holds all that was asked for, so that two matches' `game-1.mp4` stay apart."""
+    homes = [os.path.normpath(_home(one.path, one.video)) for one in predicted if one.path]
+    folder = os.path.commonpath(homes) if homes else ""
+    names = [os.path.relpath(one.path, folder) if one.path else one.video for one in predicted]
     # The mark that keeps a spreadsheet from running such a name would also change it.
     return [f"./{name}" if name.lstrip().startswith(FORMULA_STARTS) else name for name in names]
+
+
+def _home(path: Path, video: str) -> Path:
+    """The competition's folder, or the folder of a file that was named by itself."""
+    return path.absolute().parents[0 if path == Path(video) else len(Path(video).parts) - 1]
 
 
 def _counts(predicted: Sequence[PredictedVideo]) -> Table:

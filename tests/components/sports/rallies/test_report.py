@@ -1,15 +1,19 @@
 import csv
 import re
 import shutil
+import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 from xml.etree import ElementTree
 
 import av
 import numpy as np
 import pytest
 
+from sidespin.inference.requests import path_requests
+from sidespin.interface.exports import check_destination
 from sidespin.interface.samples import Predicted
 from sidespin.sheets.mediaeval import PREDICTED
 from sidespin.sports.rallies import RALLIES, report
@@ -86,6 +90,29 @@ def test_the_sheet_marks_what_to_check_and_tells_videos_of_one_name_apart(tmp_pa
     assert dict(zip(counts.header, *counts.rows, strict=True)) == {
         "video": "a.mp4", "length": "0:08", "rallies": 2, "longest": 3, "strokes": 5, "near": 2, "far": 3,
     }  # fmt: skip
+
+
+def test_the_videos_of_several_folders_are_not_merged_by_their_names(tmp_path):
+    def names(*predicted):
+        return [row[0] for row in report.table(predicted).totals.rows]
+
+    semi, final = (
+        replace(found(tmp_path / match / "videos/1.mp4"), video="videos/1.mp4") for match in ("semi", "final")
+    )
+    assert names(semi) == ["videos/1.mp4"]
+    assert names(semi, final) == ["semi/videos/1.mp4", "final/videos/1.mp4"]
+    assert names(semi, found(tmp_path / "1.mp4")) == ["semi/videos/1.mp4", "1.mp4"]
+
+
+def test_a_folder_that_takes_no_file_whatever_its_permissions_say_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "TemporaryFile", Mock(side_effect=PermissionError))
+    with pytest.raises(InputError, match="may not be written to"):
+        check_destination(tmp_path / "new" / "found.csv", report.FORMATS)
+
+
+def test_asking_for_one_side_is_refused_rather_than_answered_for_both(video):
+    with pytest.raises(InputError, match="finds the side by itself"):
+        path_requests(RALLIES, video, {"side": "left"})
 
 
 def test_ffmpeg_reads_a_subtitle_for_each_stroke_and_names_stay_text(video, tmp_path):
