@@ -14,6 +14,7 @@ from functools import lru_cache
 from typing import Self
 
 from sidespin.interface.columns import Column
+from sidespin.interface.panels import FORMULA_STARTS
 from sidespin.sheets.grid import Cell, GridRow, Header, squash
 
 NUMBER_BY_MARK = {
@@ -216,7 +217,9 @@ class Conventions:
             return read_date(text, self.orders)
         if column.kind == "choice":
             return read_choice(text, column)
-        return text
+        # The mark with which `predict` keeps a spreadsheet from running a label is no part of it.
+        marked = column.kind == "text" and text.startswith("'") and text[1:].startswith(FORMULA_STARTS)
+        return text[1:] if marked else text
 
 
 def read_choice(text: str, column: Column) -> str | None:

@@ -27,7 +27,7 @@ from tests.components.sports.answers import rally_answer
 
 ODD_NAME = "=Kür <b>#1 & 50%?.mp4"
 TIMES = [0.2, 1.0, 1.6, 6.0, 6.8]
-LABELS = ["Serve", "Push", "<i>Loop</i> --> & more", "Serve", "Block"]
+LABELS = ["Serve", "=Push", "<i>Loop</i> --> & more", "Serve", "Block"]
 
 
 @pytest.fixture(scope="module")
