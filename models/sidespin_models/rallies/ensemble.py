@@ -109,11 +109,14 @@ class RallyEnsemble:
 
     def _peaks(self, stretches: Iterable[Features]) -> Iterator[tuple[peaks.Peak, bool]]:
         """Each as soon as no later step can change it, and whether it was seen end-on."""
+        last = None
         for first, features, settled in _with_context(stretches):
             strokes, second_player = self._probabilities(features)
-            for peak in peaks.find_peaks(strokes, second_player, *self._thresholds):
-                if first + peak.step in settled:
-                    yield replace(peak, step=first + peak.step), bool(features["end_on"][peak.step])
+            for found in peaks.find_peaks(strokes, second_player, *self._thresholds):
+                peak = replace(found, step=first + found.step)
+                if peak.step in settled and peak.counts_after(last):
+                    last = peak
+                    yield peak, bool(features["end_on"][found.step])
 
     @torch.no_grad()
     def _probabilities(self, features: Features) -> np.ndarray:

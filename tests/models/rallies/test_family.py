@@ -12,8 +12,9 @@ from sidespin_models.media.video import Video
 from sidespin_models.media.writer import write_video
 from sidespin_models.players.settings import Tracking
 from sidespin_models.players.tracking import Players
-from sidespin_models.rallies import family
+from sidespin_models.rallies import ensemble, family
 from sidespin_models.rallies.features import extraction
+from sidespin_models.rallies.networks import peaks
 from sidespin_models.rallies.sample import RallyCut
 from sidespin_models.training.dataset import load_features
 from tests.models.rallies.sample_rallies import CPU, extract, fit, sample_recipe, score
@@ -69,6 +70,24 @@ def test_streaming_gives_the_stored_features_answer_in_rallies(rally_model, rall
     assert [len(each) for each in answer.rallies] == [len(rally_examples[8].targets.strokes)] * 3
     assert done == sorted(done)
     assert done[-1] == pytest.approx(match.seconds)
+
+
+def test_a_doubtful_stroke_counts_beside_a_sure_one_and_while_the_players_take_turns(
+    rally_model, monkeypatch
+):
+    exchange = {20: 0.4, 35: 0.9, 55: 0.4, 75: 0.3, 95: 0.4, 115: 0.4}
+    heights = exchange | {135: 0.4, 155: 0.1, 200: 0.4, 215: 0.4, 270: 0.9}
+    features = extraction.blank_features(300)
+    for step, height in heights.items():
+        features["ball"][:, 0] += height * peaks.bumps(np.arange(300) - step)
+    for step in (35, 75, 115, 135, 215):
+        features["ball"][step - 5 : step + 5, 1] = 1
+    monkeypatch.setattr(rally_model, "_probabilities", lambda features: features["ball"][:, :2].T)
+    monkeypatch.setattr(ensemble, "_STORED_STRETCH", 25)
+
+    [answer] = rally_model.predict([(features | {"span": np.array([0, 12])}, None)])
+
+    assert [round(25 * stroke.time) for stroke in answer.strokes] == [*exchange, 270]
 
 
 def test_the_times_of_a_cut_count_from_the_start_of_the_video(rally_model, match):

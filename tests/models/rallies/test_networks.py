@@ -48,9 +48,3 @@ def test_the_training_target_is_read_back_as_its_strokes(gaps):
     assert [peak.step + peak.offset for peak in found] == pytest.approx(contacts, abs=0.1)
     assert [peak.player for peak in found] == [turn % 2 for turn in range(len(gaps))]
     assert all(peak.confidence > 0.95 for peak in found)
-
-
-def test_a_doubtful_stroke_counts_only_beside_a_sure_one():
-    heights = {20: 0.4, 35: 0.9, 50: 0.1, 100: 0.4, 115: 0.4, 170: 0.9}
-    strokes = sum(height * peaks.bumps(np.arange(200) - step) for step, height in heights.items())
-    assert [peak.step for peak in peaks.find_peaks(strokes, 0 * strokes, 0.25, 0.65)] == [20, 35, 170]

@@ -10,7 +10,7 @@ _GATHERED = 3
 _APART = 6
 """Two strokes are never found closer than this."""
 _EXCHANGE = 25
-"""A doubtful stroke counts if a sure one is this near. All of these are in steps."""
+"""A stroke is returned within this time. All of these are in steps."""
 REACH = _GATHERED + _APART + _EXCHANGE
 
 
@@ -21,6 +21,16 @@ class Peak:
     """From that step to the contact, in steps."""
     confidence: float
     player: int
+    supported: bool
+    """Whether it is sure, or a sure one is near."""
+
+    def counts_after(self, last: "Peak | None") -> bool:
+        """Strokes come in rallies, while what only looks like one comes alone.
+
+        So a doubtful peak needs a sure one near it, or must return `last`, the last that counted.
+        """
+        returns = last is not None and self.step - last.step <= _EXCHANGE and self.player != last.player
+        return self.supported or returns
 
 
 def bumps(distances: np.ndarray) -> np.ndarray:
@@ -32,7 +42,6 @@ def find_peaks(strokes: np.ndarray, second_player: np.ndarray, doubtful: float, 
     """From each step's two probabilities, `[steps]`.
 
     A network that is unsure of the moment spreads its bump, so confidence is the area rather than the height.
-    Strokes come in rallies, while what only looks like one comes alone, so a lone stroke must be sure.
     """
     around = np.arange(-_GATHERED, _GATHERED + 1)
 
@@ -53,6 +62,7 @@ def find_peaks(strokes: np.ndarray, second_player: np.ndarray, doubtful: float, 
             float(moment[step] / area[step]),
             min(float(confidence[step]), 1.0),
             int(2 * by_second[step] > area[step]),
+            bool(supported[step]),
         )
-        for step in np.flatnonzero(supported & (confidence >= doubtful)).tolist()
+        for step in np.flatnonzero(confidence >= doubtful).tolist()
     ]
