@@ -142,7 +142,7 @@ class Predictor:
         with progress("Seconds of video", math.ceil(length)) as show:
 
             def advance(seconds: float) -> None:
-                show(int(seconds), recording.name)
+                show(int(seconds), recording.path.name)
                 on_progress()
 
             try:

@@ -23,7 +23,7 @@ class RallyModel(Section):
     dropout: float = Field(0.1, ge=0, lt=1, description="The share of those channels that training drops.")
     threshold: float = Field(0.25, gt=0, le=1, description="The least confidence of a stroke in a rally.")
     lone_threshold: float = Field(
-        0.65, gt=0, le=1, description="The least confidence of a stroke with no surer one within a second."
+        0.65, gt=0, le=1, description="The least confidence of one stroke in a rally, or of a lone one."
     )
     training: TrainerSettings = Field(
         TrainerSettings(epochs=70, batch=16, rate=4e-3, weight_decay=0.05, clip_norm=1.0, keep="last"),

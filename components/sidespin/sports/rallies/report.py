@@ -75,8 +75,11 @@ def _by_competition(scored: Sequence[ScoredVideo]) -> Table:
 def table(predicted: Sequence[PredictedVideo], brief: bool = False) -> Table:
     """In full, it is a label sheet for this sport and for strokes, once it lies beside the videos."""
     rows: list[Json] = []
-    for one, name in zip(predicted, _names_in_a_sheet(predicted), strict=True):
-        video = {"video": name} | one.details.model_dump(include={"date"}) | one.remarks()
+    for one, name in zip(predicted, _names(predicted), strict=True):
+        # The mark that keeps a spreadsheet from running such a name would also change it.
+        marked = not brief and name.lstrip().startswith(FORMULA_STARTS)
+        video: Json = {} if brief and len(predicted) == 1 else {"video": f"./{name}" if marked else name}
+        video |= one.details.model_dump(include={"date"}) | one.remarks()
         strokes = one.answer.strokes if one.answer else []
         for stroke, doubt in zip(strokes, doubts(strokes), strict=True):
             time = clock(stroke.time, 2) if brief else stroke.time
@@ -88,13 +91,11 @@ def table(predicted: Sequence[PredictedVideo], brief: bool = False) -> Table:
     return Table(header, [[row.get(name) for name in header] for row in rows], "Strokes", _counts(predicted))
 
 
-def _names_in_a_sheet(predicted: Sequence[PredictedVideo]) -> list[str]:
+def _names(predicted: Sequence[PredictedVideo]) -> list[str]:
     """From the folder that holds all that was asked for, so that two matches' `game-1.mp4` stay apart."""
     homes = [os.path.normpath(_home(one.path, one.video)) for one in predicted if one.path]
     folder = os.path.commonpath(homes) if homes else ""
-    names = [os.path.relpath(one.path, folder) if one.path else one.video for one in predicted]
-    # The mark that keeps a spreadsheet from running such a name would also change it.
-    return [f"./{name}" if name.lstrip().startswith(FORMULA_STARTS) else name for name in names]
+    return [os.path.relpath(one.path, folder) if one.path else one.video for one in predicted]
 
 
 def _home(path: Path, video: str) -> Path:
@@ -104,7 +105,7 @@ def _home(path: Path, video: str) -> Path:
 
 def _counts(predicted: Sequence[PredictedVideo]) -> Table:
     rows = []
-    for one, name in zip(predicted, _names_in_a_sheet(predicted), strict=True):
+    for one, name in zip(predicted, _names(predicted), strict=True):
         if answer := one.answer:
             sides = Counter[str](stroke.side for stroke in answer.strokes)
             longest = max(map(len, answer.rallies), default=0)
@@ -147,8 +148,8 @@ def check_export(asked: Sequence[PredictedVideo], path: Path) -> None:
 def export(answered: Sequence[PredictedVideo], path: Path) -> None:
     suffix = path.suffix.lower()
     videos = [
-        exports.AnalysedVideo(name.removeprefix("./"), one.path or Path(one.video), one.answer)
-        for one, name in zip(answered, _names_in_a_sheet(answered), strict=True)
+        exports.AnalysedVideo(name, one.path or Path(one.video), one.answer)
+        for one, name in zip(answered, _names(answered), strict=True)
         if one.answer
     ]
     if suffix == ".html":

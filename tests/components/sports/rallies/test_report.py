@@ -86,7 +86,9 @@ def test_the_sheet_marks_what_to_check_and_tells_videos_of_one_name_apart(tmp_pa
     rows = list(csv.DictReader((tmp_path / "found.csv").read_text(encoding="utf-8-sig").splitlines()))
     assert [row["check"] for row in rows[:5]] == ["stroke", "", "side", "", "label"]
     assert {row["video"] for row in rows} == {"day 1/a.mp4", "day 2/a.mp4"}
-    counts = report.table([twice], brief=True).totals
+    brief = report.table([twice], brief=True)
+    assert brief.header[0] == "rally" and report.table([twice, twice], brief=True).header[0] == "video"
+    counts = brief.totals
     assert dict(zip(counts.header, *counts.rows, strict=True)) == {
         "video": "a.mp4", "length": "0:08", "rallies": 2, "longest": 3, "strokes": 5, "near": 2, "far": 3,
     }  # fmt: skip
