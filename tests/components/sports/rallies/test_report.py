@@ -151,6 +151,40 @@ def test_several_videos_get_a_subtitle_file_each_and_share_a_picture(video, tmp_
         report.check_export([found("x/a.mp4"), found("y/a.mp4")], tmp_path / "other.vtt")
 
 
+def played(page):
+    """From when to when, once the video has stopped."""
+    player, deadline = page.locator("video"), time.monotonic() + 120
+    # Chromium counts the time before a late first frame as played.
+    last = "({played}) => [played.start(played.length - 1), played.end(played.length - 1)]"
+    while not player.evaluate("video => video.played.length && video.paused"):
+        assert time.monotonic() < deadline
+        page.wait_for_timeout(50)
+    return player.evaluate(last)
+
+
+@pytest.mark.parametrize(("origin", "damaged"), [(1, False), (0, True)])
+def test_a_stroke_is_played_in_a_video_that_starts_late_or_has_a_bad_frame(
+    browser, tmp_path, origin, damaged
+):
+    with av.open(path := tmp_path / "cut.mp4", "w") as container:
+        stream = container.add_stream("libx264", 25, {"g": "25", "bf": "0"}, width=64, height=36)
+        frames = [av.VideoFrame.from_ndarray(np.zeros((36, 64, 3), np.uint8)) for _ in range(200)]
+        for number, frame in enumerate(frames):
+            frame.pts = 25 * origin + number
+        packets = [packet for frame in (*frames, None) for packet in stream.encode(frame)]
+        if damaged:
+            packets[35].update(bytes(packets[35])[:5].ljust(packets[35].size, b"\xff"))
+        container.mux(packets)
+    report.export([found(path)], tmp_path / "match.html")
+    with browser.new_page() as page:
+        page.goto((tmp_path / "match.html").as_uri())
+        if damaged:
+            page.get_by_text("0:01.60").click()
+            page.get_by_text("this part of it").wait_for()
+        page.get_by_text("0:06.00").click()
+        assert played(page)[0] == pytest.approx(origin + 5.3, abs=0.05)
+
+
 @pytest.mark.parametrize(("width", "scheme"), [(390, "dark"), (1280, "light")])
 def test_a_click_on_a_stroke_plays_it(browser, video, tmp_path, width, scheme):
     report.export([found(video), found(tmp_path / "moved.mp4")], tmp_path / "match.html")
@@ -159,16 +193,9 @@ def test_a_click_on_a_stroke_plays_it(browser, video, tmp_path, width, scheme):
     page.on("request", lambda request: addresses.append(request.url))
     page.on("pageerror", lambda error: errors.append(error))
     page.goto((tmp_path / "match.html").as_uri())
-    player, deadline = page.locator("video"), time.monotonic() + 120
-
-    def played():
-        while not player.evaluate("video => video.played.length && video.paused"):
-            assert time.monotonic() < deadline
-            page.wait_for_timeout(50)
-        return player.evaluate("video => [video.played.start(0), video.played.end(0)]")
 
     page.get_by_text("0:06.00").first.click()
-    start, end = played()
+    start, end = played(page)
     assert start == pytest.approx(5.3, abs=0.05) and end > 6.7
     assert ODD_NAME in page.inner_text("main") and LABELS[2] in page.inner_text("main")
 
@@ -177,7 +204,7 @@ def test_a_click_on_a_stroke_plays_it(browser, video, tmp_path, width, scheme):
     page.screenshot(path=tmp_path / "page.png")
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     page.set_input_files("input", video)
-    assert played()[0] == pytest.approx(0.9, abs=0.05)
+    assert played(page)[0] == pytest.approx(0.9, abs=0.05)
 
     background = page.evaluate("getComputedStyle(document.body).backgroundColor")
     assert (int(re.search(r"\d+", background)[0]) < 128) is (scheme == "dark")
