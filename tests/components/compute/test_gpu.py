@@ -198,7 +198,10 @@ def test_rallies_train_and_are_found_as_on_the_cpu(workspace, tmp_path, cuda):
 
     bundle = Bundle.open(fetch_files(run.store, run.training.bundle, tmp_path / "bundle"))
     request = file_request(bundle.sport, {"video": min(folder.glob("*.mp4"))})
-    on_gpu, on_cpu = (Predictor(bundle, device).predict([request])[0].answer for device in ("cuda", "cpu"))
+    # In fp16, a detector with random weights would choose other boxes.
+    on_gpu, on_cpu = (
+        Predictor(bundle, device, fast=False).predict([request])[0].answer for device in ("cuda", "cpu")
+    )
     assert on_cpu.strokes
     assert [one.time for one in on_gpu.strokes] == pytest.approx(
         [one.time for one in on_cpu.strokes], abs=0.04

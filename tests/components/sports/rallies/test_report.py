@@ -163,9 +163,7 @@ def played(page):
 
 
 @pytest.mark.parametrize(("origin", "damaged"), [(1, False), (0, True)])
-def test_a_stroke_is_played_in_a_video_that_starts_late_or_has_a_bad_frame(
-    browser, tmp_path, origin, damaged
-):
+def test_a_stroke_is_played_despite_a_late_start_or_a_bad_frame(browser, tmp_path, origin, damaged):
     with av.open(path := tmp_path / "cut.mp4", "w") as container:
         stream = container.add_stream("libx264", 25, {"g": "25", "bf": "0"}, width=64, height=36)
         frames = [av.VideoFrame.from_ndarray(np.zeros((36, 64, 3), np.uint8)) for _ in range(200)]
