@@ -69,7 +69,7 @@ def test_looking_writes_nothing_even_where_a_cache_is_cold_or_damaged(released):
         released.store.write(entry.key, b"damaged")
     (released.folder / "data.dvc").unlink()
     before = files(released.folder)
-    assert [len(status.competitions) for status in released.status().values()] == [6, 1]
+    assert [len(status.competitions) for status in released.status().values()] == [6, 1, 0]
     released.history("skating")
     released.gc(dry_run=True)
     assert files(released.folder) == before

@@ -10,13 +10,21 @@ from sidespin.inference.smoke_test import BrokenModel
 from sidespin.registry.ledger import read_ledger
 from sidespin.runs.records import SplitRecord, TrainedModel
 from sidespin_models.errors import InputError
+from tests.workspaces import change_settings
 
 
 @pytest.fixture
-def first_revisions(monkeypatch):
-    """With 0.1.0's revision numbers, a run arrives at the keys of the trainings that it stored."""
+def as_first_released(released, monkeypatch):
+    """With 0.1.0's revision numbers and defaults, a run arrives at the keys of its stored trainings."""
     monkeypatch.setattr("sidespin.storage.keys.SPLIT_REVISION", 1)
     monkeypatch.setattr("sidespin_models.skating.settings.SkatingRecipe.TRAINING_REVISION", 1)
+    model = {
+        "seasons": False,
+        "ridge": {"share": 0.85},
+        "mixer": {"movement": False},
+        "training": {"batch": 16, "dropout": 0.1, "crop": 1, "distillation": 0},
+    }
+    return change_settings(released.folder, skating={"model": model})
 
 
 def training(workspace, version, sport="skating"):
@@ -34,11 +42,11 @@ def test_a_rejected_model_is_not_rolled_back_to_even_once_evaluated_again(releas
     assert released.approve("skating", 1, "after all", override=True).champion == 1
 
 
-@pytest.mark.usefixtures("unverified", "first_revisions")
-def test_an_experiment_leaves_the_verdict_of_a_former_champion(released):
+@pytest.mark.usefixtures("unverified")
+def test_an_experiment_leaves_the_verdict_of_a_former_champion(released, as_first_released):
     released.approve("skating", 2, "a test", override=True)
     before = read_ledger(released.store, "skating").entries
-    result = released.run("skating", data_version=1)
+    result = as_first_released.run("skating", data_version=1)
     assert (result.outcome, result.version, result.standing) == ("up_to_date", 1, "former")
     assert read_ledger(released.store, "skating").entries == before
 
@@ -51,10 +59,9 @@ def test_a_damaged_split_is_made_again(released):
     assert SplitRecord.load(released.store, key) == intact
 
 
-@pytest.mark.usefixtures("first_revisions")
-def test_a_lost_report_fails_no_run(released, caplog):
+def test_a_lost_report_fails_no_run(released, as_first_released, caplog):
     released.store.delete(read_ledger(released.store, "skating").candidate(1).report)
-    assert released.run("skating").outcome == "up_to_date"
+    assert as_first_released.run("skating").outcome == "up_to_date"
     assert "artifacts of version 1 in MLflow" in caplog.text
 
 
