@@ -105,19 +105,20 @@ def label_results(workspace, folder, rows):
 
 def test_rows_that_join_an_approved_competition_are_judged_by_themselves(live, tmp_path):
     folder = tmp_path / "cup-07"
-    rows = skating_rows(folder, 7, routines=36)
-    first, later = scaled(rows[:20]), rows[20:]
+    rows = skating_rows(folder, 7, routines=26)
+    # Few enough that the version which learns their wrong marks still answers true ones well.
+    first, later = scaled(rows[:10]), rows[10:]
     live.add("skating", write_sheet(folder, first))
     assert "cup-07 breaks with" in registered_here(live).message
     live.approve("skating", 2, reason="The marks are right.", override=True)
 
     [question] = label_results(live, folder, first + shifted(later)).questions
     assert (question.competition, question.cause) == ("cup-07", "the labels stand one row too low")
-    assert [(row.version, row.samples) for row in live.monitor("skating")] == [(1, 20), (2, 16)]
+    assert [(row.version, row.samples) for row in live.monitor("skating")] == [(1, 10), (2, 16)]
     assert question.finding() in live.monitor("skating")[-1].alerts
     assert label_results(live, folder, first + later) == LabelResults(reviewed=["cup-07"])
     # The last version to answer finds nothing wrong, but the one before it does.
-    [question] = label_results(live, folder, shifted(rows[:20]) + later).questions
+    [question] = label_results(live, folder, shifted(rows[:10]) + later).questions
     assert question.cause == "the labels stand one row too low"
 
 
