@@ -71,6 +71,7 @@ def test_more_gpus_than_the_autoscaler_may_add_are_refused_before_any_work(clust
 def test_extraction_gets_whole_cpu_nodes_and_its_log_is_followed_live(
     cluster, workspace, caplog, monkeypatch
 ):
+    monkeypatch.setattr(jobs, "_DRIVER", "tests.integration.slow_driver")
     downloads, download = [], jobs.RayJob._whole_log
     monkeypatch.setattr(jobs.RayJob, "_whole_log", lambda job: downloads.append(caplog.text) or download(job))
     assert run_step("extract", workspace.settings, validated(workspace)).extracted == 48

@@ -83,11 +83,15 @@ def test_training_survives_a_killed_task_and_a_killed_worker(stack, workspace, t
         task.kill()
     with ThreadPoolExecutor(1) as thread:
         training = thread.submit(run_step, "train", settings, state)
-        eventually(lambda: training.done() or list(store.entries(CHECKPOINTS)))
-        workers = training_workers(stack)
-        assert len({worker["node_id"] for worker in workers}) == 2, "each node has one"
-        assert beyond_loopback(stack.ray.service.process.pid) == []
-        psutil.Process(workers[0]["pid"]).kill()
+        workers = eventually(lambda: len(found := training_workers(stack)) == 2 and found, pause=0.05)
+        lost = psutil.Process(workers[0]["pid"])
+        eventually(lambda: training.done() or list(store.entries(CHECKPOINTS)), pause=0.01)
+        lost.suspend()  # The training would be over before the sockets had been looked at.
+        try:
+            assert len({worker["node_id"] for worker in workers}) == 2, "each node has one"
+            assert beyond_loopback(stack.ray.service.process.pid) == []
+        finally:
+            lost.kill()
         broken = RunContext(settings, training.result())
     assert f"Reattached to the Ray job {name}." in caplog.messages
     assert [job["status"] for job in stack.jobs() if job["submission_id"][:-1] == name[:-1]] == ["SUCCEEDED"]
