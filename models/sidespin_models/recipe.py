@@ -1,9 +1,9 @@
 """What every sport's model settings are built from."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
@@ -121,3 +121,15 @@ class Recipe(Section):
     def for_picture(self, short_side: int) -> Self:
         """Likewise for one sample whose video has this size."""
         return self
+
+
+SectionT = TypeVar("SectionT", bound=BaseModel)
+
+
+def sections_in(settings: BaseModel, kind: type[SectionT]) -> Iterator[SectionT]:
+    """The sections of that kind, at any depth."""
+    for _, value in settings:
+        if isinstance(value, kind):
+            yield value
+        elif isinstance(value, BaseModel):
+            yield from sections_in(value, kind)

@@ -23,11 +23,10 @@ from sidespin.runs.records import UnusableSample
 from sidespin.sports import sport_named
 from sidespin.storage import open_store
 from sidespin.storage.feature_cache import write_features
-from sidespin_models.encoders.model_files import named_files
 from sidespin_models.errors import InfrastructureError, SidespinError
 from sidespin_models.gpu.checks import PathCheck, record, recorded, summarise, without_fast_paths
 from sidespin_models.interface import Extracted, Recording
-from sidespin_models.recipe import Recipe
+from sidespin_models.recipe import ModelFile, Recipe, sections_in
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +57,7 @@ class ExtractionWorker:
     def load(self, store: str, sport: str, recipe: Recipe, placement: Placement) -> None:
         self.store, self.device = open_store(store), placement.prepare_worker()
         self.sport = sport_named(sport)
-        for file in named_files(recipe):
+        for file in sections_in(recipe, ModelFile):
             shared_model_bytes(self.store, file)
         self.extractor = self.sport.family.extractor(recipe, self.device)
 

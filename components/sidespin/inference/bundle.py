@@ -12,11 +12,11 @@ from pydantic import BaseModel, ValidationError
 from sidespin.interface.samples import Footage
 from sidespin.interface.sport import Sport
 from sidespin.sports import sport_named
-from sidespin_models.encoders.model_files import model_bytes, named_files
+from sidespin_models.encoders.model_files import model_bytes
 from sidespin_models.errors import InfrastructureError
 from sidespin_models.gpu.checks import start_checks
 from sidespin_models.interface import Extractor, Json, Model
-from sidespin_models.recipe import Recipe
+from sidespin_models.recipe import ModelFile, Recipe, sections_in
 
 if TYPE_CHECKING:
     import torch
@@ -72,7 +72,7 @@ class Bundle:
         return self.sport.recipe.from_stored(self.manifest.recipe)
 
     def extractor(self, device: torch.device) -> Extractor:
-        for file in named_files(self.recipe):
+        for file in sections_in(self.recipe, ModelFile):
             model_bytes(file, (self.folder / file.name).read_bytes)
         return self.sport.family.extractor(self.recipe, device)
 

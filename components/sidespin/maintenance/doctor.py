@@ -14,16 +14,16 @@ from sidespin.compute.self_test import SelfTest, SportTest, self_test_on_ray
 from sidespin.compute.session import connect, ray_session
 from sidespin.registry.connection import tracking_uri
 from sidespin.registry.tracking import Registry
-from sidespin.runs.lineage import named_weights, shared_model_bytes, with_revisions
+from sidespin.runs.lineage import shared_model_bytes, with_revisions
 from sidespin.settings import Settings
 from sidespin.sports import SPORTS
 from sidespin.storage import open_store
 from sidespin.storage.base import AccessDenied
-from sidespin_models.encoders.model_files import MissingModelFile, models_folder, named_files
+from sidespin_models.encoders.model_files import MissingModelFile, models_folder
 from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.errors import InfrastructureError, SidespinError
 from sidespin_models.gpu.checks import PathCheck
-from sidespin_models.recipe import ModelFile, Pretrained
+from sidespin_models.recipe import ModelFile, Pretrained, sections_in
 
 _CODECS = ("h264", "hevc", "vp9", "av1", "mpeg2video", "aac")
 
@@ -50,8 +50,13 @@ def examine(settings: Settings) -> Iterator[Finding]:
         "decoders": _decoders,
     }
     for sport in SPORTS:
-        checks |= {weights.name: partial(_weights, weights) for weights in named_weights(settings.of(sport))}
-        checks |= {file.name: partial(_model_file, file) for file in named_files(settings.of(sport))}
+        checks |= {
+            weights.name: partial(_weights, weights)
+            for weights in sections_in(settings.of(sport), Pretrained)
+        }
+        checks |= {
+            file.name: partial(_model_file, file) for file in sections_in(settings.of(sport), ModelFile)
+        }
     with ray_session():
         findings = {name: _finding(name, partial(check, settings)) for name, check in checks.items()}
         yield from findings.values()

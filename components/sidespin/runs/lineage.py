@@ -121,14 +121,6 @@ def _key_of(file: ModelFile) -> str:
     return f"{FirstSeen.FOLDER}/{file.name}"
 
 
-def named_weights(section: BaseModel) -> Iterator[Pretrained]:
-    for _, value in section:
-        if isinstance(value, Pretrained):
-            yield value
-        elif isinstance(value, BaseModel):
-            yield from named_weights(value)
-
-
 def _pinned(store: Store, weights: Pretrained) -> Pretrained:
     if is_folder(weights):
         pinned = weights.model_copy(update={"revision": weights.revision or current_revision(weights)})

@@ -20,9 +20,9 @@ from sidespin.storage.blobs import store_files
 from sidespin.storage.feature_cache import fast_paths_of, read_features
 from sidespin.storage.keys import feature_keys
 from sidespin.training.members import fetch_member, fits_of, samples_of, training_data
-from sidespin_models.encoders.model_files import named_files
 from sidespin_models.gpu.checks import summarise
 from sidespin_models.interface import Model
+from sidespin_models.recipe import ModelFile, sections_in
 
 SHARED_SAMPLES = 100
 """The fits are compared on this many of the newest samples that both have learnt."""
@@ -45,7 +45,7 @@ def commit_training(run: RunContext, members: Sequence[str], device: torch.devic
             served=served,
             seen={fit: [sample.footage(run.sport.span) for sample in learnt[fit]] for fit in learnt},
         )
-        for file in named_files(run.recipe):
+        for file in sections_in(run.recipe, ModelFile):
             (folder / file.name).write_bytes(shared_model_bytes(run.store, file))
         sample = run.split_record.split.test[0]
         features = read_features(run.store, feature_keys(run.recipe, [sample])[0])

@@ -10,11 +10,10 @@ from typing import Annotated, Any, Self, Union, get_args, get_origin
 from pydantic import ValidationError, model_validator
 
 from sidespin.hashing import digest
-from sidespin.runs.lineage import named_weights
 from sidespin.settings.load import described, explained, merged, no_such_setting
 from sidespin_models.errors import InputError
 from sidespin_models.interface import Json
-from sidespin_models.recipe import Recipe, Section
+from sidespin_models.recipe import Pretrained, Recipe, Section, sections_in
 
 _FORMS = "a list such as [16, 32], a range such as {low: 0.001, high: 0.1, log: true}, or {times: 4}"
 _UNTUNABLE = {
@@ -190,7 +189,7 @@ def _check_values(today: Recipe, dimension: Dimension, space: Sequence[Dimension
             if faults := [one for one in error.errors() if len(one["loc"]) > key.count(".")]:
                 raise InputError(f"The search space holds {value}, and {explained(faults[0])}") from None
         else:
-            if not set(named_weights(recipe)) <= set(named_weights(today)):
+            if not set(sections_in(recipe, Pretrained)) <= set(sections_in(today, Pretrained)):
                 raise InputError(f"{key} cannot be searched. Compare pretrained weights with `run --set`.")
 
 

@@ -3,11 +3,10 @@
 import hashlib
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 import platformdirs
-from pydantic import BaseModel
 
 from sidespin_models.errors import InfrastructureError, InputError
 from sidespin_models.recipe import BLAZEPOSE, ModelFile
@@ -33,14 +32,6 @@ class MissingModelFile(InfrastructureError):
 
 def models_folder() -> Path:
     return Path(os.environ.get(FOLDER) or platformdirs.user_cache_path("sidespin") / "models").expanduser()
-
-
-def named_files(section: BaseModel) -> Iterator[ModelFile]:
-    for _, value in section:
-        if isinstance(value, ModelFile):
-            yield value
-        elif isinstance(value, BaseModel):
-            yield from named_files(value)
 
 
 def model_bytes(file: ModelFile, spare: Callable[[], bytes | None] = lambda: None) -> bytes:

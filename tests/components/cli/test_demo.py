@@ -14,9 +14,9 @@ import psutil
 import pytest
 
 from sidespin.registry.connection import tracking_uri
-from sidespin.runs.lineage import named_weights
 from sidespin.workspace import Workspace
 from sidespin_models.encoders.weights import weights_folder
+from sidespin_models.recipe import Pretrained, sections_in
 from tests.competitions import read_sheet, write_sheet
 from tests.shortcuts import extracted_here
 from tests.workspaces import SIDESPIN, copied, sidespin, sidespin_json, tiny_workspace
@@ -33,7 +33,7 @@ print(json.dumps(model.predict(pandas.DataFrame({"video": sys.argv[2:]}))))
 def demo(tmp_path_factory):
     """With the pretrained models cached, the hub is switched off, and every socket is noted."""
     folder = tmp_path_factory.mktemp("demo")
-    for weights in named_weights(tiny_workspace(folder / "tiny").settings):
+    for weights in sections_in(tiny_workspace(folder / "tiny").settings, Pretrained):
         weights_folder(weights)
     addresses = set()
     with (folder / "output").open("w") as output:

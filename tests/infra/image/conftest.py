@@ -13,13 +13,13 @@ from tests.servers import ROOT
 
 _DOWNLOAD = """
 from pathlib import Path
-from sidespin.runs.lineage import named_weights
 from sidespin.settings.load import read_settings
 from sidespin.sports import SPORTS
+from sidespin_models.recipe import Pretrained, sections_in
 from sidespin_models.encoders.weights import weights_folder
 
 for sport in SPORTS:
-    for weights in named_weights(read_settings(Path("/stack/sidespin.yaml")).of(sport)):
+    for weights in sections_in(read_settings(Path("/stack/sidespin.yaml")).of(sport), Pretrained):
         weights_folder(weights)
 """
 _UPLOAD = """
