@@ -89,8 +89,8 @@ def _mostly_bad(samples: list[Sample], quarantined: list[Quarantined], noun: str
     bad = Counter(row.competition for row in quarantined)
     examples = {row.competition: row for row in reversed(quarantined)}
     return {
-        name: f"{count} of the {count + good[name]} {noun}s of {name} are bad, such as "
-        f"{examples[name].where}: {examples[name].reason} Then add it again."
+        name: f"{count} of the {count + good[name]} {noun}s of {name} are bad. Correct them, and add it "
+        f"again. One is at {examples[name].where}: {examples[name].reason}"
         for name, count in bad.items()
         if count > good[name]
     }

@@ -92,7 +92,7 @@ def test_more_than_half_bad_holds_back_that_competition_alone(workspace, tmp_pat
     ingested = added(workspace, half, most)
     assert (ingested.accepted, list(ingested.held_back), names(workspace)) == (4, [most.name], ["half"])
     assert list(sport_status(workspace.settings, "skating").held_back) == [most.name]
-    assert ingested.held_back[most.name].startswith("5 of the 8 routines of")
+    assert ingested.held_back[most.name].startswith(f"5 of the 8 routines of {most.name} are bad. Correct")
     [notice] = webhook
     assert "most &lt;!channel&gt; is held back" in notice
 
