@@ -16,8 +16,10 @@ with their values. A misspelt key is refused with the nearest right one. Relativ
 workspace.
 
 For one run, `sidespin run SPORT --set key=value` overrides a key of that sport's section (`--set seed=1`) or
-of `compute`. Pretrained weights are a name, or `{name: ..., revision: ...}`. A folder of weights starts with
-`/` or `./`. Secrets are never settings: see [the environment](commands.md#environment).
+of `compute`. Setting a key in a section that is `null` brings the section back, with the profile's values.
+
+Pretrained weights are a name, or `{name: ..., revision: ...}`. A folder of weights starts with `/` or `./`.
+Secrets are never settings: see [the environment](commands.md#environment).
 
 The `cuda` column is filled where that profile differs.
 """
