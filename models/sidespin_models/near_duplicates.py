@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+import scipy
 import torch
-from scipy.fft import next_fast_len
 from torch import Tensor
 from torch.nn.functional import normalize
 from torch.nn.utils.rnn import pad_sequence
@@ -104,7 +104,7 @@ def _candidates(left: list[Tensor], right: list[Tensor], threshold: float) -> It
         lengths = right_lengths[columns]
         longer = torch.maximum(left_lengths, lengths)
         # Only lags that share too little to count wrap around.
-        size = next_fast_len(math.ceil((2 - OVERLAP) * int(longer.max())), real=True)
+        size = scipy.fft.next_fast_len(math.ceil((2 - OVERLAP) * int(longer.max())), real=True)
         block = _spectra([right[column] for column in columns.tolist()], size)
         products = left_spectra(size) @ block.mH.resolve_conj()
         sums, places = torch.fft.irfft(products.permute(1, 2, 0), size).max(-1)

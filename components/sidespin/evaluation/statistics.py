@@ -6,7 +6,7 @@ Samples of one competition share judges, cameras and ice, so a competition is wh
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import special
+import scipy  # It imports `special`, which is slow, only when that is used.
 
 
 def competition_means(values: np.ndarray, competitions: Sequence[str]) -> np.ndarray:
@@ -16,7 +16,7 @@ def competition_means(values: np.ndarray, competitions: Sequence[str]) -> np.nda
 
 def t_bounds(means: np.ndarray, confidence: float) -> tuple[float, float]:
     """The lower and the upper one-sided bound on the expected mean. Needs two competitions."""
-    reach = special.stdtrit(len(means) - 1, confidence) * _standard_error(means)
+    reach = scipy.special.stdtrit(len(means) - 1, confidence) * _standard_error(means)
     return float(means.mean() - reach), float(means.mean() + reach)
 
 
@@ -25,7 +25,7 @@ def p_above_zero(means: np.ndarray) -> float:
     error = _standard_error(means)
     if error == 0:
         return float(means.mean() <= 0)
-    return float(special.stdtr(len(means) - 1, -means.mean() / error))
+    return float(scipy.special.stdtr(len(means) - 1, -means.mean() / error))
 
 
 def holm(p_values: Sequence[float]) -> np.ndarray:
@@ -38,7 +38,7 @@ def holm(p_values: Sequence[float]) -> np.ndarray:
 
 def robust_deviation(values: Sequence[float]) -> float:
     """The standard deviation as the median absolute deviation gives it, which one outlier cannot raise."""
-    return float(np.median(np.abs(np.array(values) - np.median(values))) / special.ndtri(0.75))
+    return float(np.median(np.abs(np.array(values) - np.median(values))) / scipy.special.ndtri(0.75))
 
 
 def _standard_error(means: np.ndarray) -> float:

@@ -14,6 +14,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import interpolate
 from torch.nn.utils import fuse_conv_bn_eval
 
 from sidespin_models.errors import InputError
@@ -25,12 +26,16 @@ IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _LOADING = threading.Lock()
 
 
-def model_type(folder: Path) -> str:
-    """`timm`, or transformers' name for the architecture."""
+def model_config(folder: Path) -> dict[str, Any]:
     try:
-        config = json.loads((folder / "config.json").read_bytes())
+        return json.loads((folder / "config.json").read_bytes())
     except ValueError as error:
         raise InputError(f"{folder / 'config.json'} is not JSON. Save or download it again.") from error
+
+
+def model_type(folder: Path) -> str:
+    """`timm`, or transformers' name for the architecture."""
+    config = model_config(folder)
     return TIMM if "architecture" in config else str(config.get("model_type"))
 
 
@@ -94,9 +99,15 @@ def crop(frames: Sequence[np.ndarray], centres: np.ndarray, height: int, width: 
 
 def resize(pictures: Tensor, size: tuple[int, int]) -> Tensor:
     """Antialiased. Channels stay last in memory, where the CPU has fast uint8 kernels."""
-    from torchvision.transforms.v2 import functional
+    planes = pictures.movedim(-1, -3)
+    if pictures.is_cpu and pictures.ndim == 4 and torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+        # All that torchvision does in this case, and its import takes a second.
+        resized = interpolate(planes, size, mode="bilinear", antialias=True)
+    else:
+        from torchvision.transforms.v2 import functional
 
-    return functional.resize(pictures.movedim(-1, -3), list(size)).movedim(-3, -1).contiguous()
+        resized = functional.resize(planes, list(size))
+    return resized.movedim(-3, -1).contiguous()
 
 
 class Normalize(nn.Module):

@@ -1,18 +1,19 @@
 """Runs frozen networks in the fastest number format that gives the right features."""
 
-import copy
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, nn
 
+from sidespin_models.encoders.trace_cache import Encoder, traced
+from sidespin_models.encoders.weights import content_revision
 from sidespin_models.errors import InputError
 from sidespin_models.gpu.checks import current_mode
 from sidespin_models.gpu.fast_path import FastPath, relative_error, with_compiled
 from sidespin_models.recipe import Pretrained
 
-Encoder: TypeAlias = Callable[[Tensor], Tensor]
 Error: TypeAlias = Callable[[Tensor, Tensor], float]
 
 _TOLERANCE = 0.03
@@ -50,18 +51,25 @@ def fastest_encoder(
 def frozen_network(
     work: str,
     weights: Pretrained,
-    model: nn.Module,
+    load: Callable[[], nn.Module],
     run: Callable[[Any, Tensor], Tensor],
     device: torch.device,
     error: Error = relative_error,
+    trace: bool = False,
 ) -> Encoder:
-    """`run(model, pixels)` as a `fastest_encoder`, from and to fp32, which never gives NaN."""
+    """`run(load(), pixels)` as a `fastest_encoder`, from and to fp32, which never gives NaN.
+
+    With `trace` it is `traced`, so `load` and `run` must depend on nothing but the weights.
+    """
 
     def build(dtype: torch.dtype) -> Encoder:
-        network = copy.deepcopy(model).to(device, dtype)
+        network = load().to(device, dtype)
         return lambda pixels: run(network, pixels.to(dtype)).float()
 
-    encode = fastest_encoder(work, build, device, error)
+    def build_traced(dtype: torch.dtype) -> Encoder:
+        return traced(partial(build, dtype), device, work, content_revision(weights), dtype)
+
+    encode = fastest_encoder(work, build_traced if trace else build, device, error)
 
     def finite(pixels: Tensor) -> Tensor:
         output = encode(pixels)

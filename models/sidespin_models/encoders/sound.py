@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -9,7 +10,8 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from sidespin_models.encoders.loading import load_transformer, model_type, preprocessing
-from sidespin_models.encoders.weights import weights_folder
+from sidespin_models.encoders.trace_cache import traced
+from sidespin_models.encoders.weights import content_revision, weights_folder
 from sidespin_models.errors import InputError
 from sidespin_models.media.audio import SAMPLE_RATE
 from sidespin_models.recipe import Pretrained
@@ -27,7 +29,8 @@ def sound_encoder(
     if kind == "audio-spectrogram-transformer":
         return Ast(folder, device, dtype)
     if kind == "whisper":
-        return Whisper(folder, seconds, device, dtype)
+        load = partial(Whisper, folder, seconds, device, dtype)
+        return traced(load, device, "sound", content_revision(weights), seconds, dtype)
     raise InputError(
         f"{weights.name} is a {kind} model, which cannot encode sound here. Name an AST or a Whisper model."
     )

@@ -16,7 +16,8 @@ from sidespin_models.encoders.loading import (
     preprocessing,
 )
 from sidespin_models.encoders.timesformer import TimeSformer
-from sidespin_models.encoders.weights import weights_folder
+from sidespin_models.encoders.trace_cache import traced
+from sidespin_models.encoders.weights import content_revision, weights_folder
 from sidespin_models.errors import InputError
 from sidespin_models.recipe import Pretrained
 
@@ -27,7 +28,8 @@ def run_encoder(
     """A function from RGB uint8 [runs, frames, size, size, 3], on any device, to float32 [runs, width]."""
     folder = weights_folder(weights)
     if model_type(folder) != "timesformer":
-        return FrameEncoder(weights, size, device, dtype)
+        load = partial(FrameEncoder, weights, size, device, dtype)
+        return traced(load, device, "frames", content_revision(weights), size, dtype)
     network = TimeSformer(folder, device, dtype)
     if (network.frames, network.size) != (frames, size):
         raise InputError(

@@ -19,7 +19,7 @@ def is_folder(weights: Pretrained) -> bool:
 def current_revision(weights: Pretrained) -> str:
     """The commit that the name stands for in the cache, else on the hub; or a hash of a folder's content."""
     if is_folder(weights):
-        return _content_hash(_existing_folder(weights))
+        return content_hash(_existing_folder(weights))
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     with _explained(weights):
@@ -27,6 +27,11 @@ def current_revision(weights: Pretrained) -> str:
         if not isinstance(config, str):
             config = hf_hub_download(weights.name, "config.json", revision=weights.revision)
     return Path(config).parent.name
+
+
+def content_revision(weights: Pretrained) -> str:
+    """Stands for the content of `weights_folder`, even where the revision is a branch or is not pinned."""
+    return weights.revision if weights.revision and is_folder(weights) else current_revision(weights)
 
 
 def look_for_folders_near(path: Path) -> None:
@@ -39,7 +44,7 @@ def find_folder(weights: Pretrained) -> Path | None:
     recorded, near = Path(weights.name), Path(os.environ.get(NEAR, "/"))
     tails = [Path(*recorded.parts[first:]) for first in range(1, len(recorded.parts))]
     for folder in (recorded, *(root / tail for root in (near, *near.parents) for tail in tails)):
-        if os.access(folder / "config.json", os.R_OK) and _content_hash(folder) == weights.revision:
+        if os.access(folder / "config.json", os.R_OK) and content_hash(folder) == weights.revision:
             return folder
     return None
 
@@ -80,7 +85,7 @@ def _existing_folder(weights: Pretrained) -> Path:
     return folder
 
 
-def _content_hash(folder: Path) -> str:
+def content_hash(folder: Path) -> str:
     digest = hashlib.sha256()
     for path in sorted(path for path in folder.iterdir() if path.is_file()):
         with path.open("rb") as file:

@@ -5,9 +5,15 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torchvision.ops import box_convert, nms
 
-from sidespin_models.encoders.loading import Normalize, load_transformer, model_type, preprocessing, resize
+from sidespin_models.encoders.loading import (
+    Normalize,
+    load_transformer,
+    model_config,
+    model_type,
+    preprocessing,
+    resize,
+)
 from sidespin_models.encoders.precision import frozen_network
 from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.errors import InputError
@@ -26,13 +32,19 @@ class PersonDetector:
         self._is_detr = kind == "detr"
         self._size = size
         self._device = device
-        model = load_transformer(folder, loader="AutoModelForObjectDetection")
-        classes = {name: index for index, name in model.config.id2label.items()}
+        classes = {name: int(index) for index, name in model_config(folder).get("id2label", {}).items()}
         if "person" not in classes:
             raise InputError(f"{weights.name} has no class `person`. Name a detector trained on COCO.")
         self._person = classes["person"]
-        model = model.to(memory_format=torch.channels_last)
-        self._queries = frozen_network("person detector", weights, model, self._run, device, _query_error)
+
+        def load() -> Any:
+            model = load_transformer(folder, loader="AutoModelForObjectDetection")
+            return model.to(memory_format=torch.channels_last)
+
+        # A DETR would need another trace for each shape of picture.
+        self._queries = frozen_network(
+            "person detector", weights, load, self._run, device, _query_error, trace=not self._is_detr
+        )
         self._pixels = Normalize.published({"do_normalize": self._is_detr} | preprocessing(folder)).to(device)
 
     @torch.no_grad()
@@ -44,8 +56,7 @@ class PersonDetector:
         size = round(zoom * self._size / stretch), round(zoom * self._size * stretch)
         pixels = self._pixels(resize(torch.from_numpy(pictures).to(self._device), size))
         found = self._queries(pixels.permute(0, 3, 1, 2)) * torch.tensor([width, height, width, height, 1])
-        likely = (people[people[:, 4] >= _MIN_SCORE] for people in found)
-        return [people[nms(people[:, :4], people[:, 4], _NMS_IOU)].numpy() for people in likely]
+        return [without_overlaps(people[people[:, 4] >= _MIN_SCORE]) for people in found.numpy()]
 
     def _run(self, model: Any, pixels: Tensor) -> Tensor:
         """`[frames, queries, 5]` on the CPU: corners from 0 to 1, and the score for a person."""
@@ -53,8 +64,23 @@ class PersonDetector:
             output = model(pixel_values=pixels)
         logits = output.logits.float().cpu()
         scores = (logits.softmax(dim=-1) if self._is_detr else logits.sigmoid())[..., self._person]
-        boxes = box_convert(output.pred_boxes.float().cpu(), "cxcywh", "xyxy").clamp(0, 1)
+        centres, sizes = output.pred_boxes.float().cpu().chunk(2, dim=-1)
+        boxes = torch.cat([centres - sizes / 2, centres + sizes / 2], dim=-1).clamp(0, 1)
         return torch.cat([boxes, scores[..., None]], dim=-1)
+
+
+def without_overlaps(people: np.ndarray) -> np.ndarray:
+    """Non-maximum suppression of `[people, 5]`, likeliest first. torchvision's takes a second to import."""
+    people = people[np.argsort(-people[:, 4], kind="stable")]
+    starts, ends = people[:, :2], people[:, 2:4]
+    shared = (np.minimum(ends[:, None], ends) - np.maximum(starts[:, None], starts)).clip(min=0).prod(axis=2)
+    areas = shared.diagonal()
+    overlapping = shared > _NMS_IOU * (areas[:, None] + areas - shared)
+    kept: list[int] = []
+    for index in range(len(people)):
+        if not overlapping[index, kept].any():
+            kept.append(index)
+    return people[kept]
 
 
 def _query_error(found: Tensor, expected: Tensor) -> float:

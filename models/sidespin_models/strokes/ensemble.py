@@ -67,7 +67,8 @@ class StrokeEnsemble:
         self.device = device
         self.novelty = NoveltyDetector.load(folder)
         self.members = {
-            name: members.load_member(name, recipe, folder / name).to(device) for name in self.pooling.members
+            name: members.load_member(name, recipe, folder / name, final=device.type == "cpu").to(device)
+            for name in self.pooling.members
         }
 
     def predict(self, samples: Iterable[tuple[Features, StrokeDetails]]) -> list[StrokePrediction]:

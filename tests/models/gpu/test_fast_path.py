@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 import torch
 from torch import nn
@@ -135,7 +137,9 @@ def test_modules_are_compiled_only_within_the_call(monkeypatch):
 def scaling(device, weight):
     model = nn.Linear(1, 1, bias=False).requires_grad_(False)
     model.weight.fill_(weight)
-    return frozen_network("scaling", Pretrained(name="a/b"), model, lambda scale, x: scale(x), device)
+    return frozen_network(
+        "scaling", Pretrained(name="a/b"), lambda: copy.deepcopy(model), lambda scale, x: scale(x), device
+    )
 
 
 def test_an_input_that_overflows_fp16_gets_its_fp32_result_however_late_it_comes(cuda):

@@ -4,11 +4,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
+from torchvision.ops import nms
 
 from sidespin_models.encoders.model_files import model_bytes
 from sidespin_models.media.video import Video
 from sidespin_models.players.blazepose import BlazePose, Window
-from sidespin_models.players.detection import boxes_around
+from sidespin_models.players.detection import boxes_around, without_overlaps
 from sidespin_models.players.litert import LiteNetwork
 from sidespin_models.players.settings import Tracking
 from sidespin_models.players.tracking import PlayerTracker, TrackingSession, choose_players
@@ -97,6 +98,13 @@ def test_the_choice_of_players_depends_on_neither_resolution_nor_order(seed, cou
         choose_players(zoomed[::-1], liveliness[::-1], zoomed[:1], (640 * zoom,) * 2), chosen * zoom
     )
     assert min(count, 1) <= len(chosen) <= 2
+
+
+@given(st.integers(0, 1000), st.integers(0, 12))
+def test_overlapping_people_are_dropped_as_torchvision_drops_them(seed, count):
+    people = torch.rand(count, 5, generator=torch.Generator().manual_seed(seed))
+    people[:, 2:4] += 2
+    assert np.array_equal(without_overlaps(people.numpy()), people[nms(people[:, :4], people[:, 4], 0.6)])
 
 
 def test_the_pruned_network_gives_the_whole_ones_outputs_also_in_several_threads(blazepose, capfd):

@@ -6,7 +6,7 @@ from itertools import product, starmap
 from typing import Self, TypeAlias
 
 import numpy as np
-from scipy import special
+import scipy  # It imports `special`, which is slow, only when that is used.
 
 from sidespin.interface.checks import NO_SKILL, Check, Verdict
 from sidespin.interface.samples import Labelled, Scored
@@ -300,7 +300,7 @@ def _retimed(
 
 def _sign_test(more: int, fewer: int) -> float:
     """The chance of so uneven a count from a fair coin."""
-    return float(special.bdtrc(more - 1, more + fewer, 0.5)) if more else 1.0
+    return float(scipy.special.bdtrc(more - 1, more + fewer, 0.5)) if more else 1.0
 
 
 def incomparable(champion: Sequence[ScoredVideo]) -> str | None:

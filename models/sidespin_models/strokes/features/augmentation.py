@@ -7,12 +7,12 @@ operations into one matrix, so a batch is passed over twice, on its device, what
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Self, TypeAlias
 
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torchvision.transforms.v2 import functional as vision
 
 from sidespin_models.strokes.features import skeleton
 from sidespin_models.training.gradients import SampleRng
@@ -34,12 +34,12 @@ _LINEAR = {
     "contrast": 0.9,
     "saturation": 0.9,
 }
-_NONLINEAR: dict[str, Callable[[Tensor, float], Tensor]] = {
-    "sharpness": lambda frames, strength: vision.adjust_sharpness(frames, 1 + 0.9 * strength),
-    "posterize": lambda frames, strength: vision.posterize(frames, 8 - round(4 * strength)),
-    "solarize": lambda frames, strength: vision.solarize(frames, 255 * (1 - strength)),
-    "autocontrast": lambda frames, strength: vision.autocontrast(frames),
-    "equalize": lambda frames, strength: vision.equalize(frames),
+_NONLINEAR: dict[str, Callable[[ModuleType, Tensor, float], Tensor]] = {
+    "sharpness": lambda vision, frames, strength: vision.adjust_sharpness(frames, 1 + 0.9 * strength),
+    "posterize": lambda vision, frames, strength: vision.posterize(frames, 8 - round(4 * strength)),
+    "solarize": lambda vision, frames, strength: vision.solarize(frames, 255 * (1 - strength)),
+    "autocontrast": lambda vision, frames, strength: vision.autocontrast(frames),
+    "equalize": lambda vision, frames, strength: vision.equalize(frames),
 }
 OPERATIONS = (*_LINEAR, *_NONLINEAR)
 
@@ -109,10 +109,12 @@ class AugmentationParams:
 
 def rand_augment(clips: Tensor, params: AugmentationParams) -> Tensor:
     """uint8 `[batch, frames, side, side, 3]`, which is written to, to float32 from 0 to 255."""
+    from torchvision.transforms.v2 import functional as vision  # Slow, and only training needs it.
+
     for name, operation in _NONLINEAR.items():
         chosen = params.amounts[name].nonzero().flatten().to(clips.device, non_blocking=True)
         if len(chosen):
-            clips[chosen] = operation(clips[chosen].movedim(-1, -3), params.strength).movedim(-3, -1)
+            clips[chosen] = operation(vision, clips[chosen].movedim(-1, -3), params.strength).movedim(-3, -1)
     return warp(recolour(clips, params), params)
 
 

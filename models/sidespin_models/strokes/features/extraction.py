@@ -31,6 +31,7 @@ from sidespin_models.encoders.loading import (
     Normalize,
     crop,
     load_transformer,
+    model_config,
     model_type,
     preprocessing,
     resize,
@@ -256,13 +257,18 @@ class RegionEncoder:
         folder = weights_folder(weights)
         if (kind := model_type(folder)) not in ("dinov2", "dinov2_with_registers"):
             raise InputError(f"{weights.name} is a {kind} model. Name a DINOv2 to encode the player.")
-        model = load_transformer(folder)
         self._tokens = frozen_network(
-            "player encoder", weights, model, lambda dinov2, pixels: dinov2(pixels).last_hidden_state, device
+            "player encoder",
+            weights,
+            lambda: load_transformer(folder),
+            lambda dinov2, pixels: dinov2(pixels).last_hidden_state,
+            device,
+            trace=True,
         )
+        patch: int = model_config(folder)["patch_size"]
         self._pixels = Normalize.published(preprocessing(folder)).to(device)
-        self._side = size // model.config.patch_size
-        self._size = self._side * model.config.patch_size
+        self._side = size // patch
+        self._size = self._side * patch
 
     @torch.no_grad()
     def __call__(self, crops: Tensor, pose: Tensor | None) -> dict[str, Tensor]:

@@ -4,12 +4,13 @@ A pose is `[..., frames, 17, 2]`: x and y in one unit, y pointing down.
 """
 
 from collections.abc import Sequence
+from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torchvision.transforms.v2.functional import gaussian_blur
 
 from sidespin_models.encoders.loading import (
     Normalize,
@@ -82,7 +83,9 @@ class PoseEstimator:
             raise InputError(f"{weights.name} does not give COCO's {JOINTS} keypoints. Name one that does.")
         self._height, self._width = model.config.backbone_config.image_size
         self._device = device
-        self._heatmaps = frozen_network("pose estimator", weights, model, _heatmaps, device)
+        self._heatmaps = frozen_network(
+            "pose estimator", weights, partial(deepcopy, model), _heatmaps, device
+        )
         self._pixels = Normalize.published(preprocessing(folder)).to(device)
 
     @torch.no_grad()
@@ -110,6 +113,8 @@ def peaks(heatmaps: Tensor) -> Tensor:
 
     A Gaussian's logarithm is a parabola, whose top three values place between the cells.
     """
+    from torchvision.transforms.v2.functional import gaussian_blur
+
     height, width = heatmaps.shape[-2:]
     confidence, place = heatmaps.flatten(2).max(dim=2, keepdim=True)
     logs = gaussian_blur(heatmaps, [3, 3], [0.8, 0.8]).clamp(min=1e-3).log().flatten(2)

@@ -73,6 +73,8 @@ class Backbone:
     folder: Path
     with_weights: bool
     """False where trained weights will be loaded in their place."""
+    final_weights: Path | None = None
+    """The trained network's file, if it will only predict, and on the CPU. Its trunk may then be traced."""
 
 
 class StrokeNetwork(nn.Module, ABC):

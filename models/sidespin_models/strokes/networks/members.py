@@ -91,19 +91,22 @@ def saved_config(folder: Path) -> MemberConfig | None:
     return read_config(MemberConfig, folder / _CONFIG) if folder.is_dir() else None
 
 
-def load_member(name: str, recipe: StrokesRecipe, folder: Path) -> StrokeMember:
+def load_member(name: str, recipe: StrokesRecipe, folder: Path, final: bool = False) -> StrokeMember:
+    """A `final` member only predicts, and on the CPU."""
     config = read_config(MemberConfig, folder / _CONFIG)
     member: StrokeMember
     if name in PROBES:
         member = build_probe(name, recipe, config)
     else:
-        member = build_network(name, recipe, config, saved_backbone(name, recipe, folder))
+        member = build_network(name, recipe, config, saved_backbone(name, recipe, folder, final))
     member.load_state_dict(load_file(folder / _WEIGHTS))
     return member.eval()
 
 
-def saved_backbone(name: str, recipe: StrokesRecipe, folder: Path) -> Backbone | None:
-    return Backbone(folder, with_weights=False) if pretrained(name, recipe) else None
+def saved_backbone(name: str, recipe: StrokesRecipe, folder: Path, final: bool = False) -> Backbone | None:
+    if not pretrained(name, recipe):
+        return None
+    return Backbone(folder, with_weights=False, final_weights=folder / _WEIGHTS if final else None)
 
 
 def read_config(kind: type[ConfigT], path: Path) -> ConfigT:

@@ -2,13 +2,17 @@
 
 from collections.abc import Iterable
 from itertools import islice
+from pathlib import Path
 from typing import Self
 
 import torch
+from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
 from sidespin_models.encoders.loading import TIMM, Normalize, fold_batch_norms, model_type, resize
+from sidespin_models.encoders.trace_cache import traced
+from sidespin_models.encoders.weights import content_hash
 from sidespin_models.errors import InputError
 from sidespin_models.interface import Features
 from sidespin_models.players.detection import boxes_around
@@ -37,21 +41,14 @@ class SuperImage(StrokeNetwork):
 
     def __init__(self, settings: SuperImageSettings, taxonomy: Taxonomy, backbone: Backbone) -> None:
         super().__init__(taxonomy, settings.grid**2)
-        import timm  # It takes a second, which only a model with this member should cost.
-
         self.settings = settings
-        resnet = None
-        if model_type(backbone.folder) == TIMM:
-            resnet = timm.create_model(f"local-dir:{backbone.folder}", pretrained=backbone.with_weights)
-        if not isinstance(resnet, timm.models.ResNet):
-            raise InputError(f"{settings.backbone.name} is not a timm ResNet, which the super image needs.")
-        stem: nn.Module = nn.Sequential(resnet.conv1, resnet.bn1, resnet.act1, resnet.maxpool)
-        stages = [resnet.layer1, resnet.layer2, resnet.layer3, resnet.layer4][: settings.stages]
-        self.pixels = Normalize(resnet.pretrained_cfg["mean"], resnet.pretrained_cfg["std"])
-        if frozen := settings.frozen_stages:
-            stem = fold_batch_norms(nn.Sequential(stem, *stages[:frozen]))
-        self.trunk = nn.Sequential(stem, *stages[frozen:]).to(memory_format=torch.channels_last)
-        self.width = resnet.feature_info[settings.stages]["num_chs"]
+        self.trunk: nn.Module
+        if backbone.final_weights:
+            self.trunk, self.pixels = _TracedTrunk(settings, backbone, backbone.final_weights), Normalize()
+            blank = torch.zeros(1, settings.grid**2, settings.tile, settings.tile, 3)
+            self.width: int = self.maps(blank).shape[1]
+        else:
+            self.trunk, self.pixels, self.width = _resnet(settings, backbone)
         self.head: nn.Module = nn.Sequential(nn.LayerNorm(self.width), nn.Linear(self.width, self.classes))
 
     def train(self, mode: bool = True) -> Self:
@@ -149,6 +146,45 @@ class AdaptedSuperImage(SuperImage):
         contrast = torch.where(batch["pose"][:, :, :1, :1, None].isnan(), _CLEAR, _FAINT)
         skeletons = drawn(batch["pose"].nan_to_num(_OUT_OF_SIGHT), self.settings.tile)
         return 255 * (_STILL + contrast * what_moves(batch["body"]) + skeletons).clamp(0, 1)
+
+
+def _resnet(settings: SuperImageSettings, backbone: Backbone) -> tuple[nn.Module, Normalize, int]:
+    """Its first stages, how it wants its pixels, and the width of its output."""
+    import timm  # It takes a second, which only a model with this member should cost.
+
+    resnet = None
+    if model_type(backbone.folder) == TIMM:
+        resnet = timm.create_model(f"local-dir:{backbone.folder}", pretrained=backbone.with_weights)
+    if not isinstance(resnet, timm.models.ResNet):
+        raise InputError(f"{settings.backbone.name} is not a timm ResNet, which the super image needs.")
+    stem: nn.Module = nn.Sequential(resnet.conv1, resnet.bn1, resnet.act1, resnet.maxpool)
+    stages = [resnet.layer1, resnet.layer2, resnet.layer3, resnet.layer4][: settings.stages]
+    if frozen := settings.frozen_stages:
+        stem = fold_batch_norms(nn.Sequential(stem, *stages[:frozen]))
+    trunk = nn.Sequential(stem, *stages[frozen:]).to(memory_format=torch.channels_last)
+    pixels = Normalize(resnet.pretrained_cfg["mean"], resnet.pretrained_cfg["std"])
+    return trunk, pixels, resnet.feature_info[settings.stages]["num_chs"]
+
+
+class _TracedTrunk(nn.Module):
+    """A trained trunk that needs timm only the first time that a machine loads it."""
+
+    def __init__(self, settings: SuperImageSettings, backbone: Backbone, weights: Path) -> None:
+        super().__init__()
+
+        def load() -> nn.Module:
+            holder = nn.ModuleDict({"trunk": _resnet(settings, backbone)[0]})
+            saved = load_file(weights)
+            holder.load_state_dict({name: saved[name] for name in saved if name.startswith("trunk.")})
+            return holder["trunk"].eval()
+
+        self._run = traced(load, torch.device("cpu"), settings, content_hash(backbone.folder))
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        return self._run(pictures)
+
+    def _load_from_state_dict(self, *_: object, **__: object) -> None:
+        """It has its weights already."""
 
 
 def tiled(clips: Tensor, grid: int) -> Tensor:

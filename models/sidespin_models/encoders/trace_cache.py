@@ -1,0 +1,132 @@
+"""Keeps frozen networks' traces in the user's cache, so that later processes need not import their libraries.
+
+Importing timm and transformers takes longer than scoring a short video. A file's name says what was traced,
+and ends in the checksum of its content. Any process may delete any file at any time.
+"""
+
+import hashlib
+import logging
+import os
+import threading
+import uuid
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from importlib.metadata import version
+from itertools import accumulate
+from pathlib import Path
+from typing import TypeAlias
+
+import platformdirs
+import torch
+from torch import Tensor
+
+from sidespin_models.encoders.tracing import NotTraceable, Trace
+from sidespin_models.gpu.checks import current_mode
+
+log = logging.getLogger(__name__)
+
+Encoder: TypeAlias = Callable[[Tensor], Tensor]
+
+_LIMIT_BYTES = 2e9
+_LIBRARIES = ("torch", "timm", "transformers")
+
+
+def traced(load: Callable[[], Encoder], device: torch.device, *key: object) -> Encoder:
+    """What `load()` gives, bit for bit. On the CPU, `load` is called only where there is no trace yet.
+
+    The `key` must tell this network from all others: its weights' revision, and every setting.
+    """
+    if device.type != "cpu" or current_mode() == "off":
+        return load()
+    return _Traced(load, _digest(_software(), *key))
+
+
+def traces_folder() -> Path:
+    return platformdirs.user_cache_path("sidespin") / "traces"
+
+
+class _Traced:
+    """One trace for each shape of input. Threads may share it."""
+
+    def __init__(self, load: Callable[[], Encoder], name: str) -> None:
+        self._network, self._name = cache(load), name
+        self._encoders: dict[str, Encoder] = {}
+        self._loading = threading.Lock()
+        if not _files(name):
+            self._network()  # So that bad weights are refused now, and not at the first input.
+
+    @torch.no_grad()
+    def __call__(self, batch: Tensor) -> Tensor:
+        name = f"{self._name}-{_digest(batch.shape[1:], batch.dtype)}"
+        with self._loading:
+            if name not in self._encoders:
+                self._encoders[name] = _read(name) or _record(name, self._network(), batch)
+        try:
+            return self._encoders[name](batch)
+        except NotTraceable:
+            return self._network()(batch)
+
+
+def _read(name: str) -> Trace | None:
+    for path in _files(name):
+        with suppress(OSError):
+            content = path.read_bytes()
+            if path.name == _file_name(name, content):
+                with suppress(OSError):
+                    os.utime(path)  # The time of last use.
+                return Trace.from_bytes(content)
+            path.unlink()
+    return None
+
+
+def _record(name: str, network: Encoder, example: Tensor) -> Encoder:
+    """The network itself if it cannot be traced, or if there is nowhere to keep its trace."""
+    folder = traces_folder()
+    scratch = folder / f"unfinished-{uuid.uuid4().hex}"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        scratch.touch()
+        trace = Trace.record(network, example)
+        scratch.write_bytes(content := trace.to_bytes())
+        scratch.replace(folder / _file_name(name, content))
+    except (NotTraceable, RuntimeError, OSError) as error:
+        log.debug("A network is not traced: %s", error)
+        with suppress(OSError):
+            scratch.unlink()
+        return network
+    _trim()
+    return trace
+
+
+def _trim() -> None:
+    """The least recently used files go. The newest stays, however large it is."""
+    with suppress(OSError):
+        newest_first = sorted(_files(""), key=lambda path: -path.stat().st_mtime_ns)
+        totals = [*accumulate(path.stat().st_size for path in newest_first)]
+        for path, total in zip(newest_first[1:], totals[1:], strict=True):
+            if total > _LIMIT_BYTES:
+                path.unlink()
+
+
+def _files(name: str) -> list[Path]:
+    try:
+        return [path for path in traces_folder().iterdir() if path.name.startswith(name)]
+    except OSError:
+        return []
+
+
+def _file_name(name: str, content: bytes) -> str:
+    return f"{name}-{zlib.crc32(content):08x}.safetensors"
+
+
+@cache
+def _software() -> str:
+    """Whatever else decides which operators are called: the libraries, and this package's own code."""
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return _digest(*map(version, _LIBRARIES), *(zlib.crc32(path.read_bytes()) for path in sources))
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
