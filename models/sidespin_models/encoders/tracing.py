@@ -6,7 +6,7 @@ needs PyTorch's compiler to load its result. A dispatch mode belongs to one thre
 
 import json
 from collections.abc import Callable, Sequence
-from functools import reduce
+from operator import attrgetter
 from typing import Any, Self
 
 import torch
@@ -31,7 +31,7 @@ class Trace:
 
     def __init__(self, steps: list[Any], constants: dict[str, Tensor]) -> None:
         self._steps, self._constants = steps, constants
-        self._operators = [reduce(getattr, step[0].split("."), torch.ops) for step in steps]
+        self._operators = [attrgetter(step[0])(torch.ops) for step in steps]
         last_uses = {name: index for index, step in enumerate(steps) for name in _tensor_names(step)}
         self._spent: list[list[str]] = [[] for _ in steps]
         for name in last_uses.keys() - {_OUTPUT}:

@@ -4,6 +4,8 @@ import csv
 import json
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +34,19 @@ if "inspection_child" in sys.orig_argv[-1]:
     )
 """
 
+# The release's skating model takes no video, so the demo's encoders stand in for its own.
+PREDICTION = """
+import sidespin, torch
+from sidespin_models.interface import Recording
+from sidespin_models.skating import family, sample, settings
+from pathlib import Path
+
+[answer] = sidespin.open({folder!r}).predict("strokes", {clip!r})
+extractor = family.extractor(settings.SkatingRecipe(features=settings.DEMO_FEATURES), torch.device("cpu"))
+[routine] = extractor.extract([Recording(Path({routine!r}), "a.mp4", dict(), dict(a=sample.RoutineCut()))])
+print(answer.answer.probabilities, routine.features["runs"].sum(), routine.features["audio"].sum())
+"""
+
 
 @pytest.fixture(scope="module")
 def released(tmp_path_factory):
@@ -54,6 +69,16 @@ def name_strokes(released, tmp_path_factory):
 @pytest.fixture
 def clip(released):
     return released.folder / "new" / "strokes" / "synthetic-01-01.mp4"
+
+
+def test_a_later_process_answers_alike_without_the_networks_libraries(released, clip, samples, capsys):
+    routine = min((samples / "skating").glob("*/*.mp4"))
+    script = PREDICTION.format(folder=str(released.folder), clip=str(clip), routine=str(routine))
+    exec(script)
+    slow = "{'timm', 'transformers', 'torchvision', 'torch._dynamo', 'pandas', 'mlflow'}"
+    script += f"import sys; print({slow} & {{*sys.modules}})"
+    later = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert later == f"{capsys.readouterr().out}set()\n"
 
 
 def test_each_bad_input_costs_only_itself_and_the_exit_status_is_2(released, tmp_path):
