@@ -37,12 +37,13 @@ if "inspection_child" in sys.orig_argv[-1]:
 # The release's skating model takes no video, so the demo's encoders stand in for its own.
 PREDICTION = """
 import sidespin, torch
+from sidespin_models.skating.synthetic import DEMO_FEATURES
 from sidespin_models.interface import Recording
 from sidespin_models.skating import family, sample, settings
 from pathlib import Path
 
 [answer] = sidespin.open({folder!r}).predict("strokes", {clip!r})
-extractor = family.extractor(settings.SkatingRecipe(features=settings.DEMO_FEATURES), torch.device("cpu"))
+extractor = family.extractor(settings.SkatingRecipe(features=DEMO_FEATURES), torch.device("cpu"))
 [routine] = extractor.extract([Recording(Path({routine!r}), "a.mp4", dict(), dict(a=sample.RoutineCut()))])
 print(answer.answer.probabilities, routine.features["runs"].sum(), routine.features["audio"].sum())
 """
