@@ -18,7 +18,7 @@ from benchmarks.commands.release import Release
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument(
-        "rows", nargs="*", metavar="ROW", help="small fisv tennis demo predict airflow add growth"
+        "rows", nargs="*", metavar="ROW", help="small fisv tennis demo predict stroke airflow add growth"
     )
     parser.add_argument("--fisv", type=Path, help="Fis-V's competitions")
     parser.add_argument("--tennis", type=Path, help="competitions of stroke clips")
@@ -31,7 +31,8 @@ def main() -> None:
         "fisv": ("`run skating` on Fis-V", partial(work.first_run, "skating", given.fisv)),
         "tennis": ("`run strokes` on tennis", partial(work.first_run, "strokes", given.tennis)),
         "demo": ("`demo`", work.demo),
-        "predict": ("`predict skating` on one short video", work.predict),
+        "predict": ("`predict skating` on one short video", partial(work.predict, "skating")),
+        "stroke": ("`predict strokes` on one clip", partial(work.predict, "strokes")),
         "airflow": ("One more competition of two sports, under `up`", work.one_more_competition),
         "add": ("`add` of 20,000 dated rows", work.add_many_rows),
     }

@@ -58,10 +58,10 @@ def demo(release: Release) -> float:
     return release.seconds("demo", release.folder / "demo")
 
 
-def predict(release: Release) -> float:
+def predict(sport: str, release: Release) -> float:
     workspace = _copy_of_demo(release)
-    video = min((workspace / "new" / "skating").glob("*.mp4"))
-    return release.median_seconds("-C", workspace, "predict", "skating", video)
+    video = min((workspace / "new" / sport).glob("*.mp4"))
+    return release.median_seconds("-C", workspace, "predict", sport, video)
 
 
 def one_more_competition(release: Release) -> float:

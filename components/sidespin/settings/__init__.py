@@ -35,7 +35,8 @@ class Compute(Section):
         description="`auto` uses GPUs if any work. With the `cuda` profile, a cluster must supply them.",
     )
     fast: bool = Field(
-        True, description="`false` turns off GPU decoding, half precision, compiled code and CUDA graphs."
+        True,
+        description="`false` turns off GPU decoding, half precision, compiled code, CUDA graphs and traces.",
     )
     workers: int = Field(1, ge=1, description="Ray Train workers that share each batch of one member.")
     lanes: int | None = Field(

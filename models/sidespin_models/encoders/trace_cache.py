@@ -30,7 +30,13 @@ log = logging.getLogger(__name__)
 Encoder: TypeAlias = Callable[[Tensor], Tensor]
 
 _LIMIT_BYTES = 2e9
-_LIBRARIES = ("torch", "timm", "transformers")
+_MOST_SHAPES = 4
+"""Each trace holds the weights again, and a DETR takes pictures of any proportions."""
+_SOFTWARE = (
+    *map(version, ("torch", "timm", "transformers")),
+    *(zlib.crc32(path.read_bytes()) for path in sorted(Path(__file__).parents[1].rglob("*.py"))),
+)
+"""What else decides which operators are called. It is read at import, as a server may outlive an upgrade."""
 
 
 def traced(load: Callable[[], Encoder], device: torch.device, *key: object) -> Encoder:
@@ -40,7 +46,7 @@ def traced(load: Callable[[], Encoder], device: torch.device, *key: object) -> E
     """
     if device.type != "cpu" or current_mode() == "off":
         return load()
-    return _Traced(load, _digest(_software(), *key))
+    return _Traced(load, _digest(_SOFTWARE, *key))
 
 
 def traces_folder() -> Path:
@@ -48,7 +54,7 @@ def traces_folder() -> Path:
 
 
 class _Traced:
-    """One trace for each shape of input. Threads may share it."""
+    """One trace for each of the first few shapes of input. Threads may share it."""
 
     def __init__(self, load: Callable[[], Encoder], name: str) -> None:
         self._network, self._name = cache(load), name
@@ -61,10 +67,11 @@ class _Traced:
     def __call__(self, batch: Tensor) -> Tensor:
         name = f"{self._name}-{_digest(batch.shape[1:], batch.dtype)}"
         with self._loading:
-            if name not in self._encoders:
+            if name not in self._encoders and len(self._encoders) < _MOST_SHAPES:
                 self._encoders[name] = _read(name) or _record(name, self._network(), batch)
+            encode = self._encoders.get(name) or self._network()
         try:
-            return self._encoders[name](batch)
+            return encode(batch)
         except NotTraceable:
             return self._network()(batch)
 
@@ -119,13 +126,6 @@ def _files(name: str) -> list[Path]:
 
 def _file_name(name: str, content: bytes) -> str:
     return f"{name}-{zlib.crc32(content):08x}.safetensors"
-
-
-@cache
-def _software() -> str:
-    """Whatever else decides which operators are called: the libraries, and this package's own code."""
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return _digest(*map(version, _LIBRARIES), *(zlib.crc32(path.read_bytes()) for path in sources))
 
 
 def _digest(*parts: object) -> str:

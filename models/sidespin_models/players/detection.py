@@ -41,9 +41,8 @@ class PersonDetector:
             model = load_transformer(folder, loader="AutoModelForObjectDetection")
             return model.to(memory_format=torch.channels_last)
 
-        # A DETR would need another trace for each shape of picture.
         self._queries = frozen_network(
-            "person detector", weights, load, self._run, device, _query_error, trace=not self._is_detr
+            "person detector", weights, load, self._run, device, _query_error, trace=True
         )
         self._pixels = Normalize.published({"do_normalize": self._is_detr} | preprocessing(folder)).to(device)
 

@@ -104,10 +104,16 @@ def test_the_library_is_loaded_once_for_each_key_shape_and_software(folder, monk
     library = Library()
     assert [library.run("a"), library.run("a"), library.run("b"), library.run("a", width=3)] == [1, 1, 2, 3]
     assert library.run("a", width=3) == 3
-    monkeypatch.setattr(trace_cache, "_software", lambda: "upgraded")
+    monkeypatch.setattr(trace_cache, "_SOFTWARE", "upgraded")
     assert library.run("a") == 4
     with without_fast_paths():
         assert library.run("a") == 5
+
+
+def test_a_process_traces_only_a_few_shapes(folder):
+    encode = traced(nn.Tanh, CPU)
+    assert all(torch.equal(encode(noise(2, width)), noise(2, width).tanh()) for width in range(1, 9))
+    assert len([*folder.iterdir()]) == 4
 
 
 def test_other_weights_in_the_same_folder_get_their_own_trace(folder, tmp_path):

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import scipy
 from scipy.ndimage import gaussian_filter1d
-from scipy.optimize import linear_sum_assignment
 
 # In body heights, with a change of size counted as distance.
 _MAX_STEP = 1.5
@@ -49,7 +49,7 @@ def _link(people: Sequence[np.ndarray]) -> list[_Track]:
     for frame, boxes in enumerate(people):
         last = np.array([track[max(track)] for track in tracks]).reshape(-1, 5)
         steps = _steps(last[:, None], boxes)
-        pairs = zip(*linear_sum_assignment(np.minimum(steps, _MAX_STEP)), strict=True)
+        pairs = zip(*scipy.optimize.linear_sum_assignment(np.minimum(steps, _MAX_STEP)), strict=True)
         known = {person: tracks[track] for track, person in pairs if steps[track, person] < _MAX_STEP}
         for person, box in enumerate(boxes):
             if person in known:
