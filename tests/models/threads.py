@@ -2,6 +2,9 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import torch
 
 
 def at_once(call, inputs):
@@ -24,3 +27,16 @@ def repeated_during(other_work, call):
             results.append(call())
         running.result()
     return results
+
+
+@contextmanager
+def torch_threads(count):
+    """Afterwards, this thread and a new one must still have them all."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+        with ThreadPoolExecutor(1) as pool:
+            assert torch.get_num_threads() == pool.submit(torch.get_num_threads).result() == count
+    finally:
+        torch.set_num_threads(before)

@@ -1,6 +1,8 @@
 """Gathers inputs from several videos into batches, and hands each output back to its video."""
 
+import math
 from collections.abc import Callable
+from concurrent.futures import Executor
 
 import numpy as np
 import torch
@@ -33,9 +35,20 @@ class TokenBuffer:
 class Batcher:
     """Feeds one encoder from one thread. Each time the GPU runs out of memory, the batch size is halved."""
 
-    def __init__(self, encode: Callable[[Tensor], Tensor], size: int, padded: bool) -> None:
-        """With `padded`, short batches are filled up, so that compiled code sees one shape."""
-        self.size = size
+    def __init__(
+        self,
+        encode: Callable[[Tensor], Tensor],
+        size: int,
+        padded: bool,
+        lanes: int = 1,
+        pool: Executor | None = None,
+    ) -> None:
+        """With `padded`, short batches are filled up, so that compiled code sees one shape.
+
+        With several `lanes`, that many batches of `size` are encoded side by side in the `pool`.
+        """
+        self.size = size * lanes
+        self._lanes, self._pool = lanes, pool
         self._encode = encode
         self._padded = padded
         self._waiting: list[tuple[Tensor, TokenBuffer]] = []
@@ -66,10 +79,16 @@ class Batcher:
 
     def _tokens(self, items: list[Tensor]) -> np.ndarray:
         padding = [items[-1]] * (self.size - len(items)) if self._padded else []
-        tokens = self._encode(torch.stack(items + padding)).half().cpu().numpy()
+        share = math.ceil(len(items := items + padding) / self._lanes)
+        parts = [items[first : first + share] for first in range(0, len(items), share)]
+        each = self._pool.map if self._pool and len(parts) > 1 else map
+        tokens = np.concatenate(list(each(self._encoded, parts)))
         if not np.isfinite(tokens).all():
             raise InputError(
                 "An encoder gave NaN or infinite features: its weights are damaged. "
                 "Download them again, or name another encoder."
             )
         return tokens
+
+    def _encoded(self, items: list[Tensor]) -> np.ndarray:
+        return self._encode(torch.stack(items)).half().cpu().numpy()

@@ -10,14 +10,11 @@ from typing import TypeVar
 Item = TypeVar("Item")
 
 
-def interleave(
-    readers: Iterable[Generator[Item]], threads: int, ahead: int, reading: threading.Event | None = None
-) -> Generator[Item]:
+def interleave(readers: Iterable[Generator[Item]], threads: int, ahead: int) -> Generator[Item]:
     """Each reader's items in order, mixed with those of the others that are running.
 
     At most `threads` readers run, and at most `ahead` items wait. `readers` is advanced in the caller's
-    thread, when a place is free. A reader's error is raised here; closing stops them all. With each item,
-    `reading` says whether a reader is still at work, and not held up by the items that wait.
+    thread, when a place is free. A reader's error is raised here; closing stops them all.
     """
     arrivals: SimpleQueue[tuple[Item] | Future[None]] = SimpleQueue()
     room = threading.Semaphore(ahead)
@@ -45,9 +42,6 @@ def interleave(
                     arrival.result()
                     running.remove(arrival)
                 else:
-                    if reading:
-                        at_work = arrivals.qsize() < ahead / 2 and not all(one.done() for one in running)
-                        (reading.set if at_work else reading.clear)()
                     room.release()
                     yield arrival[0]
         finally:

@@ -104,11 +104,14 @@ class PictureConverter:
         """[height, width, 3] uint8."""
         matrix = assumed_matrix(frame)
         tone_map = is_high_dynamic_range(frame)
+        source = self._top_field(frame) if frame.interlaced_frame else frame
+        # FFmpeg writes planes twice as fast, and gives the same pixels if it clearly shrinks the picture.
+        planar = source.height > 1.1 * self._height and not tone_map
         picture = self._scaler.reformat(
-            self._top_field(frame) if frame.interlaced_frame else frame,
+            source,
             self._width,
             self._height,
-            "rgb24",
+            "gbrp" if planar else "rgb24",
             src_colorspace=matrix,
             interpolation=_SMOOTH,
             dst_color_trc=ColorTrc.BT709 if tone_map else None,

@@ -4,7 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sidespin_models.encoders.batching import Batcher, TokenBuffer
+from sidespin_models.encoders.cores import Cores
 from sidespin_models.errors import InfrastructureError, InputError
+from tests.models.threads import torch_threads
 
 
 def doubling(room, sizes):
@@ -28,6 +30,25 @@ def test_every_token_reaches_its_video_in_order_whatever_memory_there_is(owners,
         assert tokens.array[:, 0].tolist() == [2 * n for n, owner in enumerate(owners) if owner == video]
     assert set(sizes if padded else sizes[:-1]) <= {batcher.size}
     assert batcher.size > min(room, 8) // 2
+
+
+@given(count=st.integers(1, 40), threads=st.sampled_from([2, 3, 9, 16]))
+def test_the_cores_share_a_batch_and_keep_its_order(count, threads):
+    tokens, calls = TokenBuffer(count), []
+
+    def encode(batch):
+        calls.append((len(batch), torch.get_num_threads()))
+        return batch
+
+    with torch_threads(threads), Cores(torch.device("cpu")) as cores, cores.pool() as pool:
+        batcher = Batcher(encode, 2, False, cores.lanes, pool)
+        for number in range(count):
+            batcher.add(torch.tensor([float(number)]), tokens)
+        batcher.flush()
+    assert tokens.array[:, 0].tolist() == list(range(count))
+    assert 1 < cores.lanes <= 8
+    # An input that is left over alone has all the threads.
+    assert set(calls) <= {(1, threads), (1, threads // cores.lanes), (2, threads // cores.lanes)}
 
 
 def test_no_memory_at_all_is_the_environments_fault():

@@ -3,8 +3,10 @@ from fractions import Fraction
 import av
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from sidespin_models.media.video import Video
+from sidespin_models.media.video import _SMOOTH, Geometry, PictureConverter, Video, assumed_matrix
 from tests.models.media.footage import film, times_at_rate
 
 # Width and height as shown, seconds, frames and sound.
@@ -25,6 +27,20 @@ CORNERS = np.uint8([[[255, 0, 0], [0, 255, 0]], [[0, 0, 255], [255, 255, 255]]])
 def first_picture(path, short_side=None):
     [picture] = Video(path, path.name).frames([0], short_side)
     return picture.astype(int)
+
+
+@given(
+    sides=st.tuples(st.integers(16, 120), st.integers(16, 120)),
+    short_side=st.integers(8, 130),
+    layout=st.sampled_from(["yuv420p", "yuvj420p", "yuv422p", "yuv444p", "yuv420p10le", "rgba", "gray"]),
+)
+def test_every_pixel_is_what_one_call_of_the_scaler_gives(sides, short_side, layout):
+    pixels = np.random.default_rng(0).integers(256, size=(*sides, 3), dtype=np.uint8)
+    frame = av.VideoFrame.from_ndarray(pixels).reformat(format=layout, threads=1)
+    picture = PictureConverter(Geometry.of(frame, 1), short_side)(frame)
+    height, width = picture.shape[:2]
+    options = {"src_colorspace": assumed_matrix(frame), "interpolation": _SMOOTH, "threads": 1}
+    assert np.array_equal(picture, frame.reformat(width, height, "rgb24", **options).to_ndarray())
 
 
 @pytest.mark.parametrize("name", AWKWARD)

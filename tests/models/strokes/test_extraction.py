@@ -25,7 +25,7 @@ from sidespin_models.strokes.features.detection import holds
 from sidespin_models.strokes.features.extraction import RegionEncoder, StrokeExtractor, _in_parts
 from sidespin_models.strokes.features.skeleton import PoseEstimator, peaks
 from tests.models.strokes.sample_strokes import CPU, recording, sample_recipe
-from tests.models.threads import at_once
+from tests.models.threads import at_once, torch_threads
 
 SETTINGS = sample_recipe().features
 
@@ -253,7 +253,23 @@ def test_concurrent_extractions_equal_sequential_ones_also_while_the_detector_lo
     np.testing.assert_equal(at_once(features_from, videos), [features_from(video) for video in videos])
 
 
-def test_a_gpu_reads_a_match_in_consecutive_parts_that_hold_every_cut_once(video):
+def test_cores_that_take_a_clip_each_give_what_one_core_gives(video, tmp_path):
+    detector = random_rt_detr(tmp_path / "a", small=True)
+    extractor = StrokeExtractor(SETTINGS.model_copy(update={"detector": detector, "detector_size": 64}), CPU)
+    cuts = {"early": {"end": 12}, "late": {"begin": 6}, "too late": {"begin": 900}}
+    recordings = [recording(video, pose=False, **cuts), recording(video)]
+
+    def results(threads):
+        with torch_threads(threads):
+            found = extractor.extract(recordings)
+            return {each.key: each.features if isinstance(each, Extracted) else each for each in found}
+
+    side_by_side = results(3)
+    assert len(side_by_side) == 4 and isinstance(side_by_side["too late"], ExtractionFailure)
+    np.testing.assert_equal(side_by_side, results(1))
+
+
+def test_a_match_is_read_in_consecutive_parts_that_hold_every_cut_once(video):
     begins = np.random.default_rng(0).permutation(30).tolist()
     match = recording(video, **{str(begin): {"begin": begin, "end": begin + 2} for begin in begins})
     parts = list(_in_parts(match, most=4))

@@ -20,6 +20,7 @@ import torch
 from torch import Tensor
 
 from sidespin_models.encoders.batching import Batcher, TokenBuffer
+from sidespin_models.encoders.cores import Cores
 from sidespin_models.encoders.precision import Encoder, fastest_encoder
 from sidespin_models.encoders.sound import sound_encoder
 from sidespin_models.encoders.video import run_encoder
@@ -126,7 +127,7 @@ class SkatingExtractor:
         gpu = device.type == "cuda"
         self._threads = min(_GPU_READERS, os.cpu_count() or 1) if gpu else _CPU_READERS
         self._encoders: dict[str, tuple[Encoder, int, bool]] = {}
-        """By feature: the encoder, its batch size, and whether short batches are padded."""
+        """By feature: the encoder, its batch size for one lane, and whether short batches are padded."""
         # Concurrent calls take turns at the encoders, which may be compiling, and fill the device's memory.
         self._encoding = threading.Lock()
         if settings is None:
@@ -134,23 +135,24 @@ class SkatingExtractor:
         frames = settings.frames_per_run
         build = partial(run_encoder, settings.video_encoder, frames, settings.size, device)
         encode = fastest_encoder("video encoder", build, device)
-        self._encoders["runs"] = encode, 32 if gpu else 32 // frames, gpu
+        self._encoders["runs"] = encode, 32 if gpu else 16 // frames, gpu
         if settings.sound_encoder:
             build = partial(sound_encoder, settings.sound_encoder, CLIP_SECONDS, device)
             encode = fastest_encoder("sound encoder", build, device)
-            self._encoders["audio"] = encode, 64 if gpu else 4, False
+            self._encoders["audio"] = encode, 64 if gpu else 2, False
 
     def extract(self, recordings: Iterable[Recording[RoutineCut]]) -> Iterator[Extracted | ExtractionFailure]:
         """Results come in the order they finish. A file must stay in place until its last one."""
-        decoding = threading.Event()
-        batchers = {
-            feature: Batcher(partial(_beside_decoders, encode, decoding), size, padded)
-            for feature, (encode, size, padded) in self._encoders.items()
-        }
         with (
+            Cores(self._device) as cores,
+            cores.pool() as pool,
             ThreadPoolExecutor(self._threads) as opener,
-            closing(interleave(self._readers(recordings, opener), self._threads, 64, decoding)) as arrivals,
+            closing(interleave(self._readers(recordings, opener), self._threads, 64)) as arrivals,
         ):
+            batchers = {
+                feature: Batcher(encode, size, padded, cores.lanes, pool)
+                for feature, (encode, size, padded) in self._encoders.items()
+            }
             for arrival in arrivals:
                 if isinstance(arrival, _EncoderInput):
                     with self._encoding:
@@ -209,18 +211,6 @@ def _needs_deblocking(video: Video, size: int) -> bool:
     drift = np.diff(timeline.keyframes, append=timeline.pts[-1]).max() * timeline.tick
     shrinking = min(video.width, video.height) / size
     return bool(shrinking < _SHRINKING_THAT_HIDES_BLOCKS or drift > _LONGEST_DRIFT_SECONDS)
-
-
-def _beside_decoders(encode: Encoder, decoding: threading.Event, inputs: Tensor) -> Tensor:
-    """While decoders take the cores, PyTorch's threads would spend their turns waiting for each other."""
-    threads = torch.get_num_threads()
-    if threads == 1 or not decoding.is_set():
-        return encode(inputs)
-    torch.set_num_threads(threads // 2)
-    try:
-        return encode(inputs)
-    finally:
-        torch.set_num_threads(threads)
 
 
 def _open(recording: Recording) -> Video:

@@ -60,18 +60,22 @@ def clip_of(
     return DecodedClip(key, side, seconds, times, numbers, shown_at[numbers], pose, frames)
 
 
-def read_clips(recording: Recording, settings: StrokeFeatures) -> Generator[DecodedClip | ExtractionFailure]:
-    """One result per cut. Only the frames of clips that are under way are held."""
+def read_clips(
+    recording: Recording, settings: StrokeFeatures, threads: int = 0
+) -> Generator[DecodedClip | ExtractionFailure]:
+    """One result per cut. Only the frames of clips under way are held. For `threads` see `Video.frames`."""
     unanswered = dict.fromkeys(recording.cuts)
     try:
-        for result in _read(recording, settings):
+        for result in _read(recording, settings, threads):
             del unanswered[result.key]
             yield result
     except UnreadableFileError as error:
         yield from (ExtractionFailure(key, str(error)) for key in unanswered)
 
 
-def _read(recording: Recording, settings: StrokeFeatures) -> Generator[DecodedClip | ExtractionFailure]:
+def _read(
+    recording: Recording, settings: StrokeFeatures, threads: int
+) -> Generator[DecodedClip | ExtractionFailure]:
     video = recording.video or Video(recording.path, recording.name)
     poses = _pose_file(recording, video) if "pose" in recording.sidecars else None
     clips = []
@@ -80,7 +84,7 @@ def _read(recording: Recording, settings: StrokeFeatures) -> Generator[DecodedCl
             clips.append(_choose_frames(key, cut, video, poses, settings.frames))
         except UnreadableFileError as error:
             yield ExtractionFailure(key, str(error))
-    yield from _fill(clips, video, min(settings.picture_size, video.width, video.height))
+    yield from _fill(clips, video, min(settings.picture_size, video.width, video.height), threads)
 
 
 def _choose_frames(
@@ -101,12 +105,12 @@ def _choose_frames(
     return DecodedClip(key, cut.side, seconds, times, numbers, shown_at, pose, pose_file_decides=decides)
 
 
-def _fill(clips: list[DecodedClip], video: Video, short_side: int) -> Generator[DecodedClip]:
+def _fill(clips: list[DecodedClip], video: Video, short_side: int, threads: int) -> Generator[DecodedClip]:
     waiting = deque(sorted(clips, key=lambda clip: clip.numbers[-1]))
     uses = Counter(number for clip in clips for number in clip.numbers.tolist())
     del clips[:]  # A finished clip takes its frames with it.
     wanted, held = sorted(uses), {}
-    with closing(video.frames(wanted, short_side)) as frames:
+    with closing(video.frames(wanted, short_side, threads)) as frames:
         for latest, frame in zip(wanted, frames, strict=True):
             held[latest] = frame
             while waiting and waiting[0].numbers[-1] == latest:

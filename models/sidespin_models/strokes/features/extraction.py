@@ -1,4 +1,7 @@
-"""Turns clips into stored features: threads decode them while the caller's thread runs the networks.
+"""Turns clips into stored features.
+
+On a CPU each core decodes and encodes clips of its own. On a GPU, and for a lone clip, threads only decode,
+and the caller's thread runs the networks.
 
 | Feature | Shape | Holds |
 |---|---|---|
@@ -17,16 +20,18 @@ Where there are keypoints, also:
 import math
 import os
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import cached_property
+from itertools import chain, islice
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from sidespin_models.encoders.cores import Cores
 from sidespin_models.encoders.loading import (
     Normalize,
     crop,
@@ -63,7 +68,9 @@ _SCENE_SIZE = (18, 32)
 _ROUGH_LOOK = 5 / 6
 """Of the detector's size. BlazePose needs only a rough box to start from."""
 _GPU_READERS = 12
-_MIN_CLIPS_PER_READER = 4
+_MIN_CLIPS_PER_GPU_READER = 4
+
+Network = TypeVar("Network")
 
 
 class StrokeExtractor:
@@ -73,32 +80,52 @@ class StrokeExtractor:
         self._settings = settings
         self._device = device
         self._encoder = RegionEncoder(settings.encoder, settings.encoder_size, device)
-        # Concurrent calls take turns at the networks, so each is loaded once and one clip is on the device.
+        self._networks: dict[object, Any] = {}
+        self._loading = threading.Lock()
+        # Concurrent calls take turns at the networks, so that one clip is on the device.
         self._encoding = threading.Lock()
 
-    @cached_property
+    @property
     def _detector(self) -> PersonDetector | None:
-        weights = self._settings.detector
-        return PersonDetector(weights, self._settings.detector_size, self._device) if weights else None
+        weights, size = self._settings.detector, self._settings.detector_size
+        return self._loaded(PersonDetector, weights, size, self._device) if weights else None
 
-    @cached_property
+    @property
     def _estimator(self) -> PoseEstimator | None:
-        return PoseEstimator(self._settings.pose, self._device) if self._settings.pose else None
+        return self._loaded(PoseEstimator, self._settings.pose, self._device) if self._settings.pose else None
 
-    @cached_property
+    @property
     def _blazepose(self) -> BlazePose | None:
         file = None if self._settings.pose else self._settings.landmarks
-        return BlazePose(file) if file else None
+        return self._loaded(BlazePose, file) if file else None
+
+    def _loaded(self, load: Callable[..., Network], *arguments: object) -> Network:
+        with self._loading:
+            if load not in self._networks:
+                self._networks[load] = load(*arguments)
+            return self._networks[load]
 
     def extract(self, recordings: Iterable[Recording]) -> Iterator[Extracted | ExtractionFailure]:
         """Results come in the order they finish. A file must stay in place until its last one."""
-        threads = min(_GPU_READERS, os.cpu_count() or 1) if self._device.type == "cuda" else 1
-        parts = (part for recording in recordings for part in _in_parts(recording, threads))
-        readers = (read_clips(part, self._settings) for part in parts)
-        with closing(interleave(readers, threads, ahead=min(threads, 4))) as arrivals:
+        gpu, cores = self._device.type == "cuda", Cores(self._device)
+        threads = min(_GPU_READERS, os.cpu_count() or 1) if gpu else cores.lanes
+        least = _MIN_CLIPS_PER_GPU_READER if gpu else 1
+        parts = (part for recording in recordings for part in _in_parts(recording, threads, least))
+        first = list(islice(parts, cores.lanes))
+
+        def read(part: Recording) -> Generator[DecodedClip | Extracted | ExtractionFailure]:
+            if len(first) == 1:
+                yield from read_clips(part, self._settings)
+                return
+            with closing(read_clips(part, self._settings, cores.take_share(len(first)))) as clips:
+                for clip in clips:
+                    yield self._extract_clip(clip) if isinstance(clip, DecodedClip) else clip
+
+        readers = map(read, chain(first, parts))
+        with cores, closing(interleave(readers, threads, ahead=min(threads, 4))) as arrivals:
             try:
-                for clip in arrivals:
-                    yield clip if isinstance(clip, ExtractionFailure) else self._extract_clip(clip)
+                for arrival in arrivals:
+                    yield self._extract_in_turn(arrival) if isinstance(arrival, DecodedClip) else arrival
             except torch.OutOfMemoryError as error:
                 raise InfrastructureError(
                     "The GPU has too little free memory for one clip. End other work on it, or lower "
@@ -119,14 +146,17 @@ class StrokeExtractor:
         only if most of those are zero.
         """
         clip = clip_of(key, side, pictures, times, keypoints, self._settings.frames)
-        return self._extract_clip(clip, followed=True)
+        return self._extract_in_turn(clip, followed=True)
+
+    def _extract_in_turn(self, clip: DecodedClip, followed: bool = False) -> Extracted:
+        with self._encoding:
+            return self._extract_clip(clip, followed)
 
     def _extract_clip(self, clip: DecodedClip, followed: bool = False) -> Extracted:
         # The halves of the picture say less about a side than the tracker, which sees both players.
         trusted = followed and clip.pose is not None
-        with self._encoding:
-            boxes, pose = self.locate(replace(clip, side=None) if trusted else clip)
-            features = self._features(clip, boxes, pose)
+        boxes, pose = self.locate(replace(clip, side=None) if trusted else clip)
+        features = self._features(clip, boxes, pose)
         warning = _NOBODY_FOUND if features["nobody_found"].item() else None
         return Extracted(clip.key, features, _judged_player(clip, boxes), warning)
 
@@ -232,10 +262,10 @@ def _judged_player(clip: DecodedClip, boxes: np.ndarray | None) -> JudgedPlayer:
     return JudgedPlayer(side=clip.side or half, box=(left, top, right, bottom))
 
 
-def _in_parts(recording: Recording, most: int) -> Iterator[Recording]:
+def _in_parts(recording: Recording, most: int, least_clips: int = 1) -> Iterator[Recording]:
     """Consecutive stretches of a match, for several threads to decode."""
     cuts = sorted(recording.cuts.items(), key=lambda item: item[1].begin)
-    size = max(_MIN_CLIPS_PER_READER, math.ceil(len(cuts) / most))
+    size = max(least_clips, math.ceil(len(cuts) / most))
     for first in range(0, len(cuts), size):
         yield replace(recording, cuts=dict(cuts[first : first + size]))
 
