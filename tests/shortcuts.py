@@ -15,7 +15,7 @@ from sidespin.runs.records import TrainedModel
 from sidespin.steps import register
 from sidespin.steps.pin import pin
 from sidespin.training.assembly import commit_training
-from sidespin.training.members import finish_member, train_fit, training_data
+from sidespin.training.members import finish_member, fits_of, train_fit, training_data
 from sidespin.tuning.worker import TrialWorker
 from sidespin_models.training.context import TrainContext
 
@@ -65,7 +65,7 @@ def _extract(placement, run, recipe, missing):
 def _train(placement, run, members, report_progress=None):
     context = TrainContext(placement.prepare_worker())
     for member in members:
-        finish_member(run, member, partial(train_fit, run, member, context))
+        finish_member(run, member, fits_of(run), partial(train_fit, run, member, context))
     commit_training(run, members, context.device)
 
 

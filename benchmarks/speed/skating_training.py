@@ -124,7 +124,7 @@ def _prepared(routines: Sequence[Features], settings: SkatingModel) -> tuple[Sta
                 )
             )
         dataset = RoutineDataset(examples, settings)
-    return prepare(dataset, settings, seed=0)
+    return prepare(dataset, settings, seed=0)[:2]
 
 
 def _stepper(

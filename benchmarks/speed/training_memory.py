@@ -1,4 +1,4 @@
-"""CPU time and peak memory of a whole skating fit on 1,000 routines like Fis-V's, and on 10,000.
+"""CPU time and peak memory of a measured skating fit on 1,000 routines like Fis-V's, and on 10,000.
 
 Run with `python -m benchmarks.speed.training_memory`. The Mixer trains for one epoch, so that the ridge's two
 solutions are most of the work. Routines differ by their features, so the larger set takes 2.8 GB of disk.
@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from safetensors.numpy import save_file
 
+from sidespin.compute.resources import Placement
 from sidespin_models.interface import Example, TrainingData
 from sidespin_models.skating import family
 from sidespin_models.skating.sample import RoutineDetails, RoutineScores
@@ -40,7 +41,9 @@ def fit(examples: list[Example], folder: Path) -> tuple[float, float, float]:
     """CPU seconds for the Mixer with its teacher and for the assembly, and the peak in megabytes."""
     model = PROFILES["cpu"]["model"]
     recipe = SkatingRecipe.model_validate({"model": model | {"training": model["training"] | {"epochs": 1}}})
-    data, device = TrainingData(examples, []), torch.device("cpu")
+    validation = len(examples) // 10
+    data = TrainingData(examples[:-validation], examples[-validation:])
+    device = Placement(concurrency=1, cpus=1, gpus=0).prepare_worker()
     [member] = family.members(recipe, data)
     torch.optim.AdamW([torch.zeros(1)])  # Its first use imports much of PyTorch.
     start = time.process_time()

@@ -113,7 +113,10 @@ class TrainingData:
     validation: Sequence[Example]
     """May be empty, and always is for a refit."""
     measured: Path | None = None
-    """For a refit on all data: the folder that the same call wrote for the measured fit."""
+    """For a refit on all data: the folder that the same call wrote for the measured fit.
+
+    A member's training gets it only if `Recipe.refit_waits`.
+    """
 
 
 class Model(Protocol):

@@ -75,6 +75,8 @@ class _Subspace:
     @classmethod
     def fit(cls, parts: Sequence[_Moments]) -> Self:
         """To the steps of all these parts together."""
+        from scipy.linalg import eigh  # PyTorch's would compute every component.
+
         count = sum(part.count for part in parts)
         mean = torch.stack([part.count * part.mean for part in parts]).sum(0) / count
         offsets = torch.stack([part.count**0.5 * (part.mean - mean) for part in parts])
@@ -82,11 +84,10 @@ class _Subspace:
         variance = covariance.diagonal()
         deviation = (variance + 0.1 * variance.mean() + 1e-12).sqrt()
         covariance = covariance / deviation / deviation[:, None]
-        # Dead channels, which small pictures leave, keep this from converging unless the diagonal is raised.
-        raised, axes = torch.linalg.eigh(covariance.double() + torch.eye(len(mean), device=mean.device))
-        variances, axes = (raised - 1).to(mean.dtype), axes.to(mean.dtype)
         kept = max(1, min(COMPONENTS, len(mean) // 2, count // 4))
-        return cls(mean, deviation, axes[:, -kept:].contiguous(), variances[-kept:].clamp(min=1e-6))
+        strongest = eigh(covariance.cpu().numpy(), subset_by_index=[len(mean) - kept, len(mean) - 1])
+        variances, axes = map(mean.new_tensor, strongest)
+        return cls(mean, deviation, axes.contiguous(), variances.clamp(min=1e-6))
 
     def statistics(self, steps: Tensor) -> Tensor:
         """Of one sample, `[5]`, in the order of `_Statistics`."""

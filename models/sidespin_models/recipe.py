@@ -110,6 +110,10 @@ class Recipe(Section):
         """False where other settings leave this one, by dotted key, without effect. `tune` then skips it."""
         return True
 
+    def refit_waits(self) -> bool:
+        """Whether a member's refit needs its measured fit. If not, the two can train side by side."""
+        return True
+
     def for_member(self, member: str) -> object:
         """The settings that this member's training reads. Cross-validation reuses it while they stay."""
         return self

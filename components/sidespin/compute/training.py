@@ -1,9 +1,10 @@
-"""Trains each member as a Ray task of its own, side by side as devices allow, and then assembles them.
+"""Trains the members as Ray tasks, side by side as devices allow, and then assembles them.
 
 A member that spans several workers is run by Ray Train. Either kind is started again when a worker is lost,
 and resumes from its checkpoint in the store. Ray's own restarts cannot tell that from a fault of the user's.
 """
 
+import itertools
 import logging
 import tempfile
 import uuid
@@ -20,7 +21,7 @@ from sidespin.compute.waiting import Wait
 from sidespin.inference.bundle import FitName
 from sidespin.runs.context import RunContext
 from sidespin.training.assembly import commit_training
-from sidespin.training.members import finish_member, train_fit
+from sidespin.training.members import finish_member, fits_of, train_fit
 from sidespin_models.errors import InfrastructureError, SidespinError
 from sidespin_models.training.context import TrainContext
 
@@ -35,8 +36,11 @@ def train_on_ray(run: RunContext, members: Sequence[str], report_progress: Calla
     connect(run.settings)
     compute = run.plan.compute
     capacity = Capacity.usable(run.settings, compute, compute.workers)
-    count = max(len(members), 1)  # A model without members is still assembled.
-    placement = capacity.place(run.settings, compute, count, compute.workers, cpus=1, grow_to=count)
+    sequences = [fits_of(run)] if run.recipe.refit_waits() else [(fit,) for fit in fits_of(run)]
+    jobs = list(itertools.product(members, sequences))
+    # A model without members is still assembled.
+    count, grow_to = max(len(jobs), 1), max(len(members), 1)
+    placement = capacity.place(run.settings, compute, count, compute.workers, cpus=1, grow_to=grow_to)
     one_worker = {"num_cpus": placement.cpus, "num_gpus": placement.gpus}
     # A task that only waits for Ray Train's workers must leave the devices to them.
     resources = one_worker if compute.workers == 1 else {"num_cpus": 0}
@@ -44,7 +48,7 @@ def train_on_ray(run: RunContext, members: Sequence[str], report_progress: Calla
     assembly_task = ray.remote(max_retries=0, **one_worker)(_assembly)
     bare = RunContext(run.settings, run.state)  # Without the records that it has loaded.
     for tasks, workers in (
-        ([partial(member_task.remote, bare, member, placement) for member in members], compute.workers),
+        ([partial(member_task.remote, bare, *job, placement) for job in jobs], compute.workers),
         ([partial(assembly_task.remote, bare, members, placement)], 1),
     ):
         wait = Wait(run.settings, compute, placement.demand(workers))
@@ -90,11 +94,11 @@ def _raise_unless_resumable(error: Exception, failures: int, restarts: int) -> N
     log.warning("A training worker was lost (%s). Resuming from the last checkpoint.", type(cause).__name__)
 
 
-def _member(run: RunContext, member: str, placement: Placement) -> None:
+def _member(run: RunContext, member: str, fits: Sequence[FitName], placement: Placement) -> None:
     if run.plan.compute.workers == 1:
-        finish_member(run, member, partial(train_fit, run, member, _context(placement)))
+        finish_member(run, member, fits, partial(train_fit, run, member, _context(placement)))
     else:
-        finish_member(run, member, partial(_fit_with_ray_train, run, member, placement))
+        finish_member(run, member, fits, partial(_fit_with_ray_train, run, member, placement))
 
 
 def _assembly(run: RunContext, members: Sequence[str], placement: Placement) -> None:

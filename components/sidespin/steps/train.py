@@ -1,7 +1,6 @@
 """Trains on Ray, and follows the training into MLflow and onto the screen."""
 
 import logging
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cache, partial
@@ -21,7 +20,8 @@ log = logging.getLogger(__name__)
 def train(settings: Settings, state: RunState) -> RunState:
     run = RunContext(settings, state)
     if TrainedModel.find(run.store, run.training_key):
-        _track_if_missed(run)
+        if not run.plan.training:
+            _track_if_missed(run)
         return state
     split = run.split_record.split
     sizes = len(split.train), run.sport.noun, len(split.validation), len(split.test)
@@ -33,51 +33,51 @@ def train(settings: Settings, state: RunState) -> RunState:
         ThreadPoolExecutor(1) as beside,
         progress("Training", len(members) * len(fits_of(run))) as show,
     ):
-        # MLflow takes seconds to load, which it does once the workers are busy.
-        tracking = cache(partial(beside.submit, _track, run, stack))
+        # MLflow takes seconds to load, so that begins only once the workers are busy.
+        tracker = cache(partial(beside.submit, _Tracker, run, stack))
 
         def report_progress() -> None:
-            latest = tracking().result()() if tracking().done() else ""
+            latest = tracker().result().log_new_epochs() if tracker().done() else ""
             show(len(TrainedMember.names(run.store, f"{run.training_key}/")), latest)
 
         train_on_ray(run, members, report_progress)
-        log_new_epochs = tracking().result()
-        log_new_epochs()
+        tracker().result().log_new_epochs()
     return state
 
 
-def _track(run: RunContext, stack: ExitStack) -> Callable[[], str]:
-    """Show the training in MLflow until the stack closes.
+class _Tracker:
+    """Shows the training in MLflow until the stack closes."""
 
-    Returns a function that passes on what the workers have added to their histories, and names the latest.
-    """
-    from sidespin.registry.tracking import Registry
+    def __init__(self, run: RunContext, stack: ExitStack) -> None:
+        from sidespin.registry.tracking import Registry
 
-    registry, logged = Registry(run.settings, run.sport.name), dict[str, int]()
-    parameters = {"data_version": run.plan.data_version, "kind": run.selection.kind, **run.selection.recipe}
-    mlflow_run = stack.enter_context(registry.tracked_run(run.training_key, parameters))
+        self.run, self.registry = run, Registry(run.settings, run.sport.name)
+        self.logged: dict[str, int] = {}
+        parameters = {
+            "data_version": run.plan.data_version,
+            "kind": run.selection.kind,
+            **run.selection.recipe,
+        }
+        self.mlflow_run = stack.enter_context(self.registry.tracked_run(run.training_key, parameters))
 
-    def log_new_epochs() -> str:
-        for name in MetricHistory.names(run.store, f"{run.training_key}/"):
+    def log_new_epochs(self) -> str:
+        """Pass on what the workers have added to their histories, and name the latest."""
+        for name in MetricHistory.names(self.run.store, f"{self.run.training_key}/"):
             member = name.partition("/")[2]
-            history = MetricHistory.load(run.store, name)
+            history = MetricHistory.load(self.run.store, name)
             record(history.checks)
             epochs = history.epochs
-            if new := [epoch for epoch in epochs if epoch > logged.get(member, -1)]:
+            if new := [epoch for epoch in epochs if epoch > self.logged.get(member, -1)]:
                 named = {epoch: {f"{member}/{key}": x for key, x in epochs[epoch].items()} for epoch in new}
-                registry.experiment.log_metrics(mlflow_run, named)
-                logged[member] = max(new)
-        return next((f"{member}, epoch {epoch}" for member, epoch in reversed(logged.items())), "")
-
-    return log_new_epochs
+                self.registry.experiment.log_metrics(self.mlflow_run, named)
+                self.logged[member] = max(new)
+        return next((f"{member}, epoch {epoch}" for member, epoch in reversed(self.logged.items())), "")
 
 
 def _track_if_missed(run: RunContext) -> None:
     """A short training may have ended while MLflow was away."""
     from sidespin.registry.tracking import Registry
 
-    experiment = Registry(run.settings, run.sport.name).experiment
-    if not run.plan.training and not experiment.is_tracked(run.training_key):
+    if not Registry(run.settings, run.sport.name).experiment.is_tracked(run.training_key):
         with ExitStack() as stack:
-            log_new_epochs = _track(run, stack)
-            log_new_epochs()
+            _Tracker(run, stack).log_new_epochs()

@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -62,9 +62,11 @@ def fetch_member(run: RunContext, fit: FitName, member: str, folder: Path) -> Pa
         raise DamagedBlob(f"The weights of {name} are damaged. Run again, which trains them anew.") from error
 
 
-def finish_member(run: RunContext, member: str, train: Callable[[FitName], None]) -> None:
-    """Have each of the member's fits trained, unless it is already there and intact."""
-    for fit in fits_of(run):
+def finish_member(
+    run: RunContext, member: str, fits: Sequence[FitName], train: Callable[[FitName], None]
+) -> None:
+    """Have each of these fits trained in turn, unless it is already there and intact."""
+    for fit in fits:
         name = member_name(run, fit, member)
         if found := TrainedMember.find(run.store, name):
             with tempfile.TemporaryDirectory(prefix="sidespin-") as scratch, suppress(DamagedBlob):
@@ -88,7 +90,7 @@ def train_fit(run: RunContext, member: str, context: TrainContext, fit: FitName)
             checkpoint_seconds=run.plan.compute.checkpoint_seconds,
         )
         data, out = training_data(run, fit), Path(scratch, "out")
-        if fit == "refit":
+        if fit == "refit" and run.recipe.refit_waits():
             data = replace(data, measured=fetch_member(run, "measured", member, Path(scratch, "measured")))
         out.mkdir()
         run.sport.family.train(member, run.recipe, data, context, out)

@@ -43,6 +43,9 @@ class RalliesRecipe(Recipe):
     features: RallyFeatures = Field(RallyFeatures(), description="What is extracted from each video.")
     model: RallyModel = Field(RallyModel(), description="The networks that find strokes.")
 
+    def refit_waits(self) -> bool:
+        return False
+
     def for_member(self, member: str) -> object:
         return self.seed, self.features, self.model.width, self.model.dropout, self.model.training
 

@@ -109,8 +109,8 @@ class SkatingEnsemble(nn.Module):
         scores, remaining = [], iter(routines)
         while batch := list(itertools.islice(remaining, BATCH)):
             own, dates = zip(*batch, strict=True)
-            scores += [timeline.sum(0)[: len(TOTALS)] for timeline in self._timelines(own, dates, 0)]
-        return torch.stack(scores)
+            scores += [timeline.sum(0)[: len(TOTALS)].tolist() for timeline in self._timelines(own, dates, 0)]
+        return torch.tensor(scores, dtype=torch.float64)
 
     @torch.no_grad()
     def _timelines(

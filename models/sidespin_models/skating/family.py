@@ -25,6 +25,8 @@ DUPLICATE_CORRELATION = 0.72
 """On Fis-V, the one performance that is there twice reaches 0.88, and no other pair 0.67."""
 DUPLICATE_DETAIL = 0.62
 KEPT_EPOCH = "epoch.json"
+TEACHER = "ridge.safetensors"
+"""Beside a Mixer whose teacher learnt all of a fit's routines, and so need not be solved again."""
 
 
 def extractor(recipe: SkatingRecipe, device: torch.device) -> Extractor:
@@ -57,11 +59,13 @@ def train(member: str, recipe: SkatingRecipe, data: TrainingData, context: Train
     """A refit stops at the epoch that the measured fit kept."""
     seed = np.random.SeedSequence([recipe.seed, members(recipe, data).index(member)]).generate_state(1)
     stop_after = json.loads((data.measured / KEPT_EPOCH).read_text()) if data.measured else None
-    mixer, epoch = train_mixer(data, recipe.model, context, int(seed[0]), stop_after)
+    mixer, epoch, ridge = train_mixer(data, recipe.model, context, int(seed[0]), stop_after)
     if context.is_rank_zero:
         out.mkdir(parents=True, exist_ok=True)
         save_file(snapshot(mixer.state_dict()), out / WEIGHTS)
         (out / KEPT_EPOCH).write_text(json.dumps(epoch))
+        if ridge and not data.validation:
+            ridge.save(out / TEACHER)
 
 
 def assemble(
@@ -80,7 +84,9 @@ def assemble(
         SkatingEnsemble.load(data.measured, device) if data.measured else ensemble, dataset
     )
     if ensemble.ridge:
-        ridge, share = ensemble.ridge.fit(dataset)[:, : len(TOTALS)].numpy(), recipe.model.ridge.share
+        teachers = [folder / TEACHER for folder in members.values() if (folder / TEACHER).exists()]
+        solved = ensemble.ridge.load(teachers[0]) if teachers else ensemble.ridge.fit(dataset)
+        ridge, share = solved.errors[:, : len(TOTALS)].numpy(), recipe.model.ridge.share
         if share is None:
             share = ridge_share(ridge, errors, [example.competition for example in dataset.examples])
             ensemble.config.fitted_share = share

@@ -142,6 +142,11 @@ class SkatingRecipe(Recipe):
     def uses(self, key: str) -> bool:
         return bool(self.model.mixers) or not key.startswith(("model.mixer.", "model.training."))
 
+    def refit_waits(self) -> bool:
+        """It does where validation chooses the epoch."""
+        training = self.model.training
+        return training.keep == "best" or (training.patience or training.epochs) < training.epochs
+
     def for_member(self, member: str) -> object:
         return self.seed, self.model.model_dump(exclude={"seeds": True, "form": True, "ridge": {"share"}})
 

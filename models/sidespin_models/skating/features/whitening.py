@@ -66,6 +66,12 @@ def change(steps: Tensor, lag: int, first: Tensor | int, last: Tensor | int) -> 
     return steps.index_select(0, (before + lag).clamp(max=last)).sub_(steps.index_select(0, before))
 
 
+def root_change(steps: Tensor, lag: int, first: Tensor | int, last: Tensor | int) -> Tensor:
+    """The square root of the size of that `change`."""
+    # MKL's own square root takes three times as long where some values are zero.
+    return change(steps, lag, first, last).abs_().rsqrt_().reciprocal_()
+
+
 def waves(times: Tensor) -> Tensor:
     """The slowest cosines over a routine: `[steps, WAVES]`, from times between 0 and 1."""
     return (math.pi * times[:, None] * torch.arange(1, WAVES + 1, device=times.device)).cos()

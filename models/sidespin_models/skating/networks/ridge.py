@@ -6,14 +6,24 @@ Mixer, and a score is a blend of both.
 
 import math
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
 
 import numpy as np
 import torch
+from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from sidespin_models.skating.features.dataset import Routine, RoutineDataset, Standardiser, TrainingDomain
-from sidespin_models.skating.features.whitening import CHANGE_LAGS, WAVES, Whitening, change, waves
+from sidespin_models.skating.features.whitening import (
+    CHANGE_LAGS,
+    WAVES,
+    Whitening,
+    change,
+    root_change,
+    waves,
+)
 from sidespin_models.skating.networks.regression import CHUNK, Landmarks, solve
 from sidespin_models.skating.networks.seasons import Seasons
 from sidespin_models.skating.settings import SkatingModel
@@ -43,6 +53,11 @@ class Ridge(Whitening):
     coefficients: Tensor
     """`[statistics, scores]`."""
     intercept: Tensor
+    errors: Tensor
+    """After `fit`, each routine's when only earlier competitions are learnt: `[routines, scores]`.
+
+    They are NaN for the first competitions.
+    """
 
     def __init__(self, domain: TrainingDomain, settings: SkatingModel, first_format: bool = False) -> None:
         """Release 0.1.0 wrote the `first_format`, which has every axis and lacks two statistics."""
@@ -77,7 +92,7 @@ class Ridge(Whitening):
         ones, leading, last = steps.new_ones(len(steps), 1), turned / spread.sqrt(), len(steps) - 1
         movement = (turned - turned.mean(0)) / spread**0.2
         heading = pad(movement[1:], (0, 0, 0, 1)) - pad(movement[:-1], (0, 0, 1, 0))
-        quick, slow = (change(steps, lag, 0, last).abs_().sqrt_() for lag in CHANGE_LAGS)
+        quick, slow = (root_change(steps, lag, 0, last) for lag in CHANGE_LAGS)
         seen, changing = normalize(leading), normalize(change(leading, CHANGE_LAGS[0], 0, last))
 
         silence = steps.new_zeros(1, self.domain.layout.audio_width)
@@ -106,11 +121,7 @@ class Ridge(Whitening):
         shared = sum(_share_out(points / length, clips) for length, points in by_length.items())
         return self.intercept.cpu().double() / clips + shared
 
-    def fit(self, dataset: RoutineDataset) -> Tensor:
-        """Returns each routine's errors when only earlier competitions are learnt: `[routines, scores]`.
-
-        They are NaN for the first competitions.
-        """
+    def fit(self, dataset: RoutineDataset) -> Self:
         self.measure(dataset)
         self.audio.measure(routine.audio for routine in dataset if routine.audio is not None)
         columns = self._learnt_columns()
@@ -136,13 +147,23 @@ class Ridge(Whitening):
             design[rows, :rank], missed = landmarks.project(statistics)
             noise[rows] += missed
 
-        means, weights, errors = _solve_marks(design, dataset, noise)
+        means, weights, self.errors = _solve_marks(design, dataset, noise)
         coefficients = landmarks.coefficients(weights[:rank]) * scale[:, None]
         self.coefficients[columns] = coefficients.to(self.coefficients)
         self.intercept.copy_(means + weights[rank] - centre @ coefficients)
         if self.seasons:
             self.seasons.coefficients.copy_(weights[rank + 1 :])
-        return errors
+        return self
+
+    def save(self, path: Path) -> None:
+        save_file(self.state_dict() | {"errors": self.errors}, path)
+
+    def load(self, path: Path) -> Self:
+        """In place of `fit`."""
+        tensors = load_file(path)
+        self.errors = tensors.pop("errors")
+        self.load_state_dict(tensors)
+        return self
 
     def _learnt_columns(self) -> Tensor:
         masks = [

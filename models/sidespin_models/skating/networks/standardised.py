@@ -9,7 +9,7 @@ from sidespin_models.skating.features.dataset import (
     Standardiser,
     TrainingDomain,
 )
-from sidespin_models.skating.features.whitening import CHANGE_LAGS, WAVES, Whitening, change, waves
+from sidespin_models.skating.features.whitening import CHANGE_LAGS, WAVES, Whitening, root_change, waves
 from sidespin_models.skating.networks.mixer import Scan, SkatingMixer
 from sidespin_models.skating.networks.ridge import Ridge
 from sidespin_models.skating.networks.seasons import Seasons
@@ -47,7 +47,7 @@ class Movement(Whitening):
         look, *changes, course, lengths = inputs.split(self.widths, 1)
         torch.div(softened, softened.norm(dim=1, keepdim=True) / look.shape[1] ** 0.5 + 1e-12, out=look)
         for lag, out in zip(CHANGE_LAGS, changes, strict=True):
-            torch.sqrt(change(runs, lag * batch.runs_per_step, first, last).abs_(), out=out)
+            out.copy_(root_change(runs, lag * batch.runs_per_step, first, last))
         course.copy_((waves(times)[:, :, None] * (turned / self.spread)[:, None]).flatten(1))
         lengths.copy_(length[:, None])
         return inputs

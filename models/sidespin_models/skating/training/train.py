@@ -39,8 +39,12 @@ class CropLoader:
         self, mixer: StandardisedMixer, dataset: RoutineDataset, settings: SkatingModel, ridge: Ridge | None
     ) -> None:
         self.dataset, self.share, self.scores = dataset, settings.training.crop, mixer.targets(dataset)
-        timelines = map(ridge.timeline, dataset) if ridge and settings.training.distillation else ()
-        self.taught = [len(timeline) * timeline.float() for timeline in timelines]
+        self.taught: list[Tensor] = []
+        if ridge and settings.training.distillation:
+            # One allocation: small ones that outlive the large ones about them can double the peak memory.
+            room = torch.empty(len(dataset), dataset.domain.longest, len(dataset.domain.scores))
+            for rows, timeline in zip(room, map(ridge.timeline, dataset), strict=True):
+                self.taught.append(rows[: len(timeline)].copy_(len(timeline) * timeline))
 
     def __call__(self, indices: Sequence[int], rng: SampleRng) -> Crops:
         routines, taught, scores = [], [], self.scores[list(indices)]
@@ -104,16 +108,14 @@ def without_onednn() -> AbstractContextManager:
 
 def prepare(
     dataset: RoutineDataset, settings: SkatingModel, seed: int
-) -> tuple[StandardisedMixer, CropLoader]:
-    """An untrained Mixer, and its batches. The paper's form of both needs no ridge regression."""
-    ridge = None
-    if settings.training.distillation or settings.mixer.movement or settings.seasons:
-        ridge = Ridge(dataset.domain, settings)
-        ridge.fit(dataset)
+) -> tuple[StandardisedMixer, CropLoader, Ridge | None]:
+    """An untrained Mixer, its batches, and their teacher. The paper's form of both needs none."""
+    taught = settings.training.distillation or settings.mixer.movement or settings.seasons
+    ridge = Ridge(dataset.domain, settings).fit(dataset) if taught else None
     torch.manual_seed(seed)
     mixer = StandardisedMixer(dataset.domain, settings)
     mixer.measure(dataset, ridge)
-    return mixer, CropLoader(mixer, dataset, settings, ridge)
+    return mixer, CropLoader(mixer, dataset, settings, ridge), ridge
 
 
 def train_mixer(
@@ -122,11 +124,11 @@ def train_mixer(
     context: TrainContext,
     seed: int,
     stop_after: int | None = None,
-) -> tuple[StandardisedMixer, int]:
-    """The trained Mixer, and the epoch that its weights are from."""
+) -> tuple[StandardisedMixer, int, Ridge | None]:
+    """The trained Mixer, the epoch that its weights are from, and the ridge regression that taught it."""
     dataset = RoutineDataset(data.train, settings)
     validation = RoutineDataset(data.validation, settings, dataset.domain)
-    mixer, crops = prepare(dataset, settings, seed)
+    mixer, crops, ridge = prepare(dataset, settings, seed)
     objective = mixer_objective(mixer.to(context.device), crops, validation, settings)
     with without_onednn():
-        return mixer, train(mixer, objective, settings.training, context, seed, stop_after)
+        return mixer, train(mixer, objective, settings.training, context, seed, stop_after), ridge
