@@ -36,23 +36,21 @@ def train_on_ray(run: RunContext, members: Sequence[str], report_progress: Calla
     connect(run.settings)
     compute = run.plan.compute
     capacity = Capacity.usable(run.settings, compute, compute.workers)
-    sequences = [fits_of(run)] if run.recipe.refit_waits() else [(fit,) for fit in fits_of(run)]
-    jobs = list(itertools.product(members, sequences))
-    # A model without members is still assembled.
-    count, grow_to = max(len(jobs), 1), max(len(members), 1)
-    placement = capacity.place(run.settings, compute, count, compute.workers, cpus=1, grow_to=grow_to)
-    one_worker = {"num_cpus": placement.cpus, "num_gpus": placement.gpus}
-    # A task that only waits for Ray Train's workers must leave the devices to them.
-    resources = one_worker if compute.workers == 1 else {"num_cpus": 0}
-    member_task = ray.remote(max_retries=0, **resources)(_member)
-    assembly_task = ray.remote(max_retries=0, **one_worker)(_assembly)
     bare = RunContext(run.settings, run.state)  # Without the records that it has loaded.
-    for tasks, workers in (
-        ([partial(member_task.remote, bare, *job, placement) for job in jobs], compute.workers),
-        ([partial(assembly_task.remote, bare, members, placement)], 1),
-    ):
+
+    def run_tasks(work: Callable[..., None], jobs: Sequence[tuple], workers: int, grow_to: int) -> None:
+        placement = capacity.place(run.settings, compute, len(jobs), workers, cpus=1, grow_to=grow_to)
+        # A task that only waits for Ray Train's workers must leave the devices to them.
+        cpus, gpus = (placement.cpus, placement.gpus) if workers == 1 else (0, 0)
+        task = ray.remote(max_retries=0, num_cpus=cpus, num_gpus=gpus)(work)
+        tasks = [partial(task.remote, bare, *job, placement) for job in jobs]
         wait = Wait(run.settings, compute, placement.demand(workers))
         _see_through(tasks, placement.concurrency, wait, report_progress)
+
+    if members:
+        sequences = [fits_of(run)] if run.recipe.refit_waits() else [(fit,) for fit in fits_of(run)]
+        run_tasks(_member, list(itertools.product(members, sequences)), compute.workers, grow_to=len(members))
+    run_tasks(_assembly, [(members,)], workers=1, grow_to=1)
 
 
 def _see_through(

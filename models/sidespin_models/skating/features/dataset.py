@@ -55,13 +55,13 @@ class Routine:
 
     @classmethod
     def of(cls, features: Features, vectors_per_clip: int) -> Self:
-        audio = torch.tensor(features["audio"]) if "audio" in features else None
+        audio = torch.as_tensor(features["audio"]) if "audio" in features else None
         if "runs" in features:
-            runs, clips = torch.tensor(features["runs"]), torch.tensor(features["clips"]).long()
+            runs, clips = torch.as_tensor(features["runs"]), torch.tensor(features["clips"]).long()
             form = f"raw video, encoded to width {runs.shape[1]}"
             return cls(runs, clips, audio, features["starts"].tolist(), RUNS_PER_STEP, form)
 
-        video = torch.tensor(features["video"])
+        video = torch.as_tensor(features["video"])
         form = f"precomputed features of shape [clips, {', '.join(map(str, video.shape[1:]))}]"
         if video.ndim == 3:
             clips = torch.arange(video.shape[0] * video.shape[1]).view(video.shape[:2])

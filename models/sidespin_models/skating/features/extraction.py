@@ -52,6 +52,8 @@ _LONGEST_DRIFT_SECONDS = 11
 
 # One such value in precomputed features would drown all others in training.
 _LARGEST_VALUE, _OUTLIER_FACTOR = 1e12, 1e5
+_LEAST_COMPARABLE = 0.1
+"""The share of the values other than zero that must lie within that factor of the largest."""
 
 
 @dataclass(frozen=True)
@@ -233,11 +235,11 @@ def _read_array(key: str, recording: Recording, cut: RoutineCut) -> _Reader:
     clips = min(map(len, arrays.values()))
     features = {role: np.array(array[:clips], np.float32, order="C") for role, array in arrays.items()}
     for role, values in features.items():
-        sizes = np.abs(values[values != 0])
-        if sizes.size and sizes.max() > min(_LARGEST_VALUE, _OUTLIER_FACTOR * float(np.quantile(sizes, 0.9))):
-            problem = (
-                f"The {role} features hold the value {sizes.max():.3g}, far too large. Compute them again."
-            )
+        sizes = np.abs(values)
+        largest = sizes.max(initial=0)
+        comparable = np.count_nonzero(sizes >= largest / _OUTLIER_FACTOR) / max(np.count_nonzero(sizes), 1)
+        if largest > _LARGEST_VALUE or comparable < _LEAST_COMPARABLE:
+            problem = f"The {role} features hold the value {largest:.3g}, far too large. Compute them again."
             raise UnreadableFileError(recording.name, problem)
     yield Extracted(key, features)
 

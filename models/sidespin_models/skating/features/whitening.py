@@ -38,12 +38,11 @@ class Whitening(nn.Module):
     def measure(self, dataset: RoutineDataset) -> None:
         routines = [dataset[row].steps() for row in dataset.spread_rows(_MOST_ROUTINES)]
         self.video.measure(routines)
-        covariance = self.axes.new_zeros(len(self.axes), len(self.axes))
-        for steps in routines:
-            steps = self.video(steps.to(self.axes))
-            steps -= steps.mean(0)
-            covariance.addmm_(steps.T, steps)
-        covariance = covariance.double() / sum(map(len, routines))
+        centred = torch.cat(routines)
+        for steps in centred.split([len(steps) for steps in routines]):
+            steps.sub_(steps.mean(0)).div_(self.video.deviation.cpu())
+        # NumPy computes only half of a symmetric product.
+        covariance = torch.from_numpy(centred.numpy().T @ centred.numpy()).double() / len(centred)
         covariance.diagonal().add_(0.1)  # Beforehand, as dead channels would keep it from converging.
         variances, axes = torch.linalg.eigh(covariance)
         self.axes.copy_(axes.flip(1)[:, : len(self.spread)])
