@@ -117,6 +117,9 @@ def show_reproduction(sport: str, result: Reproduction) -> None:
         say("Reproduced: the weights are the same, byte for byte.", "pass")
     elif result.reproduced:
         say("Reproduced: the weights differ, but every metric is within 2% or 0.02.", "pass")
+    elif result.changed:
+        then = ", ".join(f"{name} {was}" for name, was in result.changed.items())
+        say(f"Not reproduced. It was trained with {then}, and this training was not. Try with those.", "fail")
     else:
         say("Not reproduced. Compare this machine with the lineage in the version's report.", "fail")
 

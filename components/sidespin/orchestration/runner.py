@@ -28,6 +28,8 @@ class Reproduction(BaseModel):
     """Whether each metric is within 2% of the original, or within 0.02."""
     original: dict[str, float]
     metrics: dict[str, float]
+    changed: dict[str, str]
+    """The software and device that the version was trained with, where they are different now."""
 
 
 def run_steps(settings: Settings, state: RunState, names: Sequence[str] = _ALL_STEPS) -> RunState:
@@ -59,6 +61,7 @@ def reproduce(settings: Settings, sport: str, version: int) -> Reproduction:
         reproduced=all(close),
         original=original.metrics,
         metrics=again.metrics,
+        changed={name: was for name, was in original.software.items() if again.software.get(name) != was},
     )
 
 

@@ -10,6 +10,8 @@ import numpy as np
 FEWEST_ERRORS = 4
 _PRIOR_DEVIATION = 0.2
 """The Mixers' share is expected within about this much of none, until held-out errors show otherwise."""
+_LEAST_SHARE = 0.01
+"""With less, the Mixers would double the time of an answer, to move it by hundredths of a point."""
 _WITHIN_COMPETITION = 0.3
 """The correlation of one competition's errors, by which a large one counts as a few routines."""
 
@@ -31,7 +33,7 @@ def ridge_share(ridge: np.ndarray, mixer: np.ndarray, competitions: Sequence[str
     # One routine's worth of the ridge's error is added, as a few errors may all be small by luck.
     noise = (total((ridge - best * gap) ** 2) + np.mean(ridge**2)) / weights.sum()
     mixers = total(ridge * gap) / (total(gap**2) + noise / _PRIOR_DEVIATION**2 + 1e-9)
-    return float(1 - np.clip(mixers, 0, 1))
+    return 1.0 if mixers < _LEAST_SHARE else float(1 - min(mixers, 1))
 
 
 def blended_errors(ridge: np.ndarray, mixer: np.ndarray, ridge_share: float) -> np.ndarray:
