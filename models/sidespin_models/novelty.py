@@ -76,6 +76,7 @@ class _Subspace:
     def fit(cls, parts: Sequence[_Moments]) -> Self:
         """To the steps of all these parts together."""
         from scipy.linalg import eigh  # PyTorch's would compute every component.
+        from threadpoolctl import threadpool_limits
 
         count = sum(part.count for part in parts)
         mean = torch.stack([part.count * part.mean for part in parts]).sum(0) / count
@@ -85,7 +86,8 @@ class _Subspace:
         deviation = (variance + 0.1 * variance.mean() + 1e-12).sqrt()
         covariance = covariance / deviation / deviation[:, None]
         kept = max(1, min(COMPONENTS, len(mean) // 2, count // 4))
-        strongest = eigh(covariance.cpu().numpy(), subset_by_index=[len(mean) - kept, len(mean) - 1])
+        with threadpool_limits(1, "blas"):  # Its threads would go on spinning beside PyTorch's.
+            strongest = eigh(covariance.cpu().numpy(), subset_by_index=[len(mean) - kept, len(mean) - 1])
         variances, axes = map(mean.new_tensor, strongest)
         return cls(mean, deviation, axes.contiguous(), variances.clamp(min=1e-6))
 

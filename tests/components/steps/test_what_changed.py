@@ -7,6 +7,7 @@ import pytest
 from sidespin.approval.decisions import approve, reject
 from sidespin.orchestration.runner import reproduce, run_steps
 from sidespin.registry.tracking import Registry
+from sidespin.runs import lineage
 from sidespin.runs.context import RunContext
 from sidespin.runs.records import Evaluation, TrainedModel
 from sidespin.steps.ingest import add
@@ -114,4 +115,11 @@ def test_a_corrected_label(folder, samples, tmp_path):
 
 def test_an_old_version_is_reproduced_from_its_own_data_and_settings(folder):
     settings = change_settings(folder, skating={"seed": 9}).settings
-    assert reproduce(settings, "skating", 1).identical
+    again = reproduce(settings, "skating", 1)
+    assert again.identical and not again.changed
+
+
+def test_a_reproduction_names_the_software_that_has_changed(folder, monkeypatch):
+    was = lineage.code_version()
+    monkeypatch.setattr(lineage, "code_version", lambda: "9.0")
+    assert reproduce(Workspace.open(folder).settings, "skating", 1).changed == {"sidespin": was}

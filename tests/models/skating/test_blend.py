@@ -23,6 +23,11 @@ def test_one_competition_moves_the_share_little_however_large_it_is():
     assert min(share_for(4, 1, 500, seed) for seed in range(10)) > 0.8
 
 
+def test_a_mixer_that_would_earn_under_a_hundredth_gets_no_share():
+    assert share_for(100, 200, 10) == 1
+    assert 0.95 < share_for(25, 200, 10) < 0.99
+
+
 def test_without_errors_of_both_parts_the_ridge_answers():
     assert ridge_share(np.ones((8, 2)), np.full((8, 2), np.nan), ["cup"] * 8) == 1
 

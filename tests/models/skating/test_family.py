@@ -272,6 +272,29 @@ def test_a_resumed_training_equals_an_unbroken_one(data, tmp_path):
     torch.testing.assert_close(resumed, unbroken, rtol=0, atol=0)
 
 
+@pytest.mark.parametrize(
+    ("keep", "patience", "waits"),
+    [("best", None, True), ("last", 1, True), ("last", 4, False), ("last", None, False)],
+)
+def test_a_refit_waits_only_where_validation_may_choose_the_epoch(data, tmp_path, keep, patience, waits):
+    recipe, context = recipe_of(epochs=4, keep=keep, patience=patience, rate=0.3), TrainContext(CPU)
+    assert recipe.refit_waits() == waits
+    if not waits:
+        family.train("mixer-1", recipe, data, context, tmp_path / "measured")
+        assert (tmp_path / "measured" / family.KEPT_EPOCH).read_text() == "4"
+
+
+def test_a_ridge_that_taught_on_all_routines_is_kept_and_gives_the_same_model(data, tmp_path):
+    recipe, everything = recipe_of(epochs=1), TrainingData([*data.train, *data.validation], [])
+    members = {"mixer-1": tmp_path / "mixer"}
+    family.train("mixer-1", recipe, everything, TrainContext(CPU), members["mixer-1"])
+    family.assemble(members, recipe, everything, CPU, tmp_path / "kept")
+    (members["mixer-1"] / family.TEACHER).unlink()
+    family.assemble(members, recipe, everything, CPU, tmp_path / "solved")
+    for kept in (tmp_path / "kept").iterdir():
+        assert kept.read_bytes() == (tmp_path / "solved" / kept.name).read_bytes()
+
+
 def test_a_refit_trains_for_as_long_as_the_measured_fit_was_improving(data, tmp_path):
     recipe, measured, refit = recipe_of(epochs=30, keep="best", patience=2), {}, {}
     family.train("mixer-1", recipe, data, TrainContext(CPU, log=measured.__setitem__), tmp_path / "measured")
