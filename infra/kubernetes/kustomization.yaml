@@ -17,4 +17,4 @@ configMapGenerator:
 images:
   - name: sidespin
     newName: registry.example.com/sidespin
-    newTag: 0.1.0
+    newTag: 0.2.0

@@ -13,10 +13,9 @@ import torch
 from sidespin.approval.decisions import approve
 from sidespin.registry.sqlite import artifact_root, relocate
 from sidespin.sports import SPORTS
-from sidespin.steps.ingest import add
 from tests.competitions import skating_competition
 from tests.shortcuts import registered_here
-from tests.workspaces import sidespin_json, tiny_workspace
+from tests.workspaces import tiny_workspace
 
 SMALLEST_STROKES = {
     "features": {"frames": 16, "body_size": 16, "hand_size": 8, "encoder_frames": 2},
@@ -31,23 +30,27 @@ SMALLEST_STROKES = {
 
 
 def main():
-    if torch.cpu._is_avx512_bf16_supported():
-        raise SystemExit("The answers are recorded in fp32, so write them on a processor without bfloat16.")
+    torch.cpu._is_avx512_bf16_supported = lambda: False  # Every processor has fp32.
     with tempfile.TemporaryDirectory() as scratch:
         workspace = tiny_workspace(Path(scratch, "workspace"), strokes=SMALLEST_STROKES)
         settings, new = workspace.settings, workspace.folder / "new"
-        add(settings, "skating", [str(skating_competition(Path(scratch), number)) for number in range(1, 7)])
-        match = Path(scratch, "strokes-1")
-        SPORTS["strokes"].synthetic.render(match, 1)
-        add(settings, "strokes", [str(match)])
+        cups = [skating_competition(Path(scratch), number) for number in range(1, 7)]
+        workspace.add("skating", *cups[:-1])
+        for sport, count in (("strokes", 1), ("rallies", 3)):
+            for number in range(1, count + 1):
+                SPORTS[sport].synthetic.render(match := Path(scratch, f"{sport}-{number}"), number)
+                workspace.add(sport, match)
+            shutil.copytree(match, new / sport)
         for sport in SPORTS:
             registered_here(workspace, sport)
             approve(settings, sport, 1, by="maintainers", reason="a fixture", override=True)
-        registered_here(workspace, overrides=["seed=1"])
+        workspace.add("skating", cups[-1])  # It gives the champion a track record, and a candidate waits.
+        registered_here(workspace)
 
         skating_competition(new, 7, routines=2).rename(new / "skating")
-        shutil.copytree(match, new / "strokes")
-        expected = {sport: sidespin_json(workspace, "predict", sport, new / sport) for sport in SPORTS}
+        expected = {
+            sport: [item.as_json() for item in workspace.predict(sport, new / sport)] for sport in SPORTS
+        }
         (workspace.folder / "expected.json").write_text(json.dumps(expected))
         Path(__file__).with_name(f"{version('sidespin')}.json").write_text(json.dumps(expected))
         with closing(sqlite3.connect(Path(settings.registry, "mlflow.db"))) as database:
