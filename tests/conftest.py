@@ -1,12 +1,14 @@
 import json
 import os
 import shutil
+import tempfile
 import threading
 from contextlib import nullcontext
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
+from huggingface_hub.constants import HF_HOME
 from hypothesis import settings
 
 from sidespin.forking.client import ADDRESS
@@ -34,6 +36,14 @@ _SLOWEST_FIRST = (
     "test_up.py",
     "test_server.py",
 )
+
+
+def pytest_configure(config):
+    """Only the hub's weights come from the user's cache. The run's processes share a temporary one."""
+    if not hasattr(config, "workerinput"):
+        cache = tempfile.TemporaryDirectory(prefix="sidespin-tests-", ignore_cleanup_errors=True)
+        os.environ.update(HF_HOME=HF_HOME, XDG_CACHE_HOME=cache.name)
+        config.add_cleanup(cache.cleanup)
 
 
 def pytest_collection_modifyitems(items):

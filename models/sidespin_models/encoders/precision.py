@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, nn
 
-from sidespin_models.encoders.trace_cache import Encoder, traced
-from sidespin_models.encoders.weights import content_revision
+from sidespin_models.encoders.trace_cache import Encoder, traced_pretrained
 from sidespin_models.errors import InputError
 from sidespin_models.gpu.checks import current_mode
 from sidespin_models.gpu.fast_path import FastPath, relative_error, with_compiled
@@ -55,11 +55,11 @@ def frozen_network(
     run: Callable[[Any, Tensor], Tensor],
     device: torch.device,
     error: Error = relative_error,
-    trace: bool = False,
+    folder: Path | None = None,
 ) -> Encoder:
     """`run(load(), pixels)` as a `fastest_encoder`, from and to fp32, which never gives NaN.
 
-    With `trace` it is `traced`, so `load` and `run` must depend on nothing but the weights.
+    With the weights' `folder` it is traced, so `load` and `run` must depend on nothing but the weights.
     """
 
     def build(dtype: torch.dtype) -> Encoder:
@@ -67,9 +67,11 @@ def frozen_network(
         return lambda pixels: run(network, pixels.to(dtype)).float()
 
     def build_traced(dtype: torch.dtype) -> Encoder:
-        return traced(partial(build, dtype), device, work, content_revision(weights), dtype)
+        if folder is None:
+            return build(dtype)
+        return traced_pretrained(partial(build, dtype), weights, folder, device, work, dtype)
 
-    encode = fastest_encoder(work, build_traced if trace else build, device, error)
+    encode = fastest_encoder(work, build_traced, device, error)
 
     def finite(pixels: Tensor) -> Tensor:
         output = encode(pixels)

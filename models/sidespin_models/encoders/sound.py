@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from sidespin_models.encoders.loading import load_transformer, model_type, preprocessing
-from sidespin_models.encoders.trace_cache import traced
-from sidespin_models.encoders.weights import content_revision, weights_folder
+from sidespin_models.encoders.trace_cache import traced_pretrained
+from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.errors import InputError
 from sidespin_models.media.audio import SAMPLE_RATE
 from sidespin_models.recipe import Pretrained
@@ -29,8 +29,8 @@ def sound_encoder(
     if kind == "audio-spectrogram-transformer":
         return Ast(folder, device, dtype)
     if kind == "whisper":
-        load = partial(Whisper, folder, seconds, device, dtype)
-        return traced(load, device, "sound", content_revision(weights), seconds, dtype)
+        load = partial(Whisper, weights, seconds, device, dtype)
+        return traced_pretrained(load, weights, folder, device, "sound", seconds, dtype)
     raise InputError(
         f"{weights.name} is a {kind} model, which cannot encode sound here. Name an AST or a Whisper model."
     )
@@ -69,8 +69,8 @@ class Ast:
 class Whisper:
     """The mean output of Whisper's encoder (Radford et al., 2022), without padding the clip to 30 s."""
 
-    def __init__(self, folder: Path, seconds: float, device: torch.device, dtype: torch.dtype) -> None:
-        network = load_transformer(folder).encoder
+    def __init__(self, weights: Pretrained, seconds: float, device: torch.device, dtype: torch.dtype) -> None:
+        network = load_transformer(weights_folder(weights)).encoder
         positions = round(seconds * SAMPLE_RATE) // (2 * _HOP)
         network.config.max_source_positions = positions
         network.embed_positions = nn.Embedding.from_pretrained(network.embed_positions.weight[:positions])

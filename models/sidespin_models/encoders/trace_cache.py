@@ -11,7 +11,7 @@ import threading
 import uuid
 import zlib
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from importlib.metadata import version
 from itertools import accumulate
@@ -22,14 +22,17 @@ import platformdirs
 import torch
 from torch import Tensor
 
-from sidespin_models.encoders.tracing import NotTraceable, Trace
+from sidespin_models.encoders.tracing import Trace
 from sidespin_models.gpu.checks import current_mode
+from sidespin_models.recipe import Pretrained
 
 log = logging.getLogger(__name__)
 
 Encoder: TypeAlias = Callable[[Tensor], Tensor]
 
 _LIMIT_BYTES = 2e9
+_LARGEST_WEIGHTS_BYTES = _LIMIT_BYTES / 4
+"""Larger networks would push each other's traces out, and reading or writing one holds its weights thrice."""
 _MOST_SHAPES = 4
 """Each trace holds the weights again, and a DETR takes pictures of any proportions."""
 _SOFTWARE = (
@@ -49,7 +52,23 @@ def traced(load: Callable[[], Encoder], device: torch.device, *key: object) -> E
     return _Traced(load, _digest(_SOFTWARE, *key))
 
 
+def traced_pretrained(
+    load: Callable[[], Encoder], weights: Pretrained, folder: Path, device: torch.device, *settings: object
+) -> Encoder:
+    """`traced`, for these weights, whose `weights_folder` is `folder`.
+
+    A server may call `load` days later, so that must ask for the folder again, which refuses a changed one.
+    """
+    files = {path: path.stat() for path in sorted(folder.iterdir()) if path.is_file()}
+    if sum(file.st_size for file in files.values()) > _LARGEST_WEIGHTS_BYTES:
+        return load()
+    # A revision alone is no key: files in the hub's cache get damaged, replaced, or fetched one by one.
+    stamps = [(str(path), file.st_size, file.st_mtime_ns) for path, file in files.items()]
+    return traced(load, device, weights.revision, stamps, *settings)
+
+
 def traces_folder() -> Path:
+    """Raises RuntimeError for a user without a home, as in some containers."""
     return platformdirs.user_cache_path("sidespin") / "traces"
 
 
@@ -72,7 +91,7 @@ class _Traced:
             encode = self._encoders.get(name) or self._network()
         try:
             return encode(batch)
-        except NotTraceable:
+        except RuntimeError:  # Another branch, or other strides than the recorded views allow.
             return self._network()(batch)
 
 
@@ -90,18 +109,17 @@ def _read(name: str) -> Trace | None:
 
 def _record(name: str, network: Encoder, example: Tensor) -> Encoder:
     """The network itself if it cannot be traced, or if there is nowhere to keep its trace."""
-    folder = traces_folder()
-    scratch = folder / f"unfinished-{uuid.uuid4().hex}"
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        scratch.touch()
-        trace = Trace.record(network, example)
-        scratch.write_bytes(content := trace.to_bytes())
-        scratch.replace(folder / _file_name(name, content))
-    except (NotTraceable, RuntimeError, OSError) as error:
+        with ExitStack() as cleanup:
+            scratch = traces_folder() / f"unfinished-{uuid.uuid4().hex}"
+            scratch.parent.mkdir(parents=True, exist_ok=True)
+            scratch.touch()
+            cleanup.callback(scratch.unlink, missing_ok=True)
+            trace = Trace.record(network, example)
+            scratch.write_bytes(content := trace.to_bytes())
+            scratch.replace(scratch.with_name(_file_name(name, content)))
+    except (RuntimeError, OSError) as error:
         log.debug("A network is not traced: %s", error)
-        with suppress(OSError):
-            scratch.unlink()
         return network
     _trim()
     return trace
@@ -120,7 +138,7 @@ def _trim() -> None:
 def _files(name: str) -> list[Path]:
     try:
         return [path for path in traces_folder().iterdir() if path.name.startswith(name)]
-    except OSError:
+    except (RuntimeError, OSError):
         return []
 
 

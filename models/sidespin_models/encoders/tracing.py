@@ -18,7 +18,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 _INPUT, _OUTPUT, _STEPS = "input", "output", "steps"
 
 
-class NotTraceable(Exception):
+class NotTraceable(RuntimeError):
     """The network does not call the same operators for every batch."""
 
 

@@ -16,8 +16,8 @@ from sidespin_models.encoders.loading import (
     preprocessing,
 )
 from sidespin_models.encoders.timesformer import TimeSformer
-from sidespin_models.encoders.trace_cache import traced
-from sidespin_models.encoders.weights import content_revision, weights_folder
+from sidespin_models.encoders.trace_cache import traced_pretrained
+from sidespin_models.encoders.weights import weights_folder
 from sidespin_models.errors import InputError
 from sidespin_models.recipe import Pretrained
 
@@ -29,7 +29,7 @@ def run_encoder(
     folder = weights_folder(weights)
     if model_type(folder) != "timesformer":
         load = partial(FrameEncoder, weights, size, device, dtype)
-        return traced(load, device, "frames", content_revision(weights), size, dtype)
+        return traced_pretrained(load, weights, folder, device, "frames", size, dtype)
     network = TimeSformer(folder, device, dtype)
     if (network.frames, network.size) != (frames, size):
         raise InputError(

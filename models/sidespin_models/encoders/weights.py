@@ -29,11 +29,6 @@ def current_revision(weights: Pretrained) -> str:
     return Path(config).parent.name
 
 
-def content_revision(weights: Pretrained) -> str:
-    """Stands for the content of `weights_folder`, even where the revision is a branch or is not pinned."""
-    return weights.revision if weights.revision and is_folder(weights) else current_revision(weights)
-
-
 def look_for_folders_near(path: Path) -> None:
     """Say where a workspace now lies, to this process and to those that it starts."""
     os.environ[NEAR] = str(path)

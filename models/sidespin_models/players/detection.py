@@ -38,11 +38,11 @@ class PersonDetector:
         self._person = classes["person"]
 
         def load() -> Any:
-            model = load_transformer(folder, loader="AutoModelForObjectDetection")
+            model = load_transformer(weights_folder(weights), loader="AutoModelForObjectDetection")
             return model.to(memory_format=torch.channels_last)
 
         self._queries = frozen_network(
-            "person detector", weights, load, self._run, device, _query_error, trace=True
+            "person detector", weights, load, self._run, device, _query_error, folder
         )
         self._pixels = Normalize.published({"do_normalize": self._is_detr} | preprocessing(folder)).to(device)
 

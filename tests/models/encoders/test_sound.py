@@ -50,7 +50,7 @@ def test_whisper_equals_transformers_own_with_five_seconds_of_context(clips, dev
     with torch.no_grad():
         expected = stock(inputs).last_hidden_state.mean(1)
     encode = sound_encoder(weights, 5, device, torch.float32)
-    assert error(Whisper(folder, 5, device, torch.float32).spectrogram(clips), inputs) < 1e-4
+    assert error(Whisper(weights, 5, device, torch.float32).spectrogram(clips), inputs) < 1e-4
     assert error(encode(clips), expected) < (1e-4 if device == CPU else 5e-3)
     assert error(sound_encoder(weights, 5, device, fast_dtype(device))(clips), expected) < 0.05
 

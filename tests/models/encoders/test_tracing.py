@@ -1,19 +1,24 @@
 import os
+import pwd
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import torch
 import transformers
 from torch import nn
 
+from benchmarks.speed.strokes_weights import random_rt_detr
 from sidespin_models.encoders import trace_cache
 from sidespin_models.encoders.precision import fast_dtype
 from sidespin_models.encoders.sound import Whisper
 from sidespin_models.encoders.trace_cache import traced
 from sidespin_models.encoders.tracing import NotTraceable, Trace
 from sidespin_models.encoders.video import FrameEncoder, run_encoder
-from sidespin_models.encoders.weights import weights_folder
+from sidespin_models.encoders.weights import current_revision
+from sidespin_models.errors import InputError
 from sidespin_models.gpu.checks import without_fast_paths
+from sidespin_models.players.detection import PersonDetector
 from sidespin_models.recipe import Pretrained
 from tests.models.encoders import small
 from tests.models.encoders.small import CPU
@@ -35,7 +40,7 @@ def dinov2(folder, **changes):
 @pytest.mark.parametrize("kind", ["resnet", "dinov2", "whisper"])
 def test_a_saved_trace_gives_the_librarys_output_for_any_batch(tmp_path, kind):
     if kind == "whisper":
-        network = Whisper(weights_folder(Pretrained(name="openai/whisper-tiny")), 0.4, CPU, fast_dtype(CPU))
+        network = Whisper(Pretrained(name="openai/whisper-tiny"), 0.4, CPU, fast_dtype(CPU))
         inputs = noise(7, 6400)
     else:
         weights = Pretrained(name="timm/resnet18.a1_in1k") if kind == "resnet" else dinov2(tmp_path)
@@ -122,6 +127,48 @@ def test_other_weights_in_the_same_folder_get_their_own_trace(folder, tmp_path):
         weights = dinov2(tmp_path / "model", num_hidden_layers=layers)
         expected = FrameEncoder(weights, 32, CPU, torch.float32)(runs)
         assert torch.equal(run_encoder(weights, 1, 32, CPU, torch.float32)(runs), expected)
+
+
+def test_weights_that_are_replaced_in_the_hubs_cache_get_their_own_trace(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    weights, runs = Pretrained(name="a/b", revision="1" * 40), pictures(1, 1, 32, 32)
+    for layers in (1, 2):
+        dinov2(tmp_path / "models--a--b" / "snapshots" / weights.revision, num_hidden_layers=layers)
+        expected = FrameEncoder(weights, 32, CPU, torch.float32)(runs)
+        assert torch.equal(run_encoder(weights, 1, 32, CPU, torch.float32)(runs), expected)
+
+
+def test_a_running_detector_does_not_trace_weights_that_have_changed_under_it(folder, tmp_path):
+    weights, frames = random_rt_detr(tmp_path / "model", small=True), np.zeros((1, 8, 8, 3), np.uint8)
+    weights = weights.model_copy(update={"revision": current_revision(weights)})
+    PersonDetector(weights, 128, CPU)(frames)
+    detect = PersonDetector(weights, 160, CPU)
+    with (tmp_path / "model" / "model.safetensors").open("r+b") as file:
+        file.seek(-4, os.SEEK_END)
+        file.write(b"1234")
+    with pytest.raises(InputError, match="have changed"):
+        detect(frames)
+
+
+def test_a_network_too_large_for_the_cache_is_not_traced(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(trace_cache, "_LARGEST_WEIGHTS_BYTES", 10_000)
+    run_encoder(dinov2(tmp_path / "model"), 1, 32, CPU, torch.float32)(pictures(1, 1, 32, 32))
+    assert not folder.exists()
+
+
+def test_an_input_that_lies_otherwise_in_memory_goes_to_the_library(folder):
+    encode = traced(lambda: lambda batch: batch.contiguous().view(-1), CPU)
+    for batch in (noise(2, 3, 3), noise(2, 3, 3).mT):
+        assert torch.equal(encode(batch), batch.flatten())
+
+
+def test_a_user_without_a_home_does_without_traces(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("HOME")
+    monkeypatch.delenv("XDG_CACHE_HOME")
+    monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
+    library = Library()
+    assert [library.run(), library.run()] == [1, 2]
 
 
 @pytest.mark.parametrize("damage", [lambda content: content[:-9], lambda content: content[:-1] + b"?"])

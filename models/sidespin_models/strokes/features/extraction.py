@@ -290,10 +290,10 @@ class RegionEncoder:
         self._tokens = frozen_network(
             "player encoder",
             weights,
-            lambda: load_transformer(folder),
+            lambda: load_transformer(weights_folder(weights)),
             lambda dinov2, pixels: dinov2(pixels).last_hidden_state,
             device,
-            trace=True,
+            folder=folder,
         )
         patch: int = model_config(folder)["patch_size"]
         self._pixels = Normalize.published(preprocessing(folder)).to(device)
