@@ -45,7 +45,7 @@ _SOFTWARE = (
 def traced(load: Callable[[], Encoder], device: torch.device, *key: object) -> Encoder:
     """What `load()` gives, bit for bit. On the CPU, `load` is called only where there is no trace yet.
 
-    The `key` must tell this network from all others: its weights' revision, and every setting.
+    The `key` must tell this network from all others: its weights, and every setting.
     """
     if device.type != "cpu" or current_mode() == "off":
         return load()

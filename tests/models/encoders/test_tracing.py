@@ -129,6 +129,13 @@ def test_other_weights_in_the_same_folder_get_their_own_trace(folder, tmp_path):
         assert torch.equal(run_encoder(weights, 1, 32, CPU, torch.float32)(runs), expected)
 
 
+def test_each_number_format_has_its_own_trace(folder, tmp_path):
+    weights, runs = dinov2(tmp_path / "model"), pictures(1, 1, 32, 32)
+    for dtype in (torch.float32, torch.bfloat16):
+        expected = FrameEncoder(weights, 32, CPU, dtype)(runs)
+        assert torch.equal(run_encoder(weights, 1, 32, CPU, dtype)(runs), expected)
+
+
 def test_weights_that_are_replaced_in_the_hubs_cache_get_their_own_trace(folder, tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     weights, runs = Pretrained(name="a/b", revision="1" * 40), pictures(1, 1, 32, 32)

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -121,6 +122,24 @@ def test_a_model_answers_while_another_is_being_loaded(model, measured, unseen):
     assert all(
         answers == expected for answers in repeated_during(load_others, lambda: predict(model, unseen[:1]))
     )
+
+
+def test_each_trained_trunk_has_its_own_trace_which_outlives_its_folder(model, measured, unseen, tmp_path):
+    folder = shutil.copytree(measured / "fit" / "super_image", tmp_path / "member")
+    weights = {name: tensor.numpy() for name, tensor in load_file(folder / "weights.safetensors").items()}
+    halved = {name: array / 2 for name, array in weights.items() if name.startswith("trunk.0.")}
+    save_file(weights | halved, tmp_path / "other")
+    (tmp_path / "other").replace(folder / "weights.safetensors")
+    plain, _, traced = (
+        members.load_member("super_image", sample_recipe(), folder, final) for final in (False, True, True)
+    )
+    shutil.rmtree(folder)  # As a version from S3 is, once it has loaded.
+    clips = [plain.inputs(load_features(example.features)) for example in unseen[:2]]
+    expected, found, before = (
+        members.predict_log_proba(each, clips, CPU) for each in (plain, traced, model.members["super_image"])
+    )
+    assert torch.equal(found, expected)
+    assert not torch.equal(found, before)
 
 
 def test_a_clip_without_keypoints_is_answered_by_the_picture_members(model, unseen, tmp_path):
