@@ -12,7 +12,7 @@ import torch
 import transformers
 
 from benchmarks.speed.skating_footage import looped, source_footage
-from benchmarks.speed.skating_stock import StockExtractor, StockPictures
+from benchmarks.speed.skating_stock import StockExtractor, StockPictures, decode_references
 from benchmarks.speed.timing import SpeedComparison, time_ways
 from sidespin_models.encoders.precision import fast_dtype, fastest_encoder
 from sidespin_models.encoders.timesformer import TimeSformer
@@ -69,6 +69,7 @@ def _extraction(
     }
     if settings.fast_decoding:
         ways["stock, in pieces"] = partial(stock.in_pieces, paths)
+        ways["decoding alone"] = lambda: list(map(decode_references, paths))
     ways["sidespin"] = extract
     video = Video(paths[0], paths[0].name)
     work = f"Skating extraction, {video.height}p {video.codec}"

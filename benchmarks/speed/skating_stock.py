@@ -23,6 +23,8 @@ from sidespin_models.media.audio import SAMPLE_RATE
 from sidespin_models.skating.features.extraction import CLIP_SECONDS, ClipGrid
 from sidespin_models.skating.settings import SkatingFeatures
 
+_APPROXIMATE = {"skip_frame": "noref", "skip_loop_filter": "all"}
+
 
 class StockPictures:
     """transformers' TimeSformer or timm's ResNet, as loaded."""
@@ -132,7 +134,7 @@ class StockExtractor:
             stream.thread_type = threading
             if approximate:
                 stream.thread_count = 1
-                stream.codec_context.options = {"skip_frame": "noref", "skip_loop_filter": "all"}
+                stream.codec_context.options = dict(_APPROXIMATE)
             width = size * stream.width // stream.height
             period = 1 / float(stream.average_rate or 25)
             container.seek(int(times[0, 0] * av.time_base))
@@ -144,6 +146,24 @@ class StockExtractor:
                 picture = scaler.reformat(frame, width, size, "rgb24", threads=1).to_ndarray()
                 crops.append(picture[:, (width - size) // 2 :][:, :size])
         return torch.from_numpy(np.stack(crops)).unflatten(0, times.shape)
+
+
+def decode_references(path: Path) -> None:
+    """What no way can do without. The cores take turns from keyframe to keyframe, and keep no picture."""
+    cores = os.cpu_count() or 1
+
+    def decode(lane: int) -> None:
+        with av.open(path) as container:
+            stream, keyframes = container.streams.video[0], 0
+            stream.thread_count = 1
+            stream.codec_context.options = dict(_APPROXIMATE)
+            for packet in container.demux(stream):
+                keyframes += packet.is_keyframe
+                if keyframes % cores == lane:
+                    packet.decode()
+
+    with ThreadPoolExecutor(cores) as pool:
+        list(pool.map(decode, range(cores)))
 
 
 def _grid(path: Path) -> ClipGrid:

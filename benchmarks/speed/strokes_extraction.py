@@ -1,13 +1,18 @@
 """Stroke extraction from a long video without a pose file, beside the plain way to see the same frames.
 
-On a CPU it is also timed with the settings of release 0.1.0, which had no keypoints.
+On a CPU it is also timed beside release 0.1.0, which had no keypoints and is taken from git, and with that
+release's settings.
 SIDESPIN_FOOTAGE should name a video with a person in it.
 """
 
+import json
 import os
+import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -18,6 +23,7 @@ import torch
 import transformers
 from PIL import Image
 
+from benchmarks.commands.release import Release
 from benchmarks.speed.skating_footage import looped, source_footage
 from benchmarks.speed.strokes_weights import random_dinov2, random_rt_detr, random_vitpose
 from benchmarks.speed.timing import SpeedComparison, time_ways
@@ -33,6 +39,19 @@ from sidespin_models.strokes.sample import StrokeCut
 from sidespin_models.strokes.settings import PROFILES, StrokeFeatures
 
 STROKE_FRAMES = 40
+
+_FIRST_RELEASE = """
+import json, pathlib, sys
+from sidespin_models.contract import Extracted, Recording
+from sidespin_models.strokes.extraction import StrokeExtractor, torch
+from sidespin_models.strokes.settings import PROFILES, StrokeFeatures
+
+extractor = StrokeExtractor(StrokeFeatures(**PROFILES["cpu"]["features"]), torch.device("cpu"))
+recording = Recording(pathlib.Path(sys.argv[1]), "match.mp4", {}, json.loads(sys.argv[2]))
+print(flush=True)
+for _ in sys.stdin:
+    print(sum(isinstance(each, Extracted) for each in extractor.extract([recording])), flush=True)
+"""
 
 
 class PlainExtractor:
@@ -116,6 +135,27 @@ class PlainExtractor:
         return left, top, max(right, left + 300), max(bottom, top + 300)
 
 
+@contextmanager
+def first_release(path: Path, cuts: dict[str, StrokeCut], folder: Path) -> Iterator[Callable[[], None]]:
+    """Has 0.1.0 extract the cuts, in a process that is loaded and waits."""
+    spans = json.dumps({key: {"begin": cut.begin, "end": cut.end} for key, cut in cuts.items()})
+    with subprocess.Popen(
+        [sys.executable, "-P", "-c", _FIRST_RELEASE, path, spans],
+        env=os.environ | {"PYTHONPATH": str(Release.first(folder, None).source / "models")},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        bufsize=0,
+    ) as process:
+        assert process.stdout and process.stdout.readline()
+
+        def extract() -> None:
+            assert process.stdin and process.stdout
+            process.stdin.write(b"\n")
+            assert int(process.stdout.readline()) == len(cuts)
+
+        yield extract
+
+
 def comparisons(device: torch.device) -> Iterator[SpeedComparison]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -143,12 +183,14 @@ def compare(settings: StrokeFeatures, strokes: int, device: torch.device, folder
             return list(pool.map(in_half_precision, begins))
 
     ways: dict[str, Callable[[], object]] = {"plain": lambda: [plain.extract(path, begin) for begin in few]}
-    if device.type == "cuda":
-        ways["best stock"] = on_all_cores
-    else:
-        earlier = StrokeExtractor(settings.without_file("landmarks"), device)
-        ways["0.1.0"] = lambda: list(earlier.extract([Recording(path, path.name, {}, cuts)]))
-    ways["sidespin"] = lambda: list(ours.extract([Recording(path, path.name, {}, cuts)]))
-    timings = time_ways(ways, device, 2)
+    with ExitStack() as stack:
+        if device.type == "cuda":
+            ways["best stock"] = on_all_cores
+        else:
+            ways["release 0.1.0"] = stack.enter_context(first_release(path, cuts, folder))
+            earlier = StrokeExtractor(settings.without_file("landmarks"), device)
+            ways["0.1.0's settings"] = lambda: list(earlier.extract([Recording(path, path.name, {}, cuts)]))
+        ways["sidespin"] = lambda: list(ours.extract([Recording(path, path.name, {}, cuts)]))
+        timings = time_ways(ways, device, 2)
     work = "Stroke extraction, 1080p, no pose file"
     return SpeedComparison(work, strokes, "clips", timings, {"plain": len(few) / strokes})

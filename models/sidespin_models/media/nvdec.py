@@ -56,13 +56,14 @@ def gpu_pictures(
     """What `Video.frames` gives, as uint8 [group, height, width, 3] on the GPU's default stream."""
     # On a stream of its own, one video's work does not queue behind the encoders'.
     side = torch.cuda.Stream(device)
+    shape = (-1, video.first_frame.height * 3 // 2, video.first_frame.width)
     with closing(video.choose(numbers, partial(_decode, side=side, video=video))) as frames:
         while True:
             with torch.cuda.stream(side):
                 surfaces = list(islice(frames, group))
                 if not surfaces:
                     return
-                pictures = nv12_to_pictures(torch.stack(surfaces), video, short_side)
+                pictures = nv12_to_pictures(torch.stack(surfaces).reshape(shape), video, short_side)
             side.synchronize()
             pictures.record_stream(torch.cuda.default_stream(device))
             yield pictures
@@ -93,13 +94,12 @@ def _decode(
         usedevicememory=True,
     )
     origin = int(video.timeline.keyframes[0])  # A file's pts may be negative, and the decoder's may not.
-    shape = (video.first_frame.height * 3 // 2, video.first_frame.width)
 
     def kept(data: object) -> list[tuple[int, Tensor]]:
         # The decoder writes over its surfaces at the next packet, so those needed are copied now.
         surfaces = [(frame.timestamp + origin, frame) for frame in decoder.Decode(data)]
         return [
-            (timestamp, torch.from_dlpack(frame).reshape(shape).clone())
+            (timestamp, torch.from_dlpack(frame).clone())
             for timestamp, frame in surfaces
             if is_among(timestamp, needed)
         ]
@@ -125,15 +125,20 @@ def nv12_to_pictures(surfaces: Tensor, video: Video, short_side: int) -> Tensor:
     chroma = surfaces[:, frame.height :].unflatten(2, (-1, 2)).permute(0, 3, 1, 2)
     luma = resize(surfaces[:, None, : frame.height].float())[:, 0]
     blue, red = (resize(chroma.float()) - 128).unbind(1)
-    if frame.color_range != ColorRange.JPEG and frame.format.name != "yuvj420p":
-        luma, blue, red = (luma - 16) * (255 / 219), blue * (255 / 224), red * (255 / 224)
 
     shares = _luma_shares(frame)
     assert shares is not None
     red_share, blue_share = shares
-    red, blue = luma + red * (2 - 2 * red_share), luma + blue * (2 - 2 * blue_share)
-    green = (luma - red * red_share - blue * blue_share) / (1 - red_share - blue_share)
-    pictures = torch.stack([red, green, blue], dim=-1).round_().clamp_(0, 255).to(torch.uint8)
+    green_share = 1 - red_share - blue_share
+    limited = frame.color_range != ColorRange.JPEG and frame.format.name != "yuvj420p"
+    # The factors are multiplied out here, since at each call of PyTorch the readers hand the GIL around.
+    to_red, to_blue = ((2 - 2 * share) * (219 / 224 if limited else 1) for share in shares)
+    green = luma.add(red, alpha=-to_red * red_share / green_share)
+    green.add_(blue, alpha=-to_blue * blue_share / green_share)
+    pictures = torch.stack([luma.add(red, alpha=to_red), green, luma.add(blue, alpha=to_blue)], dim=-1)
+    if limited:
+        pictures.sub_(16).mul_(255 / 219)
+    pictures = pictures.round_().clamp_(0, 255).to(torch.uint8)
     if geometry.transposed:
         pictures = pictures.transpose(1, 2)
     return pictures.flip([axis + 1 for axis in geometry.mirrored_axes])
