@@ -22,6 +22,9 @@ class Cores:
         self.lanes = self._threads // math.ceil(self._threads / _MOST_LANES) if device.type == "cpu" else 1
 
     def __enter__(self) -> Self:
+        # glibc keeps free memory up to twice the largest block that it has taken back, if that was under
+        # 32 MB (see mallopt(3)). With less, every layer's activations are paged in anew.
+        bytes(31 * 2**20)
         return self
 
     def __exit__(self, *_: object) -> None:
