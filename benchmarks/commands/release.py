@@ -3,6 +3,7 @@
 import compileall
 import io
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -12,6 +13,10 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
+
+from huggingface_hub.constants import HF_HOME
+
+from sidespin_models.encoders import model_files
 
 _CHECKOUT = Path(__file__).parents[2]
 _PACKAGES = ("dags", "components", "models")
@@ -50,10 +55,20 @@ class Release:
             file.write(f"\n{settings}")
         return folder
 
+    def forget(self) -> None:
+        """Empty its cache. Only the downloaded models stay."""
+        shutil.rmtree(self.folder / "cache", ignore_errors=True)
+
     def start(self, *arguments: object) -> subprocess.Popen[str]:
+        own = {
+            "PYTHONPATH": os.pathsep.join(str(self.source / name) for name in _PACKAGES),
+            "XDG_CACHE_HOME": str(self.folder / "cache"),
+            "HF_HOME": HF_HOME,
+            model_files.FOLDER: str(model_files.models_folder()),
+        }
         return subprocess.Popen(
             [sys.executable, "-m", "sidespin", *map(str, arguments)],
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(str(self.source / name) for name in _PACKAGES)},
+            env=os.environ | own,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,

@@ -48,12 +48,14 @@ def small_run(release: Release) -> float:
 
 def first_run(sport: str, competitions: Path, release: Release) -> float:
     """With default settings, from competitions that have been added and not yet extracted."""
+    release.forget()
     workspace = release.new_workspace()
     release.seconds("-C", workspace, "add", sport, *sorted(competitions.glob("*/")))
     return release.seconds("-C", workspace, "run", sport)
 
 
 def demo(release: Release) -> float:
+    release.forget()
     shutil.rmtree(release.folder / "demo", ignore_errors=True)
     return release.seconds("demo", release.folder / "demo")
 
