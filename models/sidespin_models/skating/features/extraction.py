@@ -237,7 +237,7 @@ def _read_array(key: str, recording: Recording, cut: RoutineCut) -> _Reader:
     for role, values in features.items():
         sizes = np.abs(values)
         largest = float(sizes.max(initial=0))
-        comparable = np.count_nonzero(sizes >= largest / _OUTLIER_FACTOR) / max(np.count_nonzero(sizes), 1)
+        comparable = np.count_nonzero(sizes >= largest / _OUTLIER_FACTOR) / (np.count_nonzero(sizes) or 1)
         if largest > _LARGEST_VALUE or comparable < _LEAST_COMPARABLE:
             problem = f"The {role} features hold the value {largest:.3g}, far too large. Compute them again."
             raise UnreadableFileError(recording.name, problem)
