@@ -3,6 +3,7 @@
 import json
 import shutil
 import time
+from importlib import metadata
 from pathlib import Path
 
 import mlflow
@@ -23,11 +24,12 @@ from tests.shortcuts import registered_here
 from tests.workspaces import dvc_pull, sidespin_json
 
 HERE = Path(__file__).parent
-
-
-@pytest.fixture(params=sorted(path.name.removesuffix(".tar.xz") for path in HERE.glob("*.tar.xz")))
-def release(request):
-    return request.param
+RECORDED = {path.stem: json.loads(path.read_text()) for path in sorted(HERE.glob("*.json"))}
+NAMES = {"label", "label_confidence", "named_by"}
+NUMBERS = {"scores", "intervals", "probabilities", "time", "label_confidence"}
+every_champion = pytest.mark.parametrize(
+    ("release", "sport"), [(release, sport) for release, answers in RECORDED.items() for sport in answers]
+)
 
 
 @pytest.fixture
@@ -44,26 +46,36 @@ def leaves(document, path=()):
     return {place: leaf for key, value in items for place, leaf in leaves(value, (*path, key)).items()}
 
 
-@pytest.mark.parametrize("sport", ["skating", "strokes"])
-def test_its_models_load_through_plain_mlflow_and_give_the_recorded_answers(
-    release, workspace, sport, monkeypatch
-):
-    # The answers were recorded in fp32. A processor with bfloat16 moves probabilities by up to 0.015.
+@pytest.fixture
+def in_fp32(monkeypatch):
+    """As the answers were recorded. A processor with bfloat16 moves probabilities by up to 0.015."""
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
     monkeypatch.setattr("sidespin_models.gpu.device.gpu_problem", lambda: "It is not wanted.")
+
+
+def test_this_release_has_stored_a_workspace():
+    assert metadata.version("sidespin") in RECORDED
+
+
+@every_champion
+def test_its_models_load_through_plain_mlflow_and_give_the_recorded_answers(
+    release, workspace, sport, monkeypatch, in_fp32
+):
     sidespin_json(workspace, "promote", sport)  # Tells the registry where the workspace now lies.
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{workspace.settings.registry}/mlflow.db")
     monkeypatch.chdir(workspace.folder / "new" / sport)
-    recorded = json.loads((HERE / f"{release}.json").read_text())[sport]
+    recorded = RECORDED[release][sport]
 
     model = mlflow.pyfunc.load_model(f"models:/sidespin-{sport}@champion")
     found = leaves(model.predict(pd.DataFrame({"video": [answer["video"] for answer in recorded]})))
 
     expected = leaves(recorded)
+    if sport == "rallies":  # Only sidespin asks the strokes champion for their names.
+        expected = {path: leaf for path, leaf in expected.items() if path[-1] not in NAMES}
     assert {path: found.get(path) for path in expected} == pytest.approx(expected, abs=2e-4)
 
 
-@pytest.mark.parametrize("sport", ["skating", "strokes"])
+@every_champion
 def test_nothing_in_it_is_extracted_again(workspace, sport):
     def features():
         return {entry.key: entry.stamp for entry in workspace.store.entries("features/")}
@@ -82,15 +94,16 @@ def test_nothing_in_it_is_extracted_again(workspace, sport):
     assert before.keys().isdisjoint(item.entry.key for item in garbage)
 
 
-@pytest.mark.parametrize(("sport", "numbers"), [("skating", "scores"), ("strokes", "probabilities")])
-def test_its_champions_give_the_same_answers(workspace, sport, numbers):
-    expected = json.loads((workspace.folder / "expected.json").read_text())[sport]
-    found = sidespin_json(workspace, "predict", sport, workspace.folder / "new" / sport)
-    for before, now in zip(expected, found, strict=True):
-        assert now[numbers] == pytest.approx(before[numbers], abs=0.03)
+@every_champion
+def test_its_champions_give_the_same_answers(release, workspace, sport):
+    found = leaves(sidespin_json(workspace, "predict", sport, workspace.folder / "new" / sport))
+    # That process may have used bfloat16, which can tip a close choice, so only numbers are compared.
+    expected = {path: leaf for path, leaf in leaves(RECORDED[release][sport]).items() if NUMBERS & {*path}}
+    assert expected and {path: found.get(path) for path in expected} == pytest.approx(expected, abs=0.03)
     assert check_live(workspace.settings, sport) == 1
 
 
+@pytest.mark.parametrize("release", RECORDED)
 def test_its_data_and_ledger_can_be_read_and_continued(workspace):
     assert (
         sum(competition.samples for competition in sport_status(workspace.settings, "skating").competitions)
@@ -110,6 +123,7 @@ def test_its_data_and_ledger_can_be_read_and_continued(workspace):
     assert rollback(workspace.settings, "skating", None, by="ana").version == 1
 
 
+@pytest.mark.parametrize("release", ["0.1.0"])
 def test_a_run_gives_its_data_a_model_with_intervals_and_mlflow_names_each_version(workspace, monkeypatch):
     assert registered_here(workspace).version == 3
     workspace.republish("skating")

@@ -8,6 +8,7 @@ from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
+import pandas as pd
 import torch
 
 from sidespin.approval.decisions import approve
@@ -40,7 +41,7 @@ def main():
             for number in range(1, count + 1):
                 SPORTS[sport].synthetic.render(match := Path(scratch, f"{sport}-{number}"), number)
                 workspace.add(sport, match)
-            shutil.copytree(match, new / sport)
+            SPORTS[sport].synthetic.render(new / sport, count + 1)
         for sport in SPORTS:
             registered_here(workspace, sport)
             approve(settings, sport, 1, by="maintainers", reason="a fixture", override=True)
@@ -48,6 +49,8 @@ def main():
         registered_here(workspace)
 
         skating_competition(new, 7, routines=2).rename(new / "skating")
+        for sheet in new.glob("*/labels.csv"):
+            pd.read_csv(sheet)[["video"]].drop_duplicates().to_csv(sheet, index=False)
         expected = {
             sport: [item.as_json() for item in workspace.predict(sport, new / sport)] for sport in SPORTS
         }
