@@ -224,7 +224,7 @@ class _Surface:
     def __init__(self, frame, buffers, index):
         self.timestamp = frame.pts
         planes = frame.to_ndarray()
-        self.nv12 = buffers.setdefault(index, np.empty_like(planes))
+        self.nv12 = buffers.setdefault((index, planes.shape), np.empty_like(planes))
         self.nv12[: frame.height] = planes[: frame.height]
         self.nv12[frame.height :] = planes[frame.height :].reshape(2, -1).T.reshape(-1, frame.width)
 

@@ -56,14 +56,16 @@ def gpu_pictures(
     """What `Video.frames` gives, as uint8 [group, height, width, 3] on the GPU's default stream."""
     # On a stream of its own, one video's work does not queue behind the encoders'.
     side = torch.cuda.Stream(device)
-    shape = (-1, video.first_frame.height * 3 // 2, video.first_frame.width)
+    shape = (video.first_frame.height * 3 // 2, video.first_frame.width)
     with closing(video.choose(numbers, partial(_decode, side=side, video=video))) as frames:
         while True:
             with torch.cuda.stream(side):
                 surfaces = list(islice(frames, group))
                 if not surfaces:
                     return
-                pictures = nv12_to_pictures(torch.stack(surfaces).reshape(shape), video, short_side)
+                # It raises where the resolution has changed, and the CPU takes over.
+                stacked = torch.stack(surfaces).reshape(len(surfaces), *shape)
+                pictures = nv12_to_pictures(stacked, video, short_side)
             side.synchronize()
             pictures.record_stream(torch.cuda.default_stream(device))
             yield pictures

@@ -95,6 +95,17 @@ def test_the_cpu_takes_over_what_the_gpu_refuses(tmp_path, cuda):
     assert difference(on_gpu.cpu(), on_cpu.numpy()) < 1.5
 
 
+def test_the_cpu_takes_over_where_the_resolution_changes(tmp_path, cuda):
+    def half(numbers, zoom):
+        pictures = [numbered(number).repeat(3 * zoom, 0).repeat(2 * zoom, 1) for number in numbers]
+        return film(tmp_path / "half.ts", pictures, pts=numbers, options={"bf": "0", "x264-params": ""})
+
+    (tmp_path / "a.ts").write_bytes(half(range(8), 1).read_bytes() + half(range(8, 16), 2).read_bytes())
+    video, numbers = Video(tmp_path / "a.ts", "a.ts"), np.arange(16).reshape(4, 4)
+    on_gpu, on_cpu = (torch.cat(list(centre_crops(video, numbers, 64, d))) for d in (cuda, CPU))
+    assert difference(on_gpu.cpu(), on_cpu.numpy()) < 1.5
+
+
 def crops_and_checks(video, device):
     crops = torch.cat(list(centre_crops(video, NUMBERS.reshape(4, 2), 64, device))).cpu()
     return crops, [check.problem for check in recorded()]
