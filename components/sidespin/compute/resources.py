@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import ctypes
 import logging
 import os
-import sys
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, Self
@@ -22,7 +20,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _MOST_THREADS = 8
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 @dataclass(frozen=True)
@@ -49,6 +46,8 @@ class Placement:
         import torch
         from threadpoolctl import threadpool_limits
 
+        from sidespin_models.encoders.cores import keep_freed_memory
+
         if self.version and self.version != code_version():
             raise InputError(
                 f"A Ray worker has sidespin {code_version()}, and the head has {self.version}. "
@@ -57,7 +56,7 @@ class Placement:
         # NumPy gets only small products, and on a busy machine its threads spin while they await each other.
         threadpool_limits(1, "blas")
         torch.set_num_threads(self.threads)
-        _keep_freed_memory()
+        keep_freed_memory()
         start_checks("on" if self.fast else "off")
         if not self.gpus:
             return torch.device("cpu")
@@ -132,14 +131,6 @@ class Capacity:
 
     def _fitting(self, cpus: int) -> int:
         return sum(int(node // cpus) for node in self.node_cpus)
-
-
-def _keep_freed_memory() -> None:
-    """Else glibc gives each step's memory back, and fetching it again takes a sixth of the time."""
-    if sys.platform == "linux":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 64 << 20)
-        mallopt(_M_TRIM_THRESHOLD, 256 << 20)
 
 
 def uses_gpus(settings: Settings, compute: Compute, available: int) -> bool:

@@ -1,12 +1,16 @@
+import ctypes
+from types import SimpleNamespace
+
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sidespin_models.encoders.batching import Batcher, TokenBuffer
-from sidespin_models.encoders.cores import Cores
+from sidespin_models.encoders.cores import Cores, keep_freed_memory
 from sidespin_models.errors import InfrastructureError, InputError
-from tests.models.threads import torch_threads
+from tests.models.encoders.small import CPU
+from tests.models.threads import at_once, torch_threads
 
 
 def doubling(room, sizes):
@@ -40,7 +44,7 @@ def test_the_cores_share_a_batch_and_keep_its_order(count, threads):
         calls.append((len(batch), torch.get_num_threads()))
         return batch
 
-    with torch_threads(threads), Cores(torch.device("cpu")) as cores, cores.pool() as pool:
+    with torch_threads(threads), (cores := Cores(CPU)).pool() as pool:
         batcher = Batcher(encode, 2, False, cores.lanes, pool)
         for number in range(count):
             batcher.add(torch.tensor([float(number)]), tokens)
@@ -49,6 +53,20 @@ def test_the_cores_share_a_batch_and_keep_its_order(count, threads):
     assert 1 < cores.lanes <= 8
     # An input that is left over alone has all the threads.
     assert set(calls) <= {(1, threads), (1, threads // cores.lanes), (2, threads // cores.lanes)}
+
+
+def test_a_thread_that_starts_while_the_cores_are_shared_out_has_them_all():
+    with torch_threads(2), Cores(CPU).pool() as pool:
+        assert pool.submit(torch.get_num_threads).result() == 1
+        assert at_once(lambda _: Cores(CPU).lanes, [None]) == [2]
+
+
+def test_older_glibc_is_asked_for_no_larger_threshold_than_it_takes(monkeypatch):
+    asked = {}
+    monkeypatch.setattr(ctypes, "CDLL", lambda _: SimpleNamespace(mallopt=asked.__setitem__))
+    monkeypatch.setattr("sys.platform", "linux")
+    keep_freed_memory()
+    assert asked[-3] <= 32 * 2**20  # M_MMAP_THRESHOLD and its limit, from mallopt(3).
 
 
 def test_no_memory_at_all_is_the_environments_fault():

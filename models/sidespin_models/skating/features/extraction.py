@@ -145,8 +145,8 @@ class SkatingExtractor:
 
     def extract(self, recordings: Iterable[Recording[RoutineCut]]) -> Iterator[Extracted | ExtractionFailure]:
         """Results come in the order they finish. A file must stay in place until its last one."""
+        cores = Cores(self._device)
         with (
-            Cores(self._device) as cores,
             cores.pool() as pool,
             ThreadPoolExecutor(self._threads) as opener,
             closing(interleave(self._readers(recordings, opener), self._threads, 64)) as arrivals,

@@ -122,7 +122,7 @@ class StrokeExtractor:
                     yield self._extract_clip(clip) if isinstance(clip, DecodedClip) else clip
 
         readers = map(read, chain(first, parts))
-        with cores, closing(interleave(readers, threads, ahead=min(threads, 4))) as arrivals:
+        with closing(interleave(readers, threads, ahead=min(threads, 4))) as arrivals:
             try:
                 for arrival in arrivals:
                     yield self._extract_in_turn(arrival) if isinstance(arrival, DecodedClip) else arrival
