@@ -4,6 +4,7 @@ import logging
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -85,8 +86,12 @@ def test_training_survives_a_killed_task_and_a_killed_worker(stack, workspace, t
         training = thread.submit(run_step, "train", settings, state)
         workers = eventually(lambda: len(found := training_workers(stack)) == 2 and found, pause=0.05)
         lost = psutil.Process(workers[0]["pid"])
-        eventually(lambda: training.done() or list(store.entries(CHECKPOINTS)), pause=0.01)
-        lost.suspend()  # The training would be over before the sockets had been looked at.
+        # It is held still while the store and the sockets are looked at, or the training could end meanwhile.
+        lost.suspend()
+        while not list(store.entries(CHECKPOINTS)):
+            lost.resume()
+            time.sleep(0.02)
+            lost.suspend()
         try:
             assert len({worker["node_id"] for worker in workers}) == 2, "each node has one"
             assert beyond_loopback(stack.ray.service.process.pid) == []

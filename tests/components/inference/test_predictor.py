@@ -72,14 +72,15 @@ def clip(released):
     return released.folder / "new" / "strokes" / "synthetic-01-01.mp4"
 
 
-def test_a_later_process_answers_alike_without_the_networks_libraries(released, clip, samples, capsys):
+def test_a_later_process_answers_alike_without_the_networks_libraries(released, clip, samples):
     routine = min((samples / "skating").glob("*/*.mp4"))
     script = PREDICTION.format(folder=str(released.folder), clip=str(clip), routine=str(routine))
-    exec(script)
+    # Not in this process, where what earlier tests have left can change the last digits.
+    first = subprocess.check_output([sys.executable, "-c", script], text=True)
     slow = "{'timm', 'transformers', 'torchvision', 'torch._dynamo', 'pandas', 'mlflow'}"
     script += f"import sys; print({slow} & {{*sys.modules}})"
     later = subprocess.check_output([sys.executable, "-c", script], text=True)
-    assert later == f"{capsys.readouterr().out}set()\n"
+    assert later == f"{first}set()\n"
 
 
 def test_each_bad_input_costs_only_itself_and_the_exit_status_is_2(released, tmp_path):
